@@ -1,0 +1,21 @@
+/* Proved tile IR to PTX, for one variant. */
+#ifndef CT_CODEGEN_CODEGEN_H
+#define CT_CODEGEN_CODEGEN_H
+
+#include "support/variant.h"
+#include "tile_ir/ir.h"
+
+typedef enum { CT_STAGE_MLIR, CT_STAGE_LLVM, CT_STAGE_PTX } ct_stage;
+
+typedef struct {
+    ct_target target;
+    bool precise;
+    ct_stage stage; /* the image's `ptx` holds this stage's text */
+} ct_codegen_options;
+
+/* Only reads `kernel`, whose same views are already merged. The image lives in `c`, and so does
+ * much else: copy it out. A tile too large for the target is refused through ct_fail. */
+const ct_image *ct_generate(ct_compilation *c, const ct_kernel *kernel, const ct_variant_key *key,
+                            const ct_codegen_options *options);
+
+#endif

@@ -1,0 +1,108 @@
+/* Builds one GPU thread's program as MLIR, and lowers it to PTX. Nothing here knows of tiles, and
+ * nothing outside this folder sees MLIR or LLVM.
+ *
+ * Registers are typed with the language's element types. Global addresses are u64 and shared ones
+ * u32. Pure operations fold constants and exact identities (x + 0, x * 1, x & true, a select on a
+ * constant, (x + 3) + 4 on integers), and an operation repeated where the first is still in scope
+ * gives the same ct_reg, so callers recompute freely and may compare registers by address. */
+#ifndef CT_CODEGEN_MACHINE_MACHINE_H
+#define CT_CODEGEN_MACHINE_MACHINE_H
+
+#include "codegen/codegen.h"
+
+typedef struct ct_machine ct_machine;
+typedef struct ct_reg ct_reg;
+
+ct_machine *ct_machine_create(ct_compilation *c, const ct_codegen_options *options);
+
+/* Adds a kernel parameter, at any time, and gives it as a u64: its 8 bytes, or the generic address
+ * of a 128-byte tensor map. */
+ct_reg *ct_m_parameter(ct_machine *m, bool is_tensor_map);
+
+typedef struct {
+    const char *name; /* an identifier */
+    int threads;
+    int min_blocks; /* to fit on one multiprocessor; 0 leaves registers to the assembler */
+    int cluster;    /* thread blocks; 1 for none */
+} ct_machine_entry;
+
+/* Ends the kernel, and gives the text of the stage asked for. */
+const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry);
+
+/* Values. ct_m_arith has exactly the meaning of ct_arith_eval, within the documented bounds for
+ * CT_INEXACT functions. Unless `precise`, multiplies and adds may fuse. */
+
+ct_dtype ct_reg_type(const ct_reg *x);
+bool ct_reg_is_constant(const ct_reg *x, ct_bits *bits);
+ct_reg *ct_m_const(ct_machine *m, ct_dtype type, ct_bits bits);
+ct_reg *ct_m_int(ct_machine *m, ct_dtype type, int64_t value);
+ct_reg *ct_m_arith(ct_machine *m, ct_arith fn, ct_dtype result, ct_reg *const *operands);
+ct_reg *ct_m_unary(ct_machine *m, ct_arith fn, ct_reg *x);
+ct_reg *ct_m_binary(ct_machine *m, ct_arith fn, ct_reg *x, ct_reg *y);
+ct_reg *ct_m_with(ct_machine *m, ct_arith fn, ct_reg *x, int64_t y); /* y takes x's type */
+ct_reg *ct_m_select(ct_machine *m, ct_reg *condition, ct_reg *x, ct_reg *y);
+ct_reg *ct_m_cast(ct_machine *m, ct_dtype type, ct_reg *x);
+ct_reg *ct_m_bitcast(ct_machine *m, ct_dtype type, ct_reg *x);
+
+/* A u32 of 4 / size elements of up to 4 bytes, the first lowest; and one element back. A bool is a
+ * byte, and any byte but 0 is true. Packing what was unpacked is free, and conversions next to
+ * these use the paired instructions. */
+ct_reg *ct_m_pack(ct_machine *m, ct_reg *const *elements);
+ct_reg *ct_m_unpack(ct_machine *m, ct_reg *word, ct_dtype type, int index);
+
+/* Control flow. Registers made inside a branch or loop are out of scope after it, except those it
+ * gives back, and those a loop made before its ct_m_loop_while. */
+
+typedef struct ct_m_branch ct_m_branch;
+ct_m_branch *ct_m_if(ct_machine *m, ct_reg *condition);
+/* Optional when there are no results. `values` are the first arm's. */
+void ct_m_else(ct_machine *m, ct_m_branch *branch, int count, ct_reg *const *values);
+/* `values` are the second arm's on entry, and the merged ones on return. */
+void ct_m_end_if(ct_machine *m, ct_m_branch *branch, int count, ct_reg **values);
+
+typedef struct ct_m_loop ct_m_loop;
+/* `carried` are the initial values on entry, and this iteration's on return. Never unrolled. */
+ct_m_loop *ct_m_begin_loop(ct_machine *m, int count, ct_reg **carried);
+/* The loop's one exit, anywhere at its top level: leaves if `condition` is false. */
+void ct_m_loop_while(ct_machine *m, ct_m_loop *loop, ct_reg *condition);
+void ct_m_end_loop(ct_machine *m, ct_m_loop *loop, ct_reg *const *next);
+
+/* Threads. These are u32. */
+
+ct_reg *ct_m_thread_id(ct_machine *m);
+ct_reg *ct_m_block_id(ct_machine *m);
+ct_reg *ct_m_block_count(ct_machine *m);
+ct_reg *ct_m_shared_base(ct_machine *m); /* dynamic shared memory, aligned to 1024 */
+
+/* Any type, across a full warp. */
+ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask);
+ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane);
+/* `id` is a u32 below 16. */
+void ct_m_barrier(ct_machine *m, ct_reg *id, int threads);
+void ct_m_barrier_arrive(ct_machine *m, ct_reg *id, int threads);
+void ct_m_sync_warp(ct_machine *m);
+
+/* Memory. One access moves `count` elements of one type: a power of two, 16 bytes at most, aligned
+ * to its size. It happens only if `guard` is true, and a load otherwise gives zeros. A constant
+ * added last to an address becomes the instruction's offset. Accesses stay in program order. */
+
+typedef enum {
+    CT_SPACE_SHARED,
+    CT_SPACE_GLOBAL,
+    CT_SPACE_READ_ONLY, /* global, and unchanged while the kernel runs */
+    CT_SPACE_RELAXED,   /* global, and relaxed-atomic per element across the device */
+} ct_space;
+
+void ct_m_load(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, ct_dtype type,
+               int count, ct_reg **elements);
+void ct_m_store(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, int count,
+                ct_reg *const *elements);
+/* Relaxed, global, on any type of 16 bits or more. Gives the old value, 0 if not guarded, or NULL
+ * if not `wants_old`. `expected` is NULL except for CT_ATOMIC_CAS. */
+ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *guard, ct_reg *value,
+                    ct_reg *expected, bool wants_old);
+void ct_m_fence_device(ct_machine *m); /* acquire-release */
+/* `values` are i64, u64 or f64. */
+void ct_m_print(ct_machine *m, const char *format, int count, ct_reg *const *values);
+
+#endif

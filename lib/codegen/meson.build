@@ -1,0 +1,1 @@
+codegen_dep = declare_dependency(include_directories: internal_includes)

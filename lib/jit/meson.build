@@ -1,0 +1,1 @@
+jit_dep = declare_dependency(include_directories: internal_includes)

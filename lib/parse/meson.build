@@ -1,0 +1,1 @@
+parse_dep = declare_dependency(include_directories: internal_includes)

@@ -1,0 +1,1 @@
+partition_dep = declare_dependency(include_directories: internal_includes)

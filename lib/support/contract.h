@@ -1,0 +1,64 @@
+/* What a launch must satisfy for one set of generics, and how its grid follows, as plain data. */
+#ifndef CT_SUPPORT_CONTRACT_H
+#define CT_SUPPORT_CONTRACT_H
+
+#include "support/arith.h"
+#include "support/signature.h"
+
+enum { CT_MAX_TERMS = 1024 }; /* so that a launch evaluates them on its stack */
+
+/* One step of a launch-time expression. Operands are indices of earlier terms. */
+typedef struct {
+    enum { CT_TERM_CONST, CT_TERM_EXTENT, CT_TERM_SCALAR, CT_TERM_ARITH } kind;
+    ct_dtype type;
+    ct_bits bits; /* the constant, or the index of the extent or parameter */
+    ct_arith fn;
+    int operands[3];
+} ct_term;
+
+typedef struct {
+    const char *name;
+    ct_param_mode mode;
+    ct_dtype type;
+    int rank;
+    int extent_terms[CT_MAX_RANK];
+    const char *extent_texts[CT_MAX_RANK];
+} ct_contract_param;
+
+typedef struct {
+    int term; /* a bool */
+    const char *text;
+    ct_loc loc;
+} ct_contract_condition;
+
+typedef struct {
+    const char *name;
+    int lo_term, hi_term;
+    int64_t width; /* 1 without `by`; 0 for a whole axis */
+} ct_contract_range;
+
+typedef struct {
+    int term_count, param_count, extent_count, condition_count, partition_count, whole_axis_count;
+    const ct_term *terms;
+    const ct_contract_param *params;
+    const char *const *extent_names; /* each stands alone in at least one tensor's shape */
+    const ct_contract_condition *conditions;
+    const ct_contract_range *partition;
+    const ct_contract_range *whole_axes; /* indexed by ct_axis.whole_index */
+} ct_contract;
+
+/* A launch that has passed its checks. */
+typedef struct {
+    int64_t extents[CT_MAX_EXTENTS];
+    int64_t blocks[CT_MAX_PARTITION];
+    int64_t whole_lengths[CT_MAX_WHOLE_AXES];
+    struct ct_launch_arg {
+        ct_bits scalar; /* already in the parameter's type */
+        void *data;
+        /* In elements. For a 4-bit tensor, `shape` counts 4-bit elements, the last dimension is
+         * packed, and `strides` count bytes: the last one steps from one byte to the next. */
+        int64_t shape[CT_MAX_RANK], strides[CT_MAX_RANK];
+    } args[CT_MAX_PARAMS];
+} ct_launch;
+
+#endif

@@ -1,0 +1,66 @@
+/* What a kernel's declaration says before its generics are set, as plain data. */
+#ifndef CT_SUPPORT_SIGNATURE_H
+#define CT_SUPPORT_SIGNATURE_H
+
+#include "support/compilation.h"
+#include "support/dtype.h"
+
+enum {
+    CT_MAX_RANK = 8,
+    CT_MAX_PARAMS = 64,
+    CT_MAX_GENERICS = 32,
+    CT_MAX_EXTENTS = 64,
+    CT_MAX_PARTITION = 16,
+    CT_MAX_WHOLE_AXES = 32, /* distinct whole-axis lengths that are known only at launch */
+};
+
+/* The largest extent, range bound or block count. */
+#define CT_MAX_EXTENT (INT64_C(1) << 48)
+
+typedef enum { CT_SCALAR, CT_IN, CT_OUT, CT_INOUT, CT_ATOMIC } ct_param_mode;
+
+typedef enum { CT_GENERIC_TYPE, CT_GENERIC_INT, CT_GENERIC_FN } ct_generic_kind;
+
+/* A generic's setting. `value` is a ct_dtype, the integer, or an index into the signature's
+ * `functions`. */
+typedef struct {
+    bool is_set;
+    int64_t value;
+} ct_binding;
+
+typedef struct {
+    const char *name;
+    ct_loc loc;
+    ct_generic_kind kind;
+    bool has_default; /* true even if the default depends on earlier generics */
+    int choice_count; /* the tuner's candidates, from `{…}` */
+    const int64_t *choices;
+} ct_generic;
+
+typedef struct {
+    const char *name;
+    ct_loc loc;
+    ct_param_mode mode;
+    int type_generic; /* the generic that gives the type, or -1 and then `type` */
+    ct_dtype type;
+    int rank;
+    int extent_generic[CT_MAX_RANK]; /* the int generic that stands alone there, or -1 */
+} ct_param_decl;
+
+typedef struct {
+    const char *name;
+    bool has_width;    /* written with `by` */
+    int width_generic; /* the int generic that stands alone as the width, or -1 */
+} ct_partition_decl;
+
+typedef struct {
+    const char *name;
+    ct_loc loc;
+    int generic_count, param_count, partition_count, function_count;
+    const ct_generic *generics;
+    const ct_param_decl *params;
+    const ct_partition_decl *partition;
+    const char *const *functions; /* the names that a `fn` generic can take */
+} ct_signature;
+
+#endif

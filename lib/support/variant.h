@@ -1,0 +1,80 @@
+/* What generated code may assume about a launch, and what a launch must know about that code. */
+#ifndef CT_SUPPORT_VARIANT_H
+#define CT_SUPPORT_VARIANT_H
+
+#include "support/signature.h"
+
+/* At or above this magnitude, an extent, partition bound, whole-axis bound, total block count or
+ * stride in elements makes a launch wide. */
+#define CT_NARROW_LIMIT (INT64_C(1) << 30)
+
+/* Strides of dimensions whose extent is 0 or 1 never count against a class. */
+typedef struct {
+    int8_t unit_dim; /* the last dimension of stride 1, preferring extents above 1; or -1 */
+    /* There is a unit_dim, and the address and every other stride are multiples of 16 bytes. Those
+     * strides are also positive, as tensor maps need. */
+    bool aligned;
+    bool whole_vectors; /* aligned, and unit_dim's extent is a multiple of 16 bytes */
+    uint8_t same_as;    /* the first parameter that is this very view; else its own index */
+} ct_tensor_class;
+
+typedef struct {
+    int64_t width; /* the length's bucket: at least 1, and at least the length */
+    bool exact;    /* the length equals the bucket */
+} ct_length_class;
+
+typedef struct {
+    bool wide; /* see CT_NARROW_LIMIT */
+    ct_tensor_class tensors[CT_MAX_PARAMS];
+    ct_length_class whole_axes[CT_MAX_WHOLE_AXES];
+} ct_variant_key;
+
+typedef struct {
+    int arch;         /* 90 for Hopper's own instructions, else 80 */
+    int shared_limit; /* bytes that one thread block may opt in to */
+} ct_target;
+
+/* A tiled tensor map over one parameter, with zero fill and no interleave. An empty tensor, which a
+ * map cannot describe, gets a map of zero bytes: generated code never uses it. */
+typedef struct {
+    int param, rank;
+    int dims[5]; /* the tensor's dimensions, innermost first */
+    int box[5];
+    int swizzle_bytes; /* 0, 32, 64 or 128 */
+} ct_tensor_map;
+
+/* One parameter of the generated kernel. */
+typedef struct {
+    enum {
+        CT_SLOT_POINTER,    /* 8 bytes: parameter `index`'s address */
+        CT_SLOT_STRIDE,     /* 8 bytes: its stride along `dim`, as in ct_launch */
+        CT_SLOT_SCALAR,     /* 8 bytes: parameter `index`'s ct_bits */
+        CT_SLOT_EXTENT,     /* 8 bytes: named extent `index` */
+        CT_SLOT_ITEMS,      /* 8 bytes: work items along partition dimension `index` */
+        CT_SLOT_STATUS,     /* 8 bytes: the address of the variant's ct_status_record */
+        CT_SLOT_TENSOR_MAP, /* 128 bytes, aligned to 64: map `index` */
+    } kind;
+    int index, dim;
+} ct_slot;
+
+/* A failed assert stores its source offset plus one here. */
+typedef struct {
+    uint32_t failed_at;
+} ct_status_record;
+
+/* Along partition dimension d there are ceil(blocks[d] / group[d]) work items; their product is
+ * the launch's item count. The one-dimensional grid has `cluster` thread blocks for each item, but
+ * for no more items than fit the device at once (if `persistent`) or CUDA's limit on a grid (if the
+ * key is wide): in those two cases the code loops over the items. No items, no launch. */
+typedef struct {
+    const char *entry;
+    const char *ptx;
+    int threads, shared_bytes, cluster;
+    bool persistent;
+    int64_t group[CT_MAX_PARTITION];
+    int slot_count, map_count;
+    const ct_slot *slots;
+    const ct_tensor_map *maps;
+} ct_image;
+
+#endif

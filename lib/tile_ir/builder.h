@@ -1,0 +1,76 @@
+/* Creates tile IR: infers types and axes, and folds constants. A fold keeps the type and axes. The
+ * caller has checked the rules of ir.h, except CT_MAX_AXES, which is refused here. */
+#ifndef CT_TILE_IR_BUILDER_H
+#define CT_TILE_IR_BUILDER_H
+
+#include "tile_ir/ir.h"
+
+typedef struct {
+    ct_kernel *kernel;
+    ct_region *region;
+    ct_op *before; /* new ops go before this one, or at the region's end if NULL */
+    ct_loc loc;
+} ct_builder;
+
+/* An empty kernel. Its maker ends the body with ct_build_yield. */
+ct_kernel *ct_kernel_create(ct_compilation *c, const char *name, ct_loc loc);
+ct_builder ct_builder_before(ct_kernel *kernel, ct_op *op);
+
+ct_value *ct_build_const(ct_builder *b, ct_dtype type, ct_bits bits);
+ct_value *ct_build_int(ct_builder *b, ct_dtype type, int64_t value);
+ct_value *ct_build_scalar(ct_builder *b, int param);
+ct_value *ct_build_extent(ct_builder *b, int index);
+ct_op *ct_build_partition(ct_builder *b, int index, ct_value *lo, ct_value *hi, int64_t width);
+/* With width 0, also sets whole_index and adds to the kernel's whole_axes. */
+ct_axis *ct_build_axis(ct_builder *b, const char *name, ct_value *start, ct_value *limit,
+                       int64_t width);
+
+ct_value *ct_build_unary(ct_builder *b, ct_arith fn, ct_value *x);
+ct_value *ct_build_binary(ct_builder *b, ct_arith fn, ct_value *x, ct_value *y);
+ct_value *ct_build_ternary(ct_builder *b, ct_arith fn, ct_value *x, ct_value *y, ct_value *z);
+ct_value *ct_build_cast(ct_builder *b, ct_dtype type, ct_value *x);
+ct_value *ct_build_bitcast(ct_builder *b, ct_dtype type, ct_value *x);
+/* Gives x the union of its axes and `axes`. */
+ct_value *ct_build_broadcast(ct_builder *b, ct_value *x, const ct_axes *axes);
+
+ct_value *ct_build_load(ct_builder *b, int param, ct_value *const *indices);
+/* `mask` may be NULL for true, and `expected` is NULL except for CT_ATOMIC_CAS. */
+void ct_build_store(ct_builder *b, int param, ct_value *const *indices, ct_value *value,
+                    ct_value *mask);
+ct_value *ct_build_atomic(ct_builder *b, ct_atomic atomic, bool ordered, int param,
+                          ct_value *const *indices, ct_value *value, ct_value *mask,
+                          ct_value *expected);
+
+ct_value *ct_build_reduce(ct_builder *b, ct_arith fn, ct_value *x, const ct_axes *over);
+/* `addend` may be NULL. */
+ct_value *ct_build_dot(ct_builder *b, ct_value *x, ct_value *y, ct_value *addend,
+                       const ct_axes *over);
+/* The region has its two arguments; the caller fills it. */
+ct_op *ct_build_scan(ct_builder *b, ct_value *x, ct_axis *axis);
+/* Applies a copy of `combiner`, per element. */
+ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y);
+ct_value *ct_build_argsort(ct_builder *b, ct_value *x, ct_axis *axis);
+ct_value *ct_build_reindex(ct_builder *b, ct_value *x, const ct_axes *over,
+                           ct_value *const *positions);
+void ct_build_print(ct_builder *b, const char *format, ct_value *mask, int count,
+                    ct_value *const *values);
+void ct_build_assert(ct_builder *b, ct_value *condition);
+
+/* These make an op with empty regions and no results. The caller fills each region, and ends it
+ * with ct_build_yield. */
+ct_op *ct_build_if(ct_builder *b, ct_value *condition);
+ct_op *ct_build_for(ct_builder *b, ct_value *lo, ct_value *hi, int64_t width);
+ct_op *ct_build_loop(ct_builder *b);
+void ct_build_yield(ct_builder *b, int count, ct_value *const *values);
+/* Adds a result to an IF. */
+ct_value *ct_add_result(ct_kernel *kernel, ct_op *op, ct_dtype type, const ct_axes *axes);
+/* Adds an operand, a result and a region argument to a FOR or LOOP, and gives the argument. May be
+ * called until the region's yield is built. */
+ct_value *ct_add_carried(ct_kernel *kernel, ct_op *loop, ct_value *initial);
+
+/* Unlinks an op, whose results must be unused. */
+void ct_remove_op(ct_op *op);
+/* Moves an op to the builder's insertion point. */
+void ct_move_op(ct_builder *b, ct_op *op);
+
+#endif

@@ -1,0 +1,210 @@
+/* Tile IR: SSA with structured control flow. A value has an element type and a set of axes, and
+ * operands broadcast by axis. There are no jumps and no tile conditions: the front end turns those
+ * into flags, selects and masks. Everything lives in the compilation's arena. */
+#ifndef CT_TILE_IR_IR_H
+#define CT_TILE_IR_IR_H
+
+#include "support/arith.h"
+#include "support/signature.h"
+
+enum { CT_MAX_AXES = 8 }; /* of one value, and of one access with its mask */
+
+typedef struct ct_op ct_op;
+typedef struct ct_region ct_region;
+
+typedef struct {
+    int id; /* dense within a kernel */
+    const char *name;
+    int64_t width;   /* the most positions it can have; 0 if that is known only at launch */
+    int whole_index; /* for width 0, numbers the distinct (start, limit) pairs; else -1 */
+    ct_op *op;       /* its CT_OP_AXIS */
+} ct_axis;
+
+/* A set, sorted by id. */
+typedef struct {
+    int count;
+    ct_axis *at[CT_MAX_AXES];
+} ct_axes;
+
+typedef struct {
+    int id; /* dense within a kernel, for side tables */
+    ct_dtype type;
+    ct_axes axes;
+    ct_op *op; /* the op that gives it, or that owns the region it is an argument of */
+    int index; /* among that op's results, or that region's arguments */
+    bool is_argument;
+    const char *name; /* the source variable that first held it, or NULL */
+} ct_value;
+
+enum {
+    CT_PURE = 1,   /* may be removed, merged or moved */
+    CT_READS = 2,  /* reads `param` */
+    CT_WRITES = 4, /* writes `param` */
+    CT_EFFECT = 8, /* must run for what it does */
+};
+
+/* X(name, spelling, flags). "Indices" are one i64 per dimension of tensor `param`. A mask is a
+ * bool, constant true if the source had no tile condition.
+ *
+ * CONST      `bits` -> a scalar
+ * SCALAR     -> scalar parameter `param`
+ * EXTENT     -> named extent `index`, an i64
+ * PARTITION  (lo, hi) `index`, `width` -> (block, start = lo + block * width), with start < hi
+ * AXIS       (start, limit) `axis` -> (positions, end). Positions run from start up to
+ *            end = max(start, min(start + width, limit)), computed without wrapping. Dominates
+ *            every value that has the axis.
+ * MAP        (operands…) `fn` -> the function, per element
+ * BROADCAST  (x) -> x with more axes
+ * LOAD       (indices…) -> 0 outside the tensor
+ * STORE      (indices…, value, mask). The value has the tensor's type. Its axes and the mask's are
+ *            among the indices'.
+ * ATOMIC     (indices…, value, mask[, expected]) `atomic`, `ordered` -> the old values, 0 where
+ *            masked or outside. Axes as for STORE. `ordered` is acquire-release for the block.
+ * REDUCE     (x) `fn`, `over` -> x without those axes, which it has. `fn` is add, mul, min or max
+ * on an arithmetic type, or and or or on bool. DOT        (a, b[, addend]) `over` -> addend + the
+ * sum of products. Only codegen adds an addend. SCAN       (x) `axis`, regions[0] -> the inclusive
+ * scan. The region maps two scalars, the earlier first, to one; it holds only scalars, no effects,
+ * and uses nothing from outside it. APPLY      (x, y) regions[0] -> such a region, per element.
+ * Only codegen makes these. ARGSORT    (x) `axis` -> the absolute i64 positions that sort x:
+ * ascending, stable, NaN last, -0 equal to +0 REINDEX    (x, positions…) `over` -> x read at those
+ * absolute i64 positions, one operand for each of `over` in its order; 0 where the axis lacks the
+ * position PRINT      (mask, values…) `text`, a checked printf format. Values are i64, u64 or f64,
+ * and the format's conversions are rewritten to match (%lld, %llu, %f…). ASSERT     (condition)
+ * fails if false at any position; the block carries on IF         (condition) regions[0] and
+ * regions[1] -> what the chosen region yields FOR        (lo, hi, initial…) `width` -> the last
+ * values. regions[0] takes (trip, start, carried…) for start = lo, lo + width, … below hi, and
+ * yields (again, next…); a false `again` ends the loop early. LOOP       (initial…) -> the last
+ * values. regions[0] takes (carried…), runs at least once, and yields (again, next…). YIELD
+ * (values…) ends every region, the kernel's too. Values yielded or carried have exactly the type
+ * and axes of the matching result. */
+#define CT_OPS(X)                                         \
+    X(CONST, "const", CT_PURE)                            \
+    X(SCALAR, "scalar", CT_PURE)                          \
+    X(EXTENT, "extent", CT_PURE)                          \
+    X(PARTITION, "partition", 0)                          \
+    X(AXIS, "axis", 0)                                    \
+    X(MAP, "map", CT_PURE)                                \
+    X(BROADCAST, "broadcast", CT_PURE)                    \
+    X(LOAD, "load", CT_READS)                             \
+    X(STORE, "store", CT_WRITES | CT_EFFECT)              \
+    X(ATOMIC, "atomic", CT_READS | CT_WRITES | CT_EFFECT) \
+    X(REDUCE, "reduce", CT_PURE)                          \
+    X(DOT, "dot", CT_PURE)                                \
+    X(SCAN, "scan", CT_PURE)                              \
+    X(APPLY, "apply", CT_PURE)                            \
+    X(ARGSORT, "argsort", CT_PURE)                        \
+    X(REINDEX, "reindex", CT_PURE)                        \
+    X(PRINT, "print", CT_EFFECT)                          \
+    X(ASSERT, "assert", CT_EFFECT)                        \
+    X(IF, "if", 0)                                        \
+    X(FOR, "for", 0)                                      \
+    X(LOOP, "loop", 0)                                    \
+    X(YIELD, "yield", 0)
+
+typedef enum {
+#define CT_OP_ENUM(name, spelling, flags) CT_OP_##name,
+    CT_OPS(CT_OP_ENUM)
+#undef CT_OP_ENUM
+        CT_OP_COUNT
+} ct_opcode;
+
+struct ct_region {
+    ct_op *owner; /* NULL for a kernel's body */
+    ct_op *first, *last;
+    int argument_count;
+    ct_value **arguments;
+};
+
+struct ct_op {
+    int id; /* dense within a kernel, for side tables */
+    ct_opcode code;
+    ct_loc loc;
+    ct_region *parent;
+    ct_op *prev, *next;
+    int operand_count, result_count;
+    ct_value **operands, **results;
+    ct_region *regions[2];
+
+    ct_bits bits;
+    int param, index;
+    int64_t width;
+    ct_axis *axis;
+    ct_axes over;
+    ct_arith fn;
+    ct_atomic atomic;
+    bool ordered;
+    const char *text;
+    int stages; /* a FOR's hint, or 0 */
+};
+
+#define CT_EACH_OP(op, region) for (ct_op *op = (region)->first; op; op = op->next)
+
+typedef struct {
+    const char *name;
+    ct_loc loc;
+    ct_param_mode mode;
+    ct_dtype type;
+    int rank;
+    ct_value *extents[CT_MAX_RANK]; /* i64 */
+    const char *extent_texts[CT_MAX_RANK];
+} ct_param;
+
+typedef struct {
+    ct_value *condition;
+    const char *text;
+    ct_loc loc;
+} ct_requirement;
+
+typedef struct {
+    const char *name;
+    ct_op *op;     /* its CT_OP_PARTITION */
+    ct_axis *axis; /* NULL without `by` */
+} ct_partition;
+
+/* One kernel with its generics set. Tensor extents, requirements, partition bounds and the bounds
+ * of width-0 axes are known at launch: made only of CONST, SCALAR, EXTENT and MAP ops, which sit
+ * directly in `body`. Passes keep all of these alive. */
+typedef struct {
+    ct_compilation *c;
+    const char *name;
+    ct_loc loc;
+    int warps, stages; /* hints, or 0 */
+    CT_LIST(ct_param) params;
+    CT_LIST(const char *) extent_names;
+    CT_LIST(ct_requirement) requirements;
+    CT_LIST(ct_partition) partition;
+    CT_LIST(ct_axis *) whole_axes; /* the first axis with each whole_index */
+    ct_region *body;
+    int value_count, op_count, axis_count;
+} ct_kernel;
+
+const char *ct_op_name(ct_opcode code);
+unsigned ct_op_flags(ct_opcode code);
+
+bool ct_axes_has(const ct_axes *set, const ct_axis *axis);
+int ct_axes_find(const ct_axes *set, const ct_axis *axis); /* its place, or -1 */
+bool ct_axes_equal(const ct_axes *a, const ct_axes *b);
+bool ct_axes_within(const ct_axes *part, const ct_axes *whole);
+/* These two give false, and leave `set` unspecified, past CT_MAX_AXES. */
+bool ct_axes_add(ct_axes *set, ct_axis *axis);
+bool ct_axes_unite(ct_axes *set, const ct_axes *more);
+ct_axes ct_axes_without(const ct_axes *set, const ct_axes *removed);
+/* The union of the axes of all of an op's operands. Not for DOT, REINDEX or control flow. */
+ct_axes ct_operand_axes(const ct_op *op);
+
+/* The op that gives `value` as a result, if it has this code; else NULL. */
+ct_op *ct_given_by(const ct_value *value, ct_opcode code);
+/* The MAP op that gives `value`, if it applies `fn`; else NULL. */
+ct_op *ct_mapped_by(const ct_value *value, ct_arith fn);
+/* Whether every element is one constant, seen through broadcasts. */
+bool ct_is_constant(const ct_value *value, ct_bits *bits);
+/* Whether `op` lies inside `outer`'s regions, at any depth. */
+bool ct_is_inside(const ct_op *op, const ct_op *outer);
+/* The next op in program order, entering regions; NULL at the kernel's end. */
+ct_op *ct_next_op(const ct_op *op);
+
+/* Reports a ct_fault that names `stage` if the kernel breaks a rule of this header. */
+void ct_verify(const ct_kernel *kernel, const char *stage);
+const char *ct_print_kernel(const ct_kernel *kernel);
+
+#endif

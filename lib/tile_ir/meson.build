@@ -1,0 +1,1 @@
+tile_ir_dep = declare_dependency(include_directories: internal_includes)
