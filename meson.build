@@ -10,12 +10,54 @@ project(
 cc = meson.get_compiler('c')
 add_project_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
                       '-ffp-contract=off', '-D_GNU_SOURCE', language: 'c')
+add_project_arguments('-fvisibility=hidden', language: ['c', 'cpp'])
 
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib')
 libm = cc.find_library('m')
+libdl = cc.find_library('dl', required: false)
 threads = dependency('threads')
+
+llvm_config_names = ['llvm-config-22', '/usr/lib/llvm-22/bin/llvm-config', 'llvm-config']
+if get_option('llvm_config') != ''
+  llvm_config_names = [get_option('llvm_config')]
+endif
+llvm_config = find_program(llvm_config_names, version: ['>=22', '<23'])
+llvm_bindir = run_command(llvm_config, '--bindir', check: true).stdout().strip()
+llvm_includedir = run_command(llvm_config, '--includedir', check: true).stdout().strip()
+llvm_libdir = run_command(llvm_config, '--libdir', check: true).stdout().strip()
+
+# lld links MLIR's archives several times faster than GNU ld.
+lld_arguments = ['-B' + llvm_bindir, '-fuse-ld=lld']
+if cc.has_multi_link_arguments(lld_arguments)
+  add_project_link_arguments(lld_arguments, language: ['c', 'cpp'])
+endif
+
+# Only CUDA's headers and libdevice go into the build; nothing links against CUDA.
+find_cuda = run_command('scripts/find-cuda', get_option('toolkit'), check: false)
+if find_cuda.returncode() != 0
+  error('CUDA 12.8 or newer was not found: run scripts/setup, or set -Dtoolkit=FOLDER')
+endif
+cuda_dir = find_cuda.stdout().strip()
+cuda_include_dep = declare_dependency(compile_args: ['-isystem', cuda_dir / 'include'])
+cuda_libdevice = cuda_dir / 'nvvm/libdevice/libdevice.10.bc'
+ptxas = find_program(cuda_dir / 'bin/ptxas')
 
 subdir('lib')
 subdir('tools/cutile')
-subdir('tests')
+
+if is_variable('cutile_command')
+  custom_target(
+    'command-link',
+    input: cutile_command,
+    output: 'cutile',
+    command: ['ln', '-sf', '@INPUT@', '@OUTPUT@'],
+    build_by_default: true,
+  )
+endif
+
+if get_option('tests')
+  subdir('tests')
+endif
+
+summary({'CUDA': cuda_dir, 'LLVM and MLIR': llvm_libdir})
