@@ -1,0 +1,469 @@
+/* cutile: compiles a small tile language into GPU kernels at run time. See docs/api.md.
+ *
+ * A call that can fail returns a status. On failure, and only then, it also stores a new error in
+ * `*error` unless `error` is NULL; the caller destroys that. A NULL handle is an error, except to
+ * destructors, which ignore it, and to plain getters, which give NULL or 0.
+ *
+ * Any call may come from any thread and handles may be shared; only destruction must be exclusive.
+ *
+ * A struct that starts with `size` can grow: zero it and set `size` to its sizeof, as in
+ * `cutile_launch_options options = {.size = sizeof options};`. Options may be NULL. Fields named
+ * `reserved` must be zero. */
+#ifndef CUTILE_CUTILE_H
+#define CUTILE_CUTILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CUTILE_VERSION_MAJOR 0
+#define CUTILE_VERSION_MINOR 1
+#define CUTILE_VERSION_PATCH 0
+
+#define CUTILE_MAX_RANK 8
+#define CUTILE_MAX_WIDTHS 8
+
+#if defined(__GNUC__)
+#define CUTILE_API __attribute__((visibility("default")))
+#else
+#define CUTILE_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct cutile_error cutile_error;
+typedef struct cutile_device cutile_device;
+typedef struct cutile_module cutile_module;
+typedef struct cutile_kernel cutile_kernel;
+
+/* The same types as CUcontext, and as CUstream and cudaStream_t. NULL is the default stream. */
+typedef struct CUctx_st *cutile_context;
+typedef struct CUstream_st *cutile_stream;
+
+/* The linked library's version, as "MAJOR.MINOR.PATCH". */
+CUTILE_API const char *cutile_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum cutile_status {
+    CUTILE_OK = 0,
+    CUTILE_INVALID_ARGUMENT = 1, /* a NULL handle, a malformed struct, an unknown define */
+    CUTILE_PROGRAM_REFUSED = 2,  /* the source, with these generics, does not compile */
+    CUTILE_LAUNCH_REFUSED = 3,   /* the arguments break the kernel's contract; nothing ran */
+    CUTILE_NOT_PREPARED = 4,     /* a frozen module would have had to compile */
+    CUTILE_ASSERT_FAILED = 5,    /* a kernel's `assert`; the device stays usable */
+    CUTILE_NO_DEVICE = 6,        /* no driver, no such GPU, or one that is too old */
+    CUTILE_DEVICE_ERROR = 7,     /* the driver reported a failure */
+    CUTILE_NO_MEMORY = 8,        /* on the host or the device */
+    CUTILE_INTERNAL_ERROR = 9    /* a bug in this library */
+} cutile_status;
+
+CUTILE_API const char *cutile_status_name(cutile_status status);
+
+/* Strings live as long as the error. An error about the source has a file, and its message is one
+ * or more diagnostics: "FILE:LINE:COLUMN: error: ...", the line and a caret. Any other has a NULL
+ * file and a plain sentence. No message ends with a newline, or is NULL. */
+CUTILE_API cutile_status cutile_error_status(const cutile_error *error);
+CUTILE_API const char *cutile_error_message(const cutile_error *error);
+CUTILE_API const char *cutile_error_file(const cutile_error *error);
+CUTILE_API int cutile_error_line(const cutile_error *error);   /* from 1; 0 if there is none */
+CUTILE_API int cutile_error_column(const cutile_error *error); /* likewise, in characters */
+CUTILE_API void cutile_error_destroy(cutile_error *error);
+
+/* ---- Element types ---- */
+
+typedef enum cutile_dtype {
+    CUTILE_NO_TYPE = 0,
+    CUTILE_BOOL = 1, /* one byte */
+    CUTILE_I8 = 2,
+    CUTILE_I16 = 3,
+    CUTILE_I32 = 4,
+    CUTILE_I64 = 5,
+    CUTILE_U8 = 6,
+    CUTILE_U16 = 7,
+    CUTILE_U32 = 8,
+    CUTILE_U64 = 9,
+    CUTILE_F16 = 10,
+    CUTILE_BF16 = 11,
+    CUTILE_F32 = 12,
+    CUTILE_F64 = 13,
+    CUTILE_F8E4M3 = 14,
+    CUTILE_F8E5M2 = 15,
+    CUTILE_I4 = 16, /* two to a byte, low half first */
+    CUTILE_U4 = 17,
+    CUTILE_TF32 = 18 /* for type generics that cast `dot` operands */
+} cutile_dtype;
+
+/* Names are the language's. An unknown type or name gives NULL, CUTILE_NO_TYPE or 0. */
+CUTILE_API const char *cutile_dtype_name(cutile_dtype type);
+CUTILE_API cutile_dtype cutile_dtype_from_name(const char *name);
+CUTILE_API int cutile_dtype_bits(cutile_dtype type);
+CUTILE_API bool cutile_dtype_is_float(cutile_dtype type);
+
+/* Converts `count` packed elements in host memory, as the language's casts do. The two arrays must
+ * not overlap. */
+CUTILE_API cutile_status cutile_convert(void *to, cutile_dtype to_type, const void *from,
+                                        cutile_dtype from_type, size_t count, cutile_error **error);
+
+/* ---- Devices ---- */
+
+typedef struct cutile_device_info {
+    size_t size;
+    char name[32];   /* for cutile_device_open: "cpu", "cuda:0" */
+    char model[128]; /* "NVIDIA H100 80GB HBM3" */
+    uint64_t memory_bytes;
+    int32_t processors;         /* host threads, or streaming multiprocessors */
+    int32_t compute_capability; /* 90 for 9.0; 0 for the CPU */
+    int32_t arch;               /* the code it gets by default: 80 or 90; else 0 */
+    int32_t shared_bytes;       /* the most shared memory of one thread block */
+} cutile_device_info;
+
+/* Device 0 is the CPU; the GPUs follow. These two initialise the driver, but create no context. */
+CUTILE_API int cutile_device_count(void);
+CUTILE_API cutile_status cutile_device_describe_at(int index, cutile_device_info *info,
+                                                   cutile_error **error);
+
+/* `name` is "cpu", "cuda", "cuda:N", or "auto": the first usable GPU, else the CPU. A GPU uses its
+ * primary context, as the CUDA runtime does; "cpu" never touches the driver. The caller owns
+ * `*device`, which is NULL on failure. */
+CUTILE_API cutile_status cutile_device_open(const char *name, cutile_device **device,
+                                            cutile_error **error);
+/* Borrows `context`, which must outlive the device and its modules. */
+CUTILE_API cutile_status cutile_device_wrap(cutile_context context, cutile_device **device,
+                                            cutile_error **error);
+/* Free the device's memory and streams first. Its modules may be destroyed before or after. */
+CUTILE_API void cutile_device_destroy(cutile_device *device);
+
+CUTILE_API cutile_status cutile_device_describe(const cutile_device *device,
+                                                cutile_device_info *info, cutile_error **error);
+CUTILE_API cutile_context cutile_device_context(const cutile_device *device); /* NULL on the CPU */
+
+/* ---- Streams ---- */
+
+/* The stream does not synchronise with the default stream. On the CPU, where a launch returns when
+ * it has finished, `*stream` is NULL. */
+CUTILE_API cutile_status cutile_stream_create(cutile_device *device, cutile_stream *stream,
+                                              cutile_error **error);
+CUTILE_API void cutile_stream_destroy(cutile_device *device, cutile_stream stream);
+
+/* Waits for the stream's work. Then reports, once, an `assert` that has failed on the device. */
+CUTILE_API cutile_status cutile_synchronize(cutile_device *device, cutile_stream stream,
+                                            cutile_error **error);
+
+/* ---- Memory ---- */
+
+/* Uninitialised, and aligned to 256 bytes. 0 bytes give NULL. */
+CUTILE_API cutile_status cutile_allocate(cutile_device *device, size_t bytes, void **data,
+                                         cutile_error **error);
+CUTILE_API void cutile_free(cutile_device *device, void *data);
+
+/* Each copies after the stream's earlier work, then acts as cutile_synchronize. */
+CUTILE_API cutile_status cutile_copy_to_device(cutile_device *device, void *to, const void *from,
+                                               size_t bytes, cutile_stream stream,
+                                               cutile_error **error);
+CUTILE_API cutile_status cutile_copy_to_host(cutile_device *device, void *to, const void *from,
+                                             size_t bytes, cutile_stream stream,
+                                             cutile_error **error);
+
+/* ---- Tensors and arguments ---- */
+
+/* A view of the caller's memory. `data` is the address of element [0, ..., 0], aligned for its
+ * type. Strides count elements, and may be zero or negative.
+ *
+ * A 4-bit tensor's `shape` counts 4-bit elements, and its last dimension is packed. Its strides
+ * count bytes: the last steps from one pair of elements to the next. */
+typedef struct cutile_tensor {
+    cutile_device *device;
+    void *data;
+    cutile_dtype type;
+    int32_t rank;
+    int64_t shape[CUTILE_MAX_RANK];
+    int64_t strides[CUTILE_MAX_RANK];
+    uint64_t reserved[2];
+} cutile_tensor;
+
+/* A contiguous, row-major view. A launch refuses the result if the arguments are malformed. */
+CUTILE_API cutile_tensor cutile_tensor_view(cutile_device *device, void *data, cutile_dtype type,
+                                            int rank, const int64_t *shape);
+/* The size of a contiguous tensor of this type and shape; SIZE_MAX if there can be none. */
+CUTILE_API size_t cutile_tensor_bytes(const cutile_tensor *tensor);
+/* A contiguous view of new, uninitialised memory. Release it with cutile_free(device, data). */
+CUTILE_API cutile_status cutile_tensor_allocate(cutile_device *device, cutile_dtype type, int rank,
+                                                const int64_t *shape, cutile_tensor *tensor,
+                                                cutile_error **error);
+
+typedef enum cutile_arg_kind {
+    CUTILE_ARG_UNKNOWN = 0, /* only for cutile_query */
+    CUTILE_ARG_TENSOR = 1,
+    CUTILE_ARG_INT = 2,
+    CUTILE_ARG_UINT = 3,
+    CUTILE_ARG_FLOAT = 4
+} cutile_arg_kind;
+
+/* Make these with the functions below. A tensor is read during the call that it is passed to. */
+typedef struct cutile_arg {
+    cutile_arg_kind kind;
+    int32_t width_count;
+    union {
+        const cutile_tensor *tensor;
+        int64_t integer;
+        uint64_t unsigned_integer;
+        double real;
+    } value;
+    uint64_t reserved[2];
+    int64_t widths[CUTILE_MAX_WIDTHS];
+} cutile_arg;
+
+static inline cutile_arg cutile_unknown_arg(void)
+{
+    cutile_arg arg = {CUTILE_ARG_UNKNOWN, 0, {NULL}, {0}, {0}};
+    return arg;
+}
+
+static inline cutile_arg cutile_tensor_arg(const cutile_tensor *tensor)
+{
+    cutile_arg arg = {CUTILE_ARG_TENSOR, 0, {tensor}, {0}, {0}};
+    return arg;
+}
+
+/* An integer must fit an integer or bool parameter exactly, and rounds to a float one. */
+static inline cutile_arg cutile_int_arg(int64_t value)
+{
+    cutile_arg arg = {CUTILE_ARG_INT, 0, {NULL}, {0}, {0}};
+    arg.value.integer = value;
+    return arg;
+}
+
+static inline cutile_arg cutile_uint_arg(uint64_t value)
+{
+    cutile_arg arg = {CUTILE_ARG_UINT, 0, {NULL}, {0}, {0}};
+    arg.value.unsigned_integer = value;
+    return arg;
+}
+
+/* Only for a float parameter, to whose type it rounds. */
+static inline cutile_arg cutile_float_arg(double value)
+{
+    cutile_arg arg = {CUTILE_ARG_FLOAT, 0, {NULL}, {0}, {0}};
+    arg.value.real = value;
+    return arg;
+}
+
+/* A tensor argument that also sets the `by` widths of the kernel's partition clause, in order.
+ * Usually written cutile_partition(&tensor, width, ...). */
+static inline cutile_arg cutile_partition_array(const cutile_tensor *tensor, const int64_t *widths,
+                                                int count)
+{
+    cutile_arg arg = {CUTILE_ARG_TENSOR, count, {tensor}, {0}, {0}};
+    for (int i = 0; i < count && i < CUTILE_MAX_WIDTHS; i++)
+        arg.widths[i] = widths[i];
+    return arg;
+}
+
+#ifndef __cplusplus
+#define cutile_partition(tensor, ...)                                \
+    cutile_partition_array((tensor), (const int64_t[]){__VA_ARGS__}, \
+                           (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)))
+#endif
+
+/* ---- Modules ---- */
+
+typedef struct cutile_compile_options {
+    size_t size;
+    const char *file_name; /* for diagnostics; "<source>" by default */
+    size_t source_length;  /* 0 if the source ends with a NUL */
+    /* Each is "NAME=VALUE", and sets a generic or an extent of every kernel that has that name. */
+    const char *const *defines;
+    size_t define_count;
+    int32_t arch;  /* 80 or 90, if the GPU can run it; 0 for the GPU's best */
+    bool precise;  /* no fusing, regrouping or approximation of floats */
+    bool deferred; /* only parse now: check each kernel when it is used, with the generics used */
+    uint8_t reserved[2];
+} cutile_compile_options;
+
+/* Parses `source`, then type-checks every kernel and proves its ownership, with the defines and
+ * default generics. Keeps no pointer to its arguments' memory. The caller owns `*module`, which is
+ * NULL on failure. */
+CUTILE_API cutile_status cutile_compile(cutile_device *device, const char *source,
+                                        const cutile_compile_options *options,
+                                        cutile_module **module, cutile_error **error);
+/* The same with no device: the module can be queried and emitted, but not launched. `module` may be
+ * NULL. */
+CUTILE_API cutile_status cutile_check(const char *source, const cutile_compile_options *options,
+                                      cutile_module **module, cutile_error **error);
+/* Waits for the device if the module has run on it. Its kernel handles die with it. */
+CUTILE_API void cutile_module_destroy(cutile_module *module);
+
+/* The warnings of cutile_compile, as diagnostics, or "". Lives as long as the module. */
+CUTILE_API const char *cutile_module_warnings(const cutile_module *module);
+
+/* From now on nothing compiles: a call that needs a missing variant gives CUTILE_NOT_PREPARED. */
+CUTILE_API cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error);
+
+typedef struct cutile_counters {
+    size_t size;
+    uint64_t instances; /* sets of generics that were type-checked and proved */
+    uint64_t variants;  /* variants that were compiled */
+} cutile_counters;
+
+CUTILE_API cutile_status cutile_module_counters(const cutile_module *module,
+                                                cutile_counters *counters, cutile_error **error);
+
+/* ---- Kernels ---- */
+
+/* Kernels belong to their module. These give NULL if there is no such kernel. */
+CUTILE_API cutile_kernel *cutile_module_kernel(const cutile_module *module, const char *name);
+CUTILE_API cutile_kernel *cutile_module_kernel_at(const cutile_module *module, int index);
+CUTILE_API int cutile_module_kernel_count(const cutile_module *module);
+
+/* The same kernel with more "NAME=VALUE" defines, which replace earlier ones of the same name. It
+ * is checked when it is used. Equal settings give the same handle. */
+CUTILE_API cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *defines,
+                                           size_t define_count, cutile_kernel **specialized,
+                                           cutile_error **error);
+
+typedef enum cutile_mode {
+    CUTILE_SCALAR = 0,
+    CUTILE_IN = 1,
+    CUTILE_OUT = 2,
+    CUTILE_INOUT = 3,
+    CUTILE_ATOMIC = 4
+} cutile_mode;
+
+typedef struct cutile_parameter {
+    const char *name;
+    cutile_mode mode;
+    cutile_dtype type;              /* CUTILE_NO_TYPE while its generic is not set */
+    int32_t type_generic;           /* the index of the generic that gives the type, or -1 */
+    int32_t rank;                   /* 0 for a scalar */
+    int64_t shape[CUTILE_MAX_RANK]; /* the required extents; -1 where not known */
+    uint64_t reserved[4];
+} cutile_parameter;
+
+typedef enum cutile_generic_kind {
+    CUTILE_GENERIC_TYPE = 0,
+    CUTILE_GENERIC_INT = 1,
+    CUTILE_GENERIC_FN = 2
+} cutile_generic_kind;
+
+typedef struct cutile_generic {
+    const char *name;
+    cutile_generic_kind kind;
+    bool is_set;
+    int64_t value;    /* the integer, or the cutile_dtype */
+    const char *text; /* the type's or function's name; NULL for an integer */
+    uint64_t reserved[4];
+} cutile_generic;
+
+/* Only the library makes these, so later versions may add fields. */
+typedef struct cutile_signature {
+    const char *name;
+    int32_t parameter_count, generic_count;
+    const cutile_parameter *parameters;
+    const cutile_generic *generics;
+} cutile_signature;
+
+/* The declaration, with the generics that defines have set. Lives as long as the module. */
+CUTILE_API const cutile_signature *cutile_kernel_signature(const cutile_kernel *kernel);
+
+/* ---- Launching ---- */
+
+typedef struct cutile_launch_options {
+    size_t size;
+    cutile_stream stream;
+} cutile_launch_options;
+
+/* Checks `args`, one for each parameter, compiles their variant if it is missing, and queues the
+ * kernel. With an existing variant, a GPU launch takes no lock, allocates nothing, never waits, and
+ * can be captured in a CUDA graph. */
+CUTILE_API cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args,
+                                       size_t arg_count, const cutile_launch_options *options,
+                                       cutile_error **error);
+
+/* All that cutile_launch does, except run. It never reads the tensors' memory. */
+CUTILE_API cutile_status cutile_prepare(cutile_kernel *kernel, const cutile_arg *args,
+                                        size_t arg_count, const cutile_launch_options *options,
+                                        cutile_error **error);
+
+/* ---- Queries ---- */
+
+typedef struct cutile_extent {
+    const char *name;
+    int64_t value; /* -1 if not known */
+} cutile_extent;
+
+/* Only the library makes these, so later versions may add fields. */
+typedef struct cutile_plan {
+    const cutile_signature *signature; /* with every generic set, and the shapes that follow */
+    int32_t extent_count, grid_rank;
+    const cutile_extent *extents; /* the named extents */
+    const int64_t *grid;          /* blocks along each partition axis; -1 where not known */
+    int64_t block_count;          /* their product, or -1 */
+    const char *warnings;         /* from checking these generics, or "" */
+} cutile_plan;
+
+/* Works out what a launch would be, from the types, shapes and values of the arguments: tensors
+ * need no device, data or strides. Any argument may be cutile_unknown_arg(), and `args` may be NULL
+ * for all of them. Type-checks and proves these generics, but makes no machine code. The caller
+ * owns `*plan`, whose strings live as long as the module. */
+CUTILE_API cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args,
+                                      size_t arg_count, cutile_plan **plan, cutile_error **error);
+CUTILE_API void cutile_plan_destroy(cutile_plan *plan);
+
+/* How a launch maps to a GPU. On the CPU every number is 0. */
+typedef struct cutile_resources {
+    size_t size;
+    int64_t thread_blocks; /* CUDA's grid */
+    int32_t threads;       /* of one thread block */
+    int32_t cluster;       /* thread blocks in a cluster */
+    int32_t shared_bytes;
+    int32_t registers;   /* of one thread */
+    int32_t local_bytes; /* of one thread: spills */
+    int32_t arch;
+    const char *warnings; /* from compiling the variant, or ""; lives as long as the module */
+} cutile_resources;
+
+/* Acts as cutile_prepare, then describes the launch. */
+CUTILE_API cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *args,
+                                                size_t arg_count,
+                                                const cutile_launch_options *options,
+                                                cutile_resources *resources, cutile_error **error);
+
+/* ---- Emitting ---- */
+
+typedef enum cutile_format {
+    CUTILE_FORMAT_PTX = 0,
+    CUTILE_FORMAT_IR = 1,
+    CUTILE_FORMAT_MLIR = 2,
+    CUTILE_FORMAT_LLVM = 3
+} cutile_format;
+
+typedef struct cutile_emit_options {
+    size_t size;
+    cutile_format format;
+    int32_t arch; /* 80 or 90; 0 for the module's, which is 90 if it has none */
+    /* The launch whose variant to emit; its tensors need no device. With NULL, tensors are taken as
+     * distinct, contiguous and aligned, and defines must give the lengths of whole axes. */
+    const cutile_arg *args;
+    size_t arg_count;
+} cutile_emit_options;
+
+/* Never touches the driver. The caller releases `*text` with cutile_text_destroy. */
+CUTILE_API cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options,
+                                     char **text, cutile_error **error);
+CUTILE_API void cutile_text_destroy(char *text);
+
+#ifdef __cplusplus
+} /* extern "C" */
+
+template <typename... Widths>
+inline cutile_arg cutile_partition(const cutile_tensor *tensor, Widths... widths)
+{
+    const int64_t array[] = {static_cast<int64_t>(widths)...};
+    return cutile_partition_array(tensor, array, static_cast<int>(sizeof...(widths)));
+}
+#endif
+
+#endif
