@@ -84,6 +84,7 @@ typedef enum {
 const char *ct_arith_name(ct_arith fn);
 int ct_arith_arity(ct_arith fn);
 unsigned ct_arith_flags(ct_arith fn);
+bool ct_arith_accepts(ct_arith fn, ct_dtype type);
 
 ct_bits ct_arith_eval(ct_arith fn, ct_dtype result, const ct_dtype *types, const ct_bits *operands);
 

@@ -76,7 +76,11 @@ typedef struct {
 } ct_text;
 void ct_append(ct_compilation *c, ct_text *text, const char *format, ...) CT_PRINTF(3, 4);
 
-/* Records a diagnostic and carries on. A note belongs to the diagnostic before it. */
+enum { CT_MAX_DIAGNOSTICS = 20 };
+
+/* Records a diagnostic and carries on. A note belongs to the diagnostic before it. Repeats, and
+ * those past CT_MAX_DIAGNOSTICS of one severity, are dropped with their notes; ct_error_count still
+ * counts them. */
 void ct_report(ct_compilation *c, ct_severity severity, ct_loc loc, const char *format, ...)
     CT_PRINTF(4, 5);
 /* Leaves the innermost ct_compilation_run: after errors already reported, with one more, or for a

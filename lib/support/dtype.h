@@ -44,11 +44,14 @@ bool ct_dtype_is_float(ct_dtype type);
 bool ct_dtype_is_integer(ct_dtype type); /* false for bool */
 bool ct_dtype_is_signed(ct_dtype type);  /* signed integers only */
 ct_dtype ct_dtype_loaded(ct_dtype type); /* i8 for i4, u8 for u4, else the type itself */
+/* Whether every value of `narrow` is also one of `wide`. */
+bool ct_dtype_holds(ct_dtype wide, ct_dtype narrow);
 
 /* A value's bits, zero-extended. A bool is 0 or 1. */
 typedef uint64_t ct_bits;
 
 /* These convert as the language's casts do. */
+ct_bits ct_bits_cast(ct_dtype to, ct_dtype from, ct_bits bits);
 ct_bits ct_bits_from_int(ct_dtype type, int64_t value);
 ct_bits ct_bits_from_double(ct_dtype type, double value);
 int64_t ct_bits_to_int(ct_dtype type, ct_bits bits);

@@ -1,1 +1,13 @@
-support_dep = declare_dependency(include_directories: internal_includes)
+support_lib = static_library(
+  'ct_support',
+  ['arith.c', 'compilation.c', 'dtype.c', 'heap.c', 'render.c'],
+  include_directories: internal_includes,
+  dependencies: libm,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+support_dep = declare_dependency(
+  link_with: support_lib,
+  include_directories: internal_includes,
+  dependencies: libm,
+)
