@@ -1,1 +1,14 @@
-partition_dep = declare_dependency(include_directories: internal_includes)
+# Distributions build libisl.a without PIC, so isl is linked as a shared library.
+isl = dependency('isl')
+
+partition_lib = static_library(
+  'ct_partition',
+  ['contract.c', 'products.c'],
+  dependencies: [tile_ir_dep, support_dep, isl],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+partition_dep = declare_dependency(
+  link_with: partition_lib,
+  dependencies: [tile_ir_dep, support_dep, isl],
+)
