@@ -56,11 +56,12 @@ typedef struct {
 typedef struct {
     const char *name;
     ct_loc loc;
-    int generic_count, param_count, partition_count, function_count;
+    int generic_count, param_count, partition_count, function_count, extent_count;
     const ct_generic *generics;
     const ct_param_decl *params;
     const ct_partition_decl *partition;
-    const char *const *functions; /* the names that a `fn` generic can take */
+    const char *const *functions;    /* the names that a `fn` generic can take */
+    const char *const *extent_names; /* as in ct_kernel, in the same order */
 } ct_signature;
 
 #endif
