@@ -21,10 +21,13 @@ ct_value *ct_build_int(ct_builder *b, ct_dtype type, int64_t value);
 ct_value *ct_build_scalar(ct_builder *b, int param);
 ct_value *ct_build_extent(ct_builder *b, int index);
 ct_op *ct_build_partition(ct_builder *b, int index, ct_value *lo, ct_value *hi, int64_t width);
-/* With width 0, also sets whole_index and adds to the kernel's whole_axes. */
+/* With width 0, also sets whole_index and adds to the kernel's whole_axes, and moves the op and
+ * its bounds out to the kernel's body. */
 ct_axis *ct_build_axis(ct_builder *b, const char *name, ct_value *start, ct_value *limit,
                        int64_t width);
 
+/* Any MAP; `type` is its result's. */
+ct_value *ct_build_map(ct_builder *b, ct_arith fn, ct_dtype type, ct_value *const *operands);
 ct_value *ct_build_unary(ct_builder *b, ct_arith fn, ct_value *x);
 ct_value *ct_build_binary(ct_builder *b, ct_arith fn, ct_value *x, ct_value *y);
 ct_value *ct_build_ternary(ct_builder *b, ct_arith fn, ct_value *x, ct_value *y, ct_value *z);
@@ -68,7 +71,7 @@ ct_value *ct_add_result(ct_kernel *kernel, ct_op *op, ct_dtype type, const ct_ax
  * called until the region's yield is built. */
 ct_value *ct_add_carried(ct_kernel *kernel, ct_op *loop, ct_value *initial);
 
-/* Unlinks an op, whose results must be unused. */
+/* Unlinks an op, whose results must be unused. Its `next` stays, so CT_EACH_OP may carry on. */
 void ct_remove_op(ct_op *op);
 /* Moves an op to the builder's insertion point. */
 void ct_move_op(ct_builder *b, ct_op *op);

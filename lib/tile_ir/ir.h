@@ -61,22 +61,26 @@ enum {
  * ATOMIC     (indices…, value, mask[, expected]) `atomic`, `ordered` -> the old values, 0 where
  *            masked or outside. Axes as for STORE. `ordered` is acquire-release for the block.
  * REDUCE     (x) `fn`, `over` -> x without those axes, which it has. `fn` is add, mul, min or max
- * on an arithmetic type, or and or or on bool. DOT        (a, b[, addend]) `over` -> addend + the
- * sum of products. Only codegen adds an addend. SCAN       (x) `axis`, regions[0] -> the inclusive
- * scan. The region maps two scalars, the earlier first, to one; it holds only scalars, no effects,
- * and uses nothing from outside it. APPLY      (x, y) regions[0] -> such a region, per element.
- * Only codegen makes these. ARGSORT    (x) `axis` -> the absolute i64 positions that sort x:
- * ascending, stable, NaN last, -0 equal to +0 REINDEX    (x, positions…) `over` -> x read at those
- * absolute i64 positions, one operand for each of `over` in its order; 0 where the axis lacks the
- * position PRINT      (mask, values…) `text`, a checked printf format. Values are i64, u64 or f64,
- * and the format's conversions are rewritten to match (%lld, %llu, %f…). ASSERT     (condition)
- * fails if false at any position; the block carries on IF         (condition) regions[0] and
- * regions[1] -> what the chosen region yields FOR        (lo, hi, initial…) `width` -> the last
- * values. regions[0] takes (trip, start, carried…) for start = lo, lo + width, … below hi, and
- * yields (again, next…); a false `again` ends the loop early. LOOP       (initial…) -> the last
- * values. regions[0] takes (carried…), runs at least once, and yields (again, next…). YIELD
- * (values…) ends every region, the kernel's too. Values yielded or carried have exactly the type
- * and axes of the matching result. */
+ *            on an arithmetic type, or and or or on bool.
+ * DOT        (a, b[, addend]) `over` -> addend + the sum of products. Only codegen adds an addend.
+ * SCAN       (x) `axis`, regions[0] -> the inclusive scan. The region maps two scalars, the earlier
+ *            first, to one; it holds only scalars, no effects, and uses nothing from outside it.
+ * APPLY      (x, y) regions[0] -> such a region, per element. Only codegen makes these.
+ * ARGSORT    (x) `axis` -> the absolute i64 positions that sort x: ascending, stable, NaN last,
+ *            -0 equal to +0
+ * REINDEX    (x, positions…) `over` -> x read at those absolute i64 positions, one operand for each
+ *            of `over` in its order; 0 where the axis lacks the position
+ * PRINT      (mask, values…) `text`, a checked printf format. Values are i64, u64 or f64, and the
+ *            format's conversions are rewritten to match (%lld, %llu, %f…).
+ * ASSERT     (condition) fails if false at any position; the block carries on
+ * IF         (condition) regions[0] and regions[1] -> what the chosen region yields
+ * FOR        (lo, hi, initial…) `width` -> the last values. regions[0] takes (trip, start,
+ *            carried…) for start = lo, lo + width, … below hi, and yields (again, next…); a false
+ *            `again` ends the loop early.
+ * LOOP       (initial…) -> the last values. regions[0] takes (carried…), runs at least once, and
+ *            yields (again, next…).
+ * YIELD      (values…) ends every region, the kernel's too. Values yielded or carried have exactly
+ *            the type and axes of the matching result. */
 #define CT_OPS(X)                                         \
     X(CONST, "const", CT_PURE)                            \
     X(SCALAR, "scalar", CT_PURE)                          \
@@ -203,7 +207,16 @@ bool ct_is_inside(const ct_op *op, const ct_op *outer);
 /* The next op in program order, entering regions; NULL at the kernel's end. */
 ct_op *ct_next_op(const ct_op *op);
 
-/* Reports a ct_fault that names `stage` if the kernel breaks a rule of this header. */
+bool ct_is_loop(const ct_op *op); /* FOR or LOOP */
+/* Where carried values begin, among both a loop's operands and its region's arguments. */
+int ct_first_carried(const ct_op *loop);
+/* The type of a DOT whose operands have this type. */
+ct_dtype ct_dot_type(ct_dtype operand);
+/* An AXIS's end minus its start. */
+int64_t ct_axis_length(int64_t start, int64_t limit, int64_t width);
+
+/* Reports a ct_fault that names `stage` if the kernel breaks a rule of this header. Both of these
+ * allocate in the kernel's compilation. */
 void ct_verify(const ct_kernel *kernel, const char *stage);
 const char *ct_print_kernel(const ct_kernel *kernel);
 

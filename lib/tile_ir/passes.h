@@ -12,21 +12,31 @@ typedef struct {
 
 void ct_map_value(ct_compilation *c, ct_mapping *mapping, const ct_value *from, ct_value *to);
 ct_value *ct_mapped_value(const ct_mapping *mapping, ct_value *value);
-/* Copies an op with its regions, without folding, and maps its results and any axes it defines. */
+void ct_map_axis(ct_compilation *c, ct_mapping *mapping, const ct_axis *from, ct_axis *to);
+ct_axis *ct_mapped_axis(const ct_mapping *mapping, ct_axis *axis);
+ct_axes ct_mapped_axes(const ct_mapping *mapping, const ct_axes *axes);
+/* Copies an op with its regions, without folding, and maps its results. Each AXIS copied defines a
+ * fresh axis, which is mapped too; the copies' axes go through the mapping. */
 ct_op *ct_clone_op(ct_builder *b, const ct_op *op, ct_mapping *mapping);
-/* A deep copy that lives in `c`. Only reads `kernel`, so threads may clone one kernel at once. */
+/* A deep copy, strings included, that lives in `c`. Axes keep their ids. Only reads `kernel`, so
+ * threads may clone one kernel at once. */
 ct_kernel *ct_clone_kernel(ct_compilation *c, const ct_kernel *kernel);
 /* Rewrites every operand, and the kernel's own references, through `mapping` until none is mapped.
  */
 void ct_replace_values(ct_kernel *kernel, const ct_mapping *mapping);
 
-/* Folds constants, merges equal pure ops and equal loads of CT_IN tensors, inlines IFs on
- * constants, turns IFs that only choose between existing values into selects, drops carried values
- * that never change or are never used, and removes dead code. Keeps every value's bits. Takes
- * linear time. */
+/* Folds constants, merges equal pure ops and equal loads, inlines IFs on constants and loops that
+ * run once, turns IFs that only choose between existing values into selects, drops carried values
+ * that never change, and removes dead code. CONST, SCALAR and EXTENT ops gather at the top of the
+ * body, except a combiner's. Loads never merge across a write that ct_merge_tensors could aim at
+ * their tensor. Keeps every value's bits, NaNs' aside. Takes linear time. */
 void ct_simplify(ct_kernel *kernel);
 
-/* Moves pure ops, axes, and loads of CT_IN tensors out of the loops that they do not depend on. */
+/* Removes unused ops, results and carried values. */
+void ct_remove_dead_code(ct_kernel *kernel);
+
+/* Moves pure ops, axes, and loads of CT_IN tensors out of the loops that they do not depend on.
+ * Same views must already be merged. */
 void ct_hoist_invariants(ct_kernel *kernel);
 
 /* Makes accesses to parameter p go to same_as[p], whose mode becomes the union of the two. */

@@ -1,0 +1,29 @@
+/* Shared by this layer's files. */
+#ifndef CT_TILE_IR_INTERNAL_H
+#define CT_TILE_IR_INTERNAL_H
+
+#include "tile_ir/passes.h"
+
+/* An op at the builder's insertion point, with no results or regions. With NULL `operands`, the
+ * caller fills them in. */
+ct_op *ct_insert_op(ct_builder *b, ct_opcode code, int count, ct_value *const *operands);
+ct_region *ct_add_region(ct_kernel *kernel, ct_op *op);
+/* `axes` may be NULL for a scalar, here and in ct_add_result. */
+ct_value *ct_add_argument(ct_kernel *kernel, ct_region *region, ct_dtype type, const ct_axes *axes);
+
+/* A simpler value with the same type, axes and elements as the map, or NULL. Builds nothing when it
+ * gives NULL. */
+ct_value *ct_fold_map(ct_builder *b, ct_arith fn, ct_dtype type, ct_value *const *operands);
+
+/* As ct_build_apply. A mapping is as long as the kernel, so repeated calls share `scratch`. */
+ct_value *ct_build_apply_through(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y,
+                                 ct_mapping *scratch);
+
+/* Follows `mapping` until the value is not mapped. */
+ct_value *ct_final_value(const ct_mapping *mapping, ct_value *value);
+
+/* Drops the results of an IF, or the carried values of a loop, for which `keep` is false. It is
+ * indexed by result. */
+void ct_keep_results(ct_op *op, const bool *keep);
+
+#endif
