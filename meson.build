@@ -56,6 +56,11 @@ if is_variable('cutile_command')
   )
 endif
 
+if is_variable('cutile_dep')
+  subdir('examples')
+  subdir('bench')
+endif
+
 if get_option('tests')
   subdir('tests')
 endif
