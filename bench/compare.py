@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""Races cutile's kernels against cuBLAS, cuDNN, Triton and torch.compile, in one process.
+
+Each result is checked first. A ratio is the fastest peer's time over ours.
+Needs PyTorch and Triton.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+from comparison import chart
+from comparison.binding import Cutile
+from comparison.measure import OURS, Referee, describe
+from comparison.suites import all_cases
+from comparison.trial import Case
+
+ROOT = Path(__file__).resolve().parents[1]
+Result = dict[str, Any]
+
+
+def parse_options() -> tuple[argparse.Namespace, list[Case]]:
+    cases = all_cases()
+    suites = list(dict.fromkeys(case.suite for case in cases))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("only", nargs="*", help=f"suites ({', '.join(suites)}) or parts of cases' names")
+    add("--arch", choices=["sm_80", "sm_90"], help="the code to generate (default: the GPU's best)")
+    add("--chart", type=Path, metavar="FILE", help="draw the results as SVG")
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only tests this script")
+    add("--json", type=Path, metavar="FILE", help="write the results, after every case")
+    add("--library", type=Path, metavar="FILE", help="libcutile.so (default: the one in build/)")
+    add("--list", action="store_true", help="print the chosen cases")
+    add("--rounds", type=int, default=15, help="timed rounds, of about 3 ms a contender")
+    add("--skip", action="append", default=[], metavar="PEER", help="such as torch.compile")
+    add("--timeout", type=float, default=180, metavar="SECONDS", help="for one case")
+    add("--tiny", action="store_true", help="shrink the cases")
+    options = parser.parse_intermixed_args()
+
+    def matches(case: Case, word: str) -> bool:
+        return case.suite == word if word in suites else word in case.label()
+
+    for word in options.only:
+        if not any(matches(case, word) for case in cases):
+            parser.error(f"no suite or case matches '{word}'")
+    if options.only:
+        cases = [case for case in cases if any(matches(case, word) for word in options.only)]
+    if options.tiny:
+        for case in cases:
+            case.shrink()
+        cases = list({(case.suite, case.label()): case for case in cases}.values())
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    built = (path for path in (ROOT / "build").rglob("libcutile.so*") if path.is_file())
+    options.library = options.library or next(built, None)
+    if not options.library:
+        parser.error("libcutile is not built; run scripts/build, or pass --library")
+    return options, cases
+
+
+def work(cases: list[Case], options: argparse.Namespace, results: Connection) -> None:
+    """Sends the device's name, then results, until a fault ruins the CUDA context."""
+    try:
+        torch.set_default_device(options.device)
+        torch.manual_seed(0)
+        name = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
+        arch = int(options.arch.removeprefix("sm_")) if options.arch else 0
+        cutile = Cutile(options.library.resolve(), options.device, arch)
+    except Exception as error:
+        sys.exit(f"compare.py: {describe(error)}")
+    results.send(name)
+    referee = Referee(cutile, options.rounds, options.skip, options.tiny)
+    for case in cases:
+        try:
+            result = referee.judge(case)
+        except Exception as error:
+            result = {"failure": describe(error)}
+        try:
+            referee.synchronize()
+        except RuntimeError as error:
+            results.send(({"failure": describe(error), **result}, False))
+            return
+        results.send((result, True))
+
+
+def supervise(cases: list[Case], options: argparse.Namespace) -> Iterator[Result]:
+    """Runs the cases in a child process, and replaces it after a fault, a crash or a hang."""
+    context = multiprocessing.get_context("fork")
+    cases = list(cases)
+    while cases:
+        receiver, sender = context.Pipe(duplex=False)
+        child = context.Process(target=work, args=(cases, options, sender))
+        child.start()
+        sender.close()
+        try:
+            device = receiver.recv()
+        except EOFError:
+            sys.exit(1)
+        usable = True
+        while cases and usable:
+            case = cases.pop(0)
+            result, usable = {"failure": f"still running after {options.timeout:g} s"}, False
+            try:
+                if receiver.poll(options.timeout):
+                    result, usable = receiver.recv()
+            except EOFError:
+                result = {"failure": "the process crashed"}
+            yield {"suite": case.suite, "case": case.label(), "device": device, **result}
+        child.kill()
+        child.join()
+
+
+def print_result(result: Result) -> None:
+    line = f"{result['suite']:<10}{result['case']:<36}"
+    if "ratio" in result:
+        ours, peer = (result["seconds"][name] * 1e6 for name in (OURS, result["peer"]))
+        print(f"{line}{ours:11.1f} us {peer:11.1f} us  {result['peer']:<14}{result['ratio']:6.3f}")
+    else:
+        print(f"{line}FAILED {result['failure']}")
+    for name, reason in result.get("left_out", {}).items():
+        print(f"{'':<10}without {name}: {reason}")
+
+
+def print_summary(results: list[Result]) -> None:
+    for suite, cases in chart.by_suite(results).items():
+        ratios = [case["ratio"] for case in cases if "ratio" in case]
+        line = f"{suite:<10}{len(ratios)} of {len(cases)} cases"
+        if ratios:
+            line += f", mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}"
+        print(line)
+
+
+def main() -> int:
+    options, cases = parse_options()
+    if options.list:
+        print("\n".join(f"{case.suite:<10} {case.label()}" for case in cases))
+        return 0
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    results: list[Result] = []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty_cache:
+        if any(case.suite == "compile" for case in cases):
+            os.environ.update(CUDA_CACHE_DISABLE="1", TRITON_CACHE_DIR=empty_cache)
+        for result in supervise(cases, options):
+            print_result(result)
+            results.append(result)
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=1) + "\n")
+    print_summary(results)
+    if options.chart and any("ratio" in result for result in results):
+        options.chart.write_text(chart.draw(results))
+    return 0 if all("ratio" in result for result in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
