@@ -121,7 +121,7 @@ static void write_job(FILE *file, const job *j, const char *device)
         fprintf(file, ", \"flops\": %.0f, \"bytes\": %.0f, \"arch\": %d, \"compile_seconds\": %.6g",
                 j->flops, j->bytes, j->resources.arch, j->compile_seconds);
     else
-        write_text(file, "error", j->why.message);
+        write_text(file, "failure", j->why.message);
     if (j->state == JOB_DONE && j->ours.seconds > 0)
         fprintf(file, ", \"seconds\": %.6g, \"spread\": %.4f", j->ours.seconds, j->ours.spread);
     if (has_ratio(j) && j->ours.seconds > 0) {
