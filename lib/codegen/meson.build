@@ -1,1 +1,3 @@
+subdir('machine')
+
 codegen_dep = declare_dependency(include_directories: internal_includes)

@@ -26,6 +26,9 @@ typedef struct {
     int cluster;    /* thread blocks; 1 for none */
 } ct_machine_entry;
 
+/* The PTX name of the kernel whose entry is called `name`. */
+const char *ct_machine_entry_name(ct_compilation *c, const char *name);
+
 /* Ends the kernel, and gives the text of the stage asked for. */
 const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry);
 

@@ -44,7 +44,8 @@ void ct_m_tma_wait(ct_machine *m, int pending_groups, bool reads_only);
 ct_reg *ct_m_cluster_rank(ct_machine *m);
 void ct_m_cluster_arrive(ct_machine *m); /* releases */
 void ct_m_cluster_wait(ct_machine *m);   /* acquires */
-/* These act on the same shared address in block `rank` of the cluster. `x` has 4 or 8 bytes. */
+/* These act on the same shared address in block `rank` of the cluster. `x` has 4 or 8 bytes.
+ * Only the cluster's barrier publishes the store: the arrival orders nothing between blocks. */
 void ct_m_cluster_store(ct_machine *m, ct_reg *shared, ct_reg *rank, ct_reg *guard, ct_reg *x);
 void ct_m_cluster_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *rank, ct_reg *guard);
 
