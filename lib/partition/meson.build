@@ -3,7 +3,8 @@ isl = dependency('isl')
 
 partition_lib = static_library(
   'ct_partition',
-  ['contract.c', 'products.c'],
+  ['conflict.c', 'contract.c', 'dependence.c', 'integer.c', 'logic.c', 'operators.c',
+   'ownership.c', 'products.c', 'replay.c', 'solver.c', 'translate.c'],
   dependencies: [tile_ir_dep, support_dep, isl],
   gnu_symbol_visibility: 'hidden',
   pic: true,

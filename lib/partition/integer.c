@@ -1,0 +1,406 @@
+#include "partition/integer.h"
+
+enum { MAX_FACTORS = 6, MAX_MASK_RUNS = 4, SMALL = 1 << 20 };
+
+/* Labels of defined variables. */
+enum { BOUNDED, WRAPPED, WRAP_COUNT, CHOICE, FLOOR, MODULO, QUOTIENT, REMAINDER };
+/* Labels of functions, apart from the translation's, which are not negative. */
+enum { BITWISE_AND = -1 };
+
+static const ct_interval anything = {-CT_UNBOUNDED, CT_UNBOUNDED};
+
+typedef struct {
+    int count;
+    const ct_sum *at[2 * MAX_FACTORS];
+} factors;
+
+ct_interval ct_type_range(ct_dtype type)
+{
+    if (type == CT_BOOL)
+        return (ct_interval){0, 1};
+    ct_wide size = (ct_wide)1 << ct_dtype_bits(type);
+    return ct_dtype_is_signed(type) ? (ct_interval){-size / 2, size / 2 - 1}
+                                    : (ct_interval){0, size - 1};
+}
+
+static ct_var *defined(ct_logic *l, int what, int detail, const ct_sum *a, const ct_sum *b,
+                       ct_interval range)
+{
+    const ct_sum *arguments[] = {a, b};
+    ct_var_key key = {CT_VAR_DEFINED, {what, detail}, b ? 2 : 1, arguments};
+    return ct_variable(l, key, range, NULL);
+}
+
+const ct_sum *ct_bounded(ct_logic *l, const ct_sum *a, ct_interval range)
+{
+    if (ct_interval_within(ct_range(a), range))
+        return a;
+    const ct_sum *arguments[] = {a, ct_number(l, range.lo), ct_number(l, range.hi)};
+    ct_var_key key = {CT_VAR_DEFINED, {BOUNDED}, 3, arguments};
+    ct_var *var = ct_variable(l, key, ct_interval_meet(range, ct_range(a)), NULL);
+    if (!var->definition)
+        var->definition = ct_equal(l, ct_sum_of(l, var), a);
+    return ct_sum_of(l, var);
+}
+
+static ct_interval divide_range(ct_interval range, ct_wide positive)
+{
+    return (ct_interval){
+        range.lo <= -CT_UNBOUNDED ? range.lo : ct_floor_divide(range.lo, positive),
+        range.hi >= CT_UNBOUNDED ? range.hi : ct_floor_divide(range.hi, positive),
+    };
+}
+
+const ct_sum *ct_wrap(ct_logic *l, const ct_sum *a, ct_dtype type)
+{
+    ct_interval whole = ct_type_range(type);
+    ct_wide size = whole.hi - whole.lo + 1;
+    ct_interval shifted = ct_interval_add(ct_range(a), (ct_interval){-whole.lo, -whole.lo});
+    ct_interval wraps = divide_range(shifted, size);
+    if (wraps.lo == wraps.hi)
+        return ct_offset(l, a, -wraps.lo * size);
+    ct_var *var = defined(l, WRAPPED, type, a, NULL, whole);
+    if (!var->definition) {
+        const ct_sum *count = ct_sum_of(l, defined(l, WRAP_COUNT, type, a, NULL, wraps));
+        var->definition = ct_equal(l, ct_add_scaled(l, ct_sum_of(l, var), size, count), a);
+    }
+    return ct_sum_of(l, var);
+}
+
+static const ct_sum *choose_within(ct_logic *l, ct_formula *condition, const ct_sum *a,
+                                   const ct_sum *b, ct_interval range)
+{
+    /* A product's launch bound may come from the operand not chosen, and then holds only where
+     * that operand exists. So the result keeps its own variable unless that is everywhere. */
+    if (a == b || (condition == &l->always && b->is_shared))
+        return a;
+    if (condition == &l->never && a->is_shared)
+        return b;
+    ct_var *var = defined(l, CHOICE, condition->id, a, b, range);
+    const ct_sum *result = ct_sum_of(l, var);
+    if (!var->definition) {
+        var->is_shared &= condition->sum && condition->sum->is_shared;
+        ct_formula *first = ct_equal(l, result, a);
+        var->definition = ct_if_else(l, condition, first, ct_equal(l, result, b));
+    }
+    return result;
+}
+
+const ct_sum *ct_choose(ct_logic *l, ct_formula *condition, const ct_sum *a, const ct_sum *b)
+{
+    if (condition == &l->always || condition == &l->never)
+        return condition == &l->always ? a : b;
+    return choose_within(l, condition, a, b, ct_interval_join(ct_range(a), ct_range(b)));
+}
+
+const ct_sum *ct_minimum(ct_logic *l, const ct_sum *a, const ct_sum *b)
+{
+    ct_interval x = ct_range(a), y = ct_range(b);
+    ct_interval range = {ct_interval_join(x, y).lo, ct_interval_meet(x, y).hi};
+    return choose_within(l, ct_at_most(l, a, b), a, b, range);
+}
+
+const ct_sum *ct_maximum(ct_logic *l, const ct_sum *a, const ct_sum *b)
+{
+    ct_interval x = ct_range(a), y = ct_range(b);
+    ct_interval range = {ct_interval_meet(x, y).lo, ct_interval_join(x, y).hi};
+    return choose_within(l, ct_at_most(l, b, a), a, b, range);
+}
+
+/* Takes a small constant out of a sum with variables, so that 2 * H and -H share the factor H. */
+static ct_wide take_constant(ct_logic *l, const ct_sum **a)
+{
+    ct_wide content = ct_content(*a);
+    if (content > INT32_MAX)
+        return 1;
+    if ((*a)->addends[0].factor < 0 && ct_range(*a).hi <= 0)
+        content = -content;
+    *a = ct_divide_exactly(l, *a, content);
+    return content;
+}
+
+static void insert_factor(factors *all, const ct_sum *factor)
+{
+    int at = all->count++;
+    for (; at > 0 && all->at[at - 1]->id > factor->id; at--)
+        all->at[at] = all->at[at - 1];
+    all->at[at] = factor;
+}
+
+static void insert_factors_of(factors *all, const ct_sum *a)
+{
+    const ct_var *var = ct_lone_variable(a);
+    if (!var || var->key.kind != CT_VAR_PRODUCT) {
+        insert_factor(all, a);
+        return;
+    }
+    for (int i = 0; i < var->key.argument_count; i++)
+        insert_factor(all, var->key.arguments[i]);
+}
+
+static const ct_sum *product_of(ct_logic *l, const factors *all)
+{
+    if (all->count == 1)
+        return all->at[0];
+    ct_interval range = {1, 1};
+    for (int i = 0; i < all->count; i++)
+        range = ct_interval_multiply(range, ct_range(all->at[i]));
+    ct_var_key key = {CT_VAR_PRODUCT, {0}, all->count, all->at};
+    return ct_sum_of(l, ct_variable(l, key, range, NULL));
+}
+
+static bool scales_within_i64(const ct_sum *a, ct_wide factor)
+{
+    for (int i = 0; i <= a->count; i++) {
+        ct_wide scaled, part = i < a->count ? a->addends[i].factor : a->constant;
+        if (__builtin_mul_overflow(part, factor, &scaled) || scaled != (int64_t)scaled)
+            return false;
+    }
+    return true;
+}
+
+const ct_sum *ct_multiply(ct_logic *l, const ct_sum *a, const ct_sum *b, bool *is_exact)
+{
+    if (a->count == 0 || b->count == 0) {
+        ct_wide factor = a->count == 0 ? a->constant : b->constant;
+        const ct_sum *other = a->count == 0 ? b : a;
+        *is_exact = scales_within_i64(other, factor);
+        return ct_add_scaled_modular(l, ct_number(l, 0), factor, other);
+    }
+    *is_exact = true;
+    ct_wide constant = take_constant(l, &a);
+    constant *= take_constant(l, &b);
+    factors all = {0};
+    insert_factors_of(&all, a);
+    insert_factors_of(&all, b);
+    if (all.count > MAX_FACTORS) {
+        all.count = 0;
+        insert_factor(&all, a);
+        insert_factor(&all, b);
+    }
+    return ct_scale(l, constant, product_of(l, &all));
+}
+
+ct_division ct_divide_floor(ct_logic *l, const ct_sum *a, ct_wide positive)
+{
+    ct_interval range = divide_range(ct_range(a), positive);
+    if (range.lo == range.hi)
+        return (ct_division){ct_number(l, range.lo), ct_offset(l, a, -range.lo * positive)};
+    if (ct_content(a) % positive == 0)
+        return (ct_division){ct_divide_exactly(l, a, positive), ct_number(l, 0)};
+    const ct_sum *divisor = ct_number(l, positive);
+    ct_var *quotient = defined(l, FLOOR, 0, a, divisor, range);
+    ct_var *remainder = defined(l, MODULO, 0, a, divisor, (ct_interval){0, positive - 1});
+    ct_division result = {ct_sum_of(l, quotient), ct_sum_of(l, remainder)};
+    if (!quotient->definition)
+        quotient->definition = remainder->definition =
+            ct_equal(l, ct_add_scaled(l, result.remainder, positive, result.quotient), a);
+    return result;
+}
+
+/* The remainder has the sign of `a`, and is smaller than `size`. */
+static ct_formula *remainder_fits(ct_logic *l, const ct_sum *remainder, const ct_sum *a,
+                                  const ct_sum *size)
+{
+    const ct_sum *zero = ct_number(l, 0);
+    ct_formula *above = ct_at_most(l, zero, remainder);
+    above = ct_both(l, above, ct_less(l, remainder, size));
+    ct_formula *below = ct_at_most(l, remainder, zero);
+    below = ct_both(l, below, ct_less(l, ct_scale(l, -1, size), remainder));
+    return ct_if_else(l, ct_at_most(l, zero, a), above, below);
+}
+
+ct_division ct_divide(ct_logic *l, const ct_sum *a, const ct_sum *b)
+{
+    const ct_sum *zero = ct_number(l, 0);
+    ct_interval x = ct_range(a), y = ct_range(b);
+    if (b == zero)
+        return (ct_division){zero, a};
+    if (b->count == 0 && y.lo > 0 && x.lo >= 0)
+        return ct_divide_floor(l, a, y.lo);
+
+    ct_interval towards_zero = ct_interval_join(x, (ct_interval){0, 0});
+    ct_interval signs = {y.lo < 0 ? -1 : 1, 1};
+    ct_interval sizes = ct_interval_multiply(y, (ct_interval){-1, 1});
+    ct_var *quotient = defined(l, QUOTIENT, 0, a, b, ct_interval_multiply(towards_zero, signs));
+    ct_var *remainder =
+        defined(l, REMAINDER, 0, a, b,
+                ct_interval_meet(towards_zero, y.lo > 0 || y.hi < 0 ? sizes : anything));
+    ct_division result = {ct_sum_of(l, quotient), ct_sum_of(l, remainder)};
+    if (quotient->definition)
+        return result;
+
+    bool is_exact;
+    const ct_sum *product = b->count == 0 ? ct_scale(l, b->constant, result.quotient)
+                                          : ct_multiply(l, result.quotient, b, &is_exact);
+    ct_formula *by_positive = remainder_fits(l, result.remainder, a, b);
+    ct_formula *by_negative = remainder_fits(l, result.remainder, a, ct_scale(l, -1, b));
+    ct_formula *by_zero = ct_equal(l, result.quotient, zero);
+    by_zero = ct_both(l, by_zero, ct_equal(l, product, zero));
+    ct_formula *cases = ct_if_else(l, ct_less(l, b, zero), by_negative, by_zero);
+    cases = ct_if_else(l, ct_less(l, zero, b), by_positive, cases);
+    quotient->definition = remainder->definition =
+        ct_both(l, cases, ct_equal(l, ct_plus(l, product, result.remainder), a));
+    return result;
+}
+
+const ct_sum *ct_divide_ceiling(ct_logic *l, const ct_sum *a, const ct_sum *b)
+{
+    if (b->count == 0 && b->constant > 0)
+        return ct_divide_floor(l, ct_offset(l, a, b->constant - 1), b->constant).quotient;
+    const ct_sum *zero = ct_number(l, 0);
+    ct_division truncated = ct_divide(l, a, b);
+    ct_formula *positive = ct_less(l, zero, b), *negative = ct_less(l, b, zero);
+    positive = ct_both(l, positive, ct_less(l, zero, truncated.remainder));
+    negative = ct_both(l, negative, ct_less(l, truncated.remainder, zero));
+    ct_formula *rounds_up = ct_either(l, positive, negative);
+    return ct_plus(l, truncated.quotient, ct_choose(l, rounds_up, ct_number(l, 1), zero));
+}
+
+static const ct_sum *low_bits(ct_logic *l, const ct_sum *a, int count)
+{
+    return ct_divide_floor(l, a, (ct_wide)1 << count).remainder;
+}
+
+/* Adds up the runs of ones in `mask`. NULL if there are too many. */
+static const ct_sum *and_constant(ct_logic *l, const ct_sum *a, ct_wide mask)
+{
+    const ct_sum *result = mask < 0 ? a : ct_number(l, 0);
+    bool in_run = false;
+    for (int bit = 0, edges = 0; bit <= 64; bit++) {
+        if (((mask >> bit) & 1) == in_run)
+            continue;
+        if (++edges > 2 * MAX_MASK_RUNS)
+            return NULL;
+        result = ct_add_scaled(l, result, in_run ? 1 : -1, low_bits(l, a, bit));
+        in_run = !in_run;
+    }
+    return result;
+}
+
+/* Whether `low` has bits only where `high` has trailing zeros. */
+static bool fits_under(const ct_sum *low, const ct_sum *high)
+{
+    ct_wide content = ct_content(high);
+    return ct_interval_within(ct_range(low), (ct_interval){0, (content & -content) - 1});
+}
+
+const ct_sum *ct_bitwise_and(ct_logic *l, const ct_sum *a, const ct_sum *b, ct_dtype type)
+{
+    if (fits_under(a, b) || fits_under(b, a))
+        return ct_number(l, 0);
+    ct_interval x = ct_range(a), y = ct_range(b), range = ct_type_range(type);
+    if (x.lo >= 0)
+        range = ct_interval_meet(range, (ct_interval){0, x.hi});
+    if (y.lo >= 0)
+        range = ct_interval_meet(range, (ct_interval){0, y.hi});
+    const ct_sum *masked = b->count == 0   ? and_constant(l, a, b->constant)
+                           : a->count == 0 ? and_constant(l, b, a->constant)
+                                           : NULL;
+    if (masked)
+        return ct_bounded(l, masked, range);
+
+    const ct_sum *arguments[] = {a, b};
+    ct_var *var =
+        ct_variable(l, (ct_var_key){CT_VAR_FUNCTION, {BITWISE_AND}, 2, arguments}, range, NULL);
+    const ct_sum *result = ct_sum_of(l, var);
+    if (!var->definition) {
+        ct_formula *under_a = x.lo >= 0 ? ct_at_most(l, result, a) : &l->always;
+        var->definition = ct_both(l, under_a, y.lo >= 0 ? ct_at_most(l, result, b) : &l->always);
+    }
+    return result;
+}
+
+/* Relates p = x * radix to q = y * radix. */
+static ct_formula *order_products(ct_logic *l, const ct_sum *radix, const ct_sum *x,
+                                  const ct_sum *p, const ct_sum *y, const ct_sum *q)
+{
+    const ct_sum *distance = ct_minus(l, y, x);
+    ct_wide step = ct_content(distance);
+    if (step > SMALL)
+        step = 1;
+    else if (distance->count == 0)
+        return ct_equal(l, ct_add_scaled(l, p, distance->constant, radix), q);
+
+    const ct_sum *p_next = ct_add_scaled(l, p, step, radix);
+    const ct_sum *q_next = ct_add_scaled(l, q, step, radix);
+    ct_formula *same = ct_equal(l, x, y), *less = ct_less(l, x, y), *more = ct_less(l, y, x);
+    same = ct_both(l, same, ct_equal(l, p, q));
+    ct_formula *rising = ct_at_most(l, ct_number(l, 0), radix);
+    ct_formula *if_rising = ct_at_most(l, p_next, q);
+    less = ct_both(l, less, ct_if_else(l, rising, if_rising, ct_at_most(l, q, p_next)));
+    if_rising = ct_at_most(l, q_next, p);
+    more = ct_both(l, more, ct_if_else(l, rising, if_rising, ct_at_most(l, p, q_next)));
+    return ct_either(l, same, ct_either(l, less, more));
+}
+
+static factors without_factor(const ct_var *product, int place)
+{
+    factors rest = {0};
+    for (int i = 0; i < product->key.argument_count; i++)
+        if (i != place)
+            rest.at[rest.count++] = product->key.arguments[i];
+    return rest;
+}
+
+/* Products that differ in just one factor are ordered as those factors are. */
+static ct_formula *relate_products(ct_logic *l, ct_var *a, ct_var *b)
+{
+    factors common = {0};
+    const ct_sum *own[2] = {NULL, NULL};
+    int count = a->key.argument_count;
+    if (count != b->key.argument_count)
+        return &l->always;
+    for (int i = 0, j = 0; i < count || j < count;) {
+        const ct_sum *x = i < count ? a->key.arguments[i] : NULL;
+        const ct_sum *y = j < count ? b->key.arguments[j] : NULL;
+        if (x == y) {
+            common.at[common.count++] = x;
+            i++;
+            j++;
+        } else if (x && (!y || x->id < y->id)) {
+            own[0] = a->key.arguments[i++];
+        } else {
+            own[1] = b->key.arguments[j++];
+        }
+    }
+    if (common.count != count - 1 || !own[0] || !own[1])
+        return &l->always;
+    const ct_sum *p = ct_sum_of(l, a), *q = ct_sum_of(l, b);
+    return order_products(l, product_of(l, &common), own[0], p, own[1], q);
+}
+
+ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
+{
+    ct_var_kind kind = a->key.kind;
+    if (kind != b->key.kind)
+        return &l->always;
+    if (kind == CT_VAR_PRODUCT)
+        return relate_products(l, a, b);
+    if ((kind != CT_VAR_FUNCTION && kind != CT_VAR_LOAD) || a->key.label[0] != b->key.label[0] ||
+        a->key.label[1] != b->key.label[1] || a->key.label[2] != b->key.label[2])
+        return &l->always;
+    ct_formula *same_arguments = &l->always;
+    for (int i = 0; i < a->key.argument_count; i++)
+        same_arguments =
+            ct_both(l, same_arguments, ct_equal(l, a->key.arguments[i], b->key.arguments[i]));
+    const ct_sum *first = ct_sum_of(l, a);
+    return ct_implies(l, same_arguments, ct_equal(l, first, ct_sum_of(l, b)));
+}
+
+ct_formula *ct_product_facts(ct_logic *l, ct_var *product)
+{
+    int place = 0;
+    while (place + 1 < product->key.argument_count && product->key.arguments[place]->is_shared)
+        place++;
+    factors rest = without_factor(product, place);
+    const ct_sum *radix = product_of(l, &rest), *digit = product->key.arguments[place];
+    const ct_sum *p = ct_sum_of(l, product), *zero = ct_number(l, 0);
+    ct_formula *facts = order_products(l, radix, zero, zero, digit, p);
+    ct_wide top = ct_range(digit).hi;
+    if (top > 0 && top <= SMALL) {
+        const ct_sum *most = ct_scale(l, top, radix);
+        facts = ct_both(l, facts, order_products(l, radix, digit, p, ct_number(l, top), most));
+    }
+    return facts;
+}

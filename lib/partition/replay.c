@@ -1,0 +1,274 @@
+/* Shares nothing with the proof but the IR, so that a fault there cannot give a false witness. */
+#include "partition/replay.h"
+
+enum { MAX_DEPTH = 400, MAX_WORK = 200000 };
+
+typedef struct {
+    bool is_known;
+    ct_bits bits;
+} concrete;
+
+typedef struct {
+    const ct_kernel *kernel;
+    const ct_moment *moment;
+    ct_axes axes;
+    concrete *values, *pending; /* by id; a loop's arguments are set as it runs */
+    int *computed_in;           /* the era in which each of the others was computed */
+    int era, depth, work;
+    bool read_data;
+} replay;
+
+static const concrete unknown = {false, 0};
+
+ct_axes ct_access_axes(const ct_kernel *kernel, const ct_op *access)
+{
+    ct_axes axes = {0};
+    for (int d = 0; d < kernel->params.at[access->param].rank; d++)
+        ct_axes_unite(&axes, &access->operands[d]->axes);
+    return axes;
+}
+
+const ct_value *ct_access_mask(const ct_kernel *kernel, const ct_op *access)
+{
+    int rank = kernel->params.at[access->param].rank;
+    return access->code == CT_OP_LOAD ? NULL : access->operands[rank + 1];
+}
+
+static concrete known(ct_bits bits)
+{
+    return (concrete){true, bits};
+}
+
+static concrete evaluate(replay *r, const ct_value *value);
+
+static bool evaluate_int(replay *r, const ct_value *value, int64_t *result)
+{
+    concrete found = evaluate(r, value);
+    *result = (int64_t)found.bits;
+    return found.is_known;
+}
+
+static bool is_true(replay *r, const ct_value *value)
+{
+    concrete found = evaluate(r, value);
+    return found.is_known && found.bits;
+}
+
+static bool evaluate_bounds(replay *r, const ct_op *op, int64_t *lo, int64_t *hi)
+{
+    return evaluate_int(r, op->operands[0], lo) && evaluate_int(r, op->operands[1], hi);
+}
+
+static concrete axis_end(replay *r, const ct_op *op)
+{
+    int64_t start, end;
+    if (!evaluate_bounds(r, op, &start, &end))
+        return unknown;
+    if (op->axis->width != 0 && (__int128)start + op->axis->width < end)
+        end = start + op->axis->width;
+    return known((ct_bits)(end < start ? start : end));
+}
+
+static void set_carried(replay *r, const ct_op *loop, ct_value *const *from)
+{
+    ct_value *const *carried =
+        loop->regions[0]->arguments + (loop->operand_count - loop->result_count);
+    for (int i = 0; i < loop->result_count; i++)
+        r->pending[carried[i]->id] = from ? evaluate(r, from[i]) : unknown;
+    for (int i = 0; i < loop->result_count; i++)
+        r->values[carried[i]->id] = r->pending[carried[i]->id];
+    r->era++;
+}
+
+/* Sets a FOR's trip and start. False if it has no such trip. */
+static bool begin_trip(replay *r, const ct_op *loop, int64_t lo, int64_t hi, int64_t trip)
+{
+    if (loop->code != CT_OP_FOR)
+        return true;
+    __int128 start = lo + (__int128)trip * loop->width;
+    r->values[loop->regions[0]->arguments[0]->id] = known((ct_bits)trip);
+    r->values[loop->regions[0]->arguments[1]->id] = known((ct_bits)start);
+    r->era++;
+    return start < hi;
+}
+
+/* Runs a loop up to the beginning of trip `stop`, or to its end if that is negative. */
+static bool run_loop(replay *r, const ct_op *loop, int64_t stop)
+{
+    const ct_op *yield = loop->regions[0]->last;
+    int64_t lo = 0, hi = 0;
+    ct_bits always;
+    if (loop->code == CT_OP_FOR && !evaluate_bounds(r, loop, &lo, &hi))
+        return false;
+    if (stop > 1000 && ct_is_constant(yield->operands[0], &always) && always) {
+        set_carried(r, loop, NULL);
+        return begin_trip(r, loop, lo, hi, stop);
+    }
+    set_carried(r, loop, loop->operands + (loop->operand_count - loop->result_count));
+    for (int64_t trip = 0; r->work++ < MAX_WORK; trip++) {
+        if (!begin_trip(r, loop, lo, hi, trip))
+            return stop < 0;
+        if (trip == stop)
+            return true;
+        concrete again = evaluate(r, yield->operands[0]);
+        set_carried(r, loop, yield->operands + 1);
+        if (!again.is_known || !again.bits)
+            return again.is_known && stop < 0;
+    }
+    return false;
+}
+
+static concrete evaluate_map(replay *r, const ct_op *op)
+{
+    ct_dtype types[3] = {0};
+    ct_bits operands[3] = {0};
+    for (int i = 0; i < op->operand_count; i++) {
+        concrete operand = evaluate(r, op->operands[i]);
+        if (!operand.is_known)
+            return unknown;
+        if (op->fn == CT_SELECT)
+            return evaluate(r, op->operands[operand.bits ? 1 : 2]);
+        types[i] = op->operands[i]->type;
+        operands[i] = operand.bits;
+    }
+    return known(ct_arith_eval(op->fn, op->results[0]->type, types, operands));
+}
+
+static concrete compute(replay *r, const ct_value *value)
+{
+    const ct_op *op = value->op;
+    ct_bits place = (ct_bits)r->moment->places[op->id];
+    concrete first;
+    switch (op->code) {
+    case CT_OP_CONST:
+        return known(op->bits);
+    case CT_OP_SCALAR:
+        return known(r->moment->scalars[op->param]);
+    case CT_OP_EXTENT:
+        return known((ct_bits)r->moment->extents[op->index]);
+    case CT_OP_PARTITION:
+        first = evaluate(r, op->operands[0]);
+        first.bits = value->index == 0 ? place : first.bits + place * (ct_bits)op->width;
+        return first;
+    case CT_OP_AXIS:
+        if (value->index == 1)
+            return axis_end(r, op);
+        return ct_axes_has(&r->axes, op->axis) ? known(place) : unknown;
+    case CT_OP_MAP:
+        return evaluate_map(r, op);
+    case CT_OP_BROADCAST:
+        return evaluate(r, op->operands[0]);
+    case CT_OP_LOAD:
+        if (r->kernel->params.at[op->param].mode != CT_IN)
+            return unknown;
+        r->read_data = true;
+        return known(0);
+    case CT_OP_IF:
+        first = evaluate(r, op->operands[0]);
+        if (!first.is_known)
+            return unknown;
+        return evaluate(r, op->regions[first.bits ? 0 : 1]->last->operands[value->index]);
+    case CT_OP_FOR:
+    case CT_OP_LOOP:
+        if (!run_loop(r, op, -1))
+            return unknown;
+        return evaluate(
+            r, op->regions[0]->arguments[op->operand_count - op->result_count + value->index]);
+    default:
+        return unknown;
+    }
+}
+
+static concrete evaluate(replay *r, const ct_value *value)
+{
+    if (value->is_argument || r->computed_in[value->id] == r->era)
+        return r->values[value->id];
+    if (r->depth == MAX_DEPTH || r->work++ >= MAX_WORK)
+        return unknown;
+    r->depth++;
+    r->values[value->id] = compute(r, value);
+    r->depth--;
+    r->computed_in[value->id] = r->era;
+    return r->values[value->id];
+}
+
+static bool is_bound(int64_t value)
+{
+    return value >= -CT_MAX_EXTENT && value <= CT_MAX_EXTENT;
+}
+
+static bool launch_is_allowed(replay *r, ct_replayed *result)
+{
+    const ct_kernel *kernel = r->kernel;
+    int64_t lo, hi;
+    for (int i = 0; i < kernel->requirements.count; i++)
+        if (!is_true(r, kernel->requirements.at[i].condition))
+            return false;
+    for (int p = 0; p < kernel->params.count; p++)
+        for (int d = 0; d < kernel->params.at[p].rank; d++)
+            if (!evaluate_int(r, kernel->params.at[p].extents[d], &hi) || hi < 0 || !is_bound(hi))
+                return false;
+    for (int d = 0; d < kernel->partition.count; d++) {
+        const ct_op *op = kernel->partition.at[d].op;
+        int64_t block = r->moment->places[op->id];
+        if (!evaluate_bounds(r, op, &lo, &hi) || !is_bound(lo) || !is_bound(hi) || block < 0 ||
+            lo + (__int128)block * op->width >= hi)
+            return false;
+        result->starts[d] = lo + block * op->width;
+    }
+    return true;
+}
+
+static bool enter(replay *r, const ct_region *region, int depth)
+{
+    const ct_op *owner = region->owner;
+    if (!owner)
+        return true;
+    if (depth == MAX_DEPTH || !enter(r, owner->parent, depth + 1))
+        return false;
+    if (owner->code != CT_OP_IF) {
+        int64_t trip = r->moment->places[owner->id];
+        return trip >= 0 && run_loop(r, owner, trip);
+    }
+    concrete condition = evaluate(r, owner->operands[0]);
+    return condition.is_known && region == owner->regions[condition.bits ? 0 : 1];
+}
+
+static bool positions_exist(replay *r)
+{
+    for (int i = 0; i < r->axes.count; i++) {
+        const ct_op *op = r->axes.at[i]->op;
+        int64_t start, end, position = r->moment->places[op->id];
+        if (!evaluate_int(r, op->operands[0], &start) || !evaluate_int(r, op->results[1], &end) ||
+            position < start || position >= end)
+            return false;
+    }
+    return true;
+}
+
+bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
+               ct_replayed *result)
+{
+    replay r = {
+        .kernel = kernel,
+        .moment = moment,
+        .axes = ct_access_axes(kernel, access),
+        .values = CT_NEW_ARRAY(kernel->c, concrete, kernel->value_count),
+        .pending = CT_NEW_ARRAY(kernel->c, concrete, kernel->value_count),
+        .computed_in = CT_NEW_ARRAY(kernel->c, int, kernel->value_count),
+        .era = 1,
+    };
+    const ct_value *mask = ct_access_mask(kernel, access);
+    if (!launch_is_allowed(&r, result) || !enter(&r, access->parent, 0) || !positions_exist(&r) ||
+        (mask && !is_true(&r, mask)))
+        return false;
+    const ct_param *tensor = &kernel->params.at[access->param];
+    for (int d = 0; d < tensor->rank; d++) {
+        int64_t extent, *index = &result->element[d];
+        if (!evaluate_int(&r, access->operands[d], index) ||
+            !evaluate_int(&r, tensor->extents[d], &extent) || *index < 0 || *index >= extent)
+            return false;
+    }
+    result->read_data = r.read_data;
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Runs just enough of a kernel, on concrete values, to see whether an access happens and where. */
+#ifndef CT_PARTITION_REPLAY_H
+#define CT_PARTITION_REPLAY_H
+
+#include "tile_ir/ir.h"
+
+/* A launch in which read-only tensors hold zeros, and one moment of one of its blocks. */
+typedef struct {
+    int64_t extents[CT_MAX_EXTENTS];
+    ct_bits scalars[CT_MAX_PARAMS];
+    /* By op id: the block of each PARTITION, the trip of each loop around the access, and the
+     * position of each of its axes. */
+    int64_t *places;
+} ct_moment;
+
+typedef struct {
+    int64_t element[CT_MAX_RANK];
+    int64_t starts[CT_MAX_PARTITION];
+    bool read_data;
+} ct_replayed;
+
+/* True only if the signature allows the launch, and `access` then reaches an element. */
+bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
+               ct_replayed *result);
+
+/* The axes along which an access happens. */
+ct_axes ct_access_axes(const ct_kernel *kernel, const ct_op *access);
+/* NULL for a load. */
+const ct_value *ct_access_mask(const ct_kernel *kernel, const ct_op *access);
+
+#endif
