@@ -1,1 +1,37 @@
-jit_dep = declare_dependency(include_directories: internal_includes)
+jit_layers = [parse_dep, partition_dep, cpu_dep, codegen_dep, runtime_dep, tile_ir_dep, support_dep]
+
+jit_lib = static_library(
+  'ct_jit',
+  files('emit.c', 'instance.c', 'kernel.c', 'launch.c', 'module.c', 'query.c', 'variant.c'),
+  dependencies: jit_layers,
+  pic: true,
+)
+jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_layers)
+
+# The version script hides LLVM and MLIR from hosts that carry their own.
+libcutile = shared_library(
+  'cutile',
+  objects: [
+    jit_lib.extract_all_objects(recursive: false),
+    runtime_lib.extract_all_objects(recursive: false),
+  ],
+  dependencies: jit_layers,
+  link_args: [
+    '-Wl,--gc-sections',
+    '-Wl,-Bsymbolic-functions',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  ],
+  link_depends: 'exports.map',
+  link_language: 'cpp',
+  version: meson.project_version(),
+  install: true,
+)
+cutile_dep = declare_dependency(link_with: libcutile, include_directories: public_includes)
+
+meson.override_dependency('cutile', cutile_dep)
+install_headers(meson.project_source_root() / 'include/cutile/cutile.h', subdir: 'cutile')
+import('pkgconfig').generate(
+  name: 'cutile',
+  description: 'Compiles a tile language into GPU kernels at run time',
+  libraries: ['-L${libdir}', '-lcutile'],
+)

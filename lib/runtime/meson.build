@@ -1,1 +1,24 @@
-runtime_dep = declare_dependency(include_directories: internal_includes)
+runtime_lib = static_library(
+  'ct_runtime',
+  files(
+    'asserts.c',
+    'classify.c',
+    'device.c',
+    'driver.c',
+    'elements.c',
+    'error.c',
+    'memory.c',
+    'overlap.c',
+    'program.c',
+    'shapes.c',
+    'tensor_map.c',
+    'views.c',
+  ),
+  dependencies: [support_dep, cuda_include_dep, threads],
+  pic: true,
+)
+
+runtime_dep = declare_dependency(
+  link_with: runtime_lib,
+  dependencies: [support_dep, cuda_include_dep, libdl, threads],
+)

@@ -8,14 +8,17 @@
  * stride in elements makes a launch wide. */
 #define CT_NARROW_LIMIT (INT64_C(1) << 30)
 
-/* Strides of dimensions whose extent is 0 or 1 never count against a class. */
+/* Strides of dimensions whose extent is 0 or 1 never count against a class; a launch passes
+ * them as 0. */
 typedef struct {
     int8_t unit_dim; /* the last dimension of stride 1, preferring extents above 1; or -1 */
     /* There is a unit_dim, and the address and every other stride are multiples of 16 bytes. Those
-     * strides are also positive, as tensor maps need. */
+     * strides are also positive and the tensor is not empty, as tensor maps need. */
     bool aligned;
     bool whole_vectors; /* aligned, and unit_dim's extent is a multiple of 16 bytes */
-    uint8_t same_as;    /* the first parameter that is this very view; else its own index */
+    /* The first parameter that is this very view, if any of those is writable; else its own index.
+     */
+    uint8_t same_as;
 } ct_tensor_class;
 
 typedef struct {
@@ -34,8 +37,8 @@ typedef struct {
     int shared_limit; /* bytes that one thread block may opt in to */
 } ct_target;
 
-/* A tiled tensor map over one parameter, with zero fill and no interleave. An empty tensor, which a
- * map cannot describe, gets a map of zero bytes: generated code never uses it. */
+/* A tiled tensor map over one aligned parameter, with zero fill and no interleave. A 4-bit tensor
+ * is mapped as bytes. */
 typedef struct {
     int param, rank;
     int dims[5]; /* the tensor's dimensions, innermost first */

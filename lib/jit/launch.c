@@ -1,0 +1,98 @@
+/* Launching, and the two calls that do all but launch. */
+#include "jit/jit.h"
+
+#include <string.h>
+
+typedef struct {
+    cutile_launch_options options;
+    cutile_device *device;
+    ct_instance *instance;
+    ct_call call;
+} checked_launch;
+
+/* One CPU program serves every class, so only the repeated views stay in its key. */
+static void classify_for_cpu(ct_call *call)
+{
+    call->key.wide = false;
+    memset(call->key.whole_axes, 0,
+           (size_t)call->contract->whole_axis_count * sizeof *call->key.whole_axes);
+}
+
+static cutile_status check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                                  const cutile_launch_options *options, checked_launch *launch,
+                                  cutile_error **error)
+{
+    if (!kernel)
+        return ct_invalid(error, "the kernel is NULL: does the module have one of that name?");
+    launch->device = kernel->family->module->device;
+    if (!launch->device)
+        return ct_invalid(error, "'%s' has no device: its module comes from cutile_check",
+                          kernel->signature.name);
+    launch->options = (cutile_launch_options){0};
+    CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
+
+    ct_call *call = &launch->call;
+    call->args = args;
+    call->is_partial = false;
+    CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
+    CT_TRY(ct_check_views(call, launch->device, error));
+    if (ct_is_gpu(launch->device))
+        ct_classify(call);
+    else
+        classify_for_cpu(call);
+    return CUTILE_OK;
+}
+
+static cutile_status run_on_cpu(const checked_launch *launch, const ct_variant *variant,
+                                cutile_error **error)
+{
+    const ct_call *call = &launch->call;
+    ct_loc too_large = {0};
+    ct_outcome outcome =
+        ct_cpu_run(variant->cpu_program, &call->launch, launch->device->info.processors,
+                   &launch->instance->module->cpu_status, &too_large);
+    if (outcome == CT_REFUSED)
+        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, call->source, too_large,
+                           "this tile is too large for the CPU; step through its longest axis "
+                           "with 'for (k: N by W)'");
+    return outcome == CT_DONE ? CUTILE_OK : ct_no_memory(error);
+}
+
+cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                            const cutile_launch_options *options, cutile_error **error)
+{
+    checked_launch launch;
+    CT_TRY(check_launch(kernel, args, arg_count, options, &launch, error));
+    if (launch.call.block_count == 0)
+        return CUTILE_OK;
+    const ct_variant *variant;
+    CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
+    if (variant->program)
+        return ct_program_launch(variant->program, &launch.call, launch.options.stream, error);
+    return run_on_cpu(&launch, variant, error);
+}
+
+cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *args,
+                                     size_t arg_count, const cutile_launch_options *options,
+                                     cutile_resources *resources, cutile_error **error)
+{
+    CT_REQUIRE(resources, error);
+    checked_launch launch;
+    CT_TRY(check_launch(kernel, args, arg_count, options, &launch, error));
+    const ct_variant *variant;
+    CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
+
+    cutile_resources found = {.warnings = variant->warnings};
+    if (variant->program) {
+        found.arch = launch.instance->module->target.arch;
+        ct_program_describe(variant->program, &launch.call, &found);
+    }
+    return ct_write_sized(resources, &found, sizeof found, error);
+}
+
+cutile_status cutile_prepare(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                             const cutile_launch_options *options, cutile_error **error)
+{
+    cutile_resources unused = {.size = sizeof unused};
+    return cutile_query_resources(kernel, args, arg_count, options, &unused, error);
+}

@@ -1,0 +1,57 @@
+/* What a launch would be, from whichever of its arguments are known. */
+#include "jit/jit.h"
+
+#include <string.h>
+
+typedef struct {
+    cutile_plan plan;
+    cutile_signature signature; /* its arrays follow this struct */
+    cutile_extent extents[CT_MAX_EXTENTS];
+    int64_t grid[CT_MAX_PARTITION];
+} plan_block;
+
+static void fill_plan(plan_block *block, const ct_instance *instance, const ct_call *call)
+{
+    const ct_contract *contract = call->contract;
+    cutile_parameter *parameters = (cutile_parameter *)(block + 1);
+    ct_describe_signature(call->signature, &instance->generics, parameters, &block->signature);
+    for (int p = 0; p < contract->param_count; p++)
+        memcpy(parameters[p].shape, call->launch.args[p].shape,
+               (size_t)parameters[p].rank * sizeof(int64_t));
+    for (int e = 0; e < contract->extent_count; e++)
+        block->extents[e] = (cutile_extent){contract->extent_names[e], call->launch.extents[e]};
+    memcpy(block->grid, call->launch.blocks, (size_t)contract->partition_count * sizeof(int64_t));
+
+    block->plan = (cutile_plan){
+        .signature = &block->signature,
+        .extent_count = contract->extent_count,
+        .grid_rank = contract->partition_count,
+        .extents = block->extents,
+        .grid = block->grid,
+        .block_count = call->block_count,
+        .warnings = instance->warnings,
+    };
+}
+
+cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                           cutile_plan **plan, cutile_error **error)
+{
+    CT_REQUIRE(plan, error);
+    *plan = NULL;
+    CT_REQUIRE(kernel, error);
+    ct_call call = {.args = args, .is_partial = true};
+    ct_instance *instance;
+    CT_TRY(ct_begin_call(kernel, arg_count, &call, &instance, error));
+
+    plan_block *block = ct_heap_alloc(sizeof *block + ct_signature_arrays_size(call.signature));
+    if (!block)
+        return ct_no_memory(error);
+    fill_plan(block, instance, &call);
+    *plan = &block->plan;
+    return CUTILE_OK;
+}
+
+void cutile_plan_destroy(cutile_plan *plan)
+{
+    ct_heap_free(plan);
+}

@@ -1,0 +1,70 @@
+/* Checking a call against a kernel's contract, and finding the variant it needs. Nothing here
+ * allocates or locks unless it refuses the call. */
+#ifndef CT_RUNTIME_CALL_H
+#define CT_RUNTIME_CALL_H
+
+#include "runtime/error.h"
+#include "support/contract.h"
+#include "support/variant.h"
+
+/* The extents that defines have fixed. */
+typedef struct {
+    uint64_t mask;
+    int64_t values[CT_MAX_EXTENTS];
+} ct_defined_extents;
+
+/* Several kilobytes, of which a call touches little: do not clear or copy one. */
+typedef struct {
+    const ct_source *source;
+    const ct_signature *signature;
+    const cutile_arg *args;
+    bool is_partial; /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
+
+    /* Needed from ct_check_shapes on. */
+    const ct_contract *contract;
+    const ct_defined_extents *defined;
+    const char *generics; /* "T = f32, B = 128" or "", for messages */
+
+    /* Set by the checks. */
+    ct_launch launch;
+    int64_t block_count;
+    ct_variant_key key; /* up to the contract's counts */
+} ct_call;
+
+#define ct_refuse(call, error, loc, ...) \
+    ct_error_at((error), CUTILE_LAUNCH_REFUSED, (call)->source, (loc), __VA_ARGS__)
+
+/* Parameter `p`'s tensor, or NULL for a scalar or an unknown argument. */
+static inline const cutile_tensor *ct_call_tensor(const ct_call *call, int p)
+{
+    return call->args && call->args[p].kind == CUTILE_ARG_TENSOR ? call->args[p].value.tensor
+                                                                 : NULL;
+}
+
+/* The steps, in order. The first needs no contract, so that generics can be read after it. */
+
+/* The number and kinds of arguments, and the ranks and extents that any tensor could have. */
+cutile_status ct_check_forms(const ct_call *call, size_t arg_count, cutile_error **error);
+/* Types, scalars, extents, conditions and widths. Sets all but addresses and strides. */
+cutile_status ct_check_shapes(ct_call *call, cutile_error **error);
+/* Addresses, strides and overlap; and devices, unless `device` is NULL. Sets `same_as`. */
+cutile_status ct_check_views(ct_call *call, const cutile_device *device, cutile_error **error);
+/* Sets the rest of the key. */
+void ct_classify(ct_call *call);
+
+/* In place of the last two: sets the key for distinct, contiguous and aligned tensors. */
+void ct_classify_ideal(ct_call *call);
+
+/* Sets `used[t]` for term `root` and for every term that it is made of. */
+void ct_mark_terms(const ct_contract *contract, int root, bool *used);
+
+static inline bool ct_is_wide(int64_t value)
+{
+    return value >= CT_NARROW_LIMIT || value <= -CT_NARROW_LIMIT;
+}
+
+bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const ct_variant_key *b);
+/* Copies what is set; `to` should start as zeros. */
+void ct_copy_key(const ct_contract *contract, ct_variant_key *to, const ct_variant_key *from);
+
+#endif

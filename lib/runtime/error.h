@@ -1,0 +1,46 @@
+/* Making the public API's errors, and reading its structs that start with their size. */
+#ifndef CT_RUNTIME_ERROR_H
+#define CT_RUNTIME_ERROR_H
+
+#include "support/compilation.h"
+
+#include <cutile/cutile.h>
+
+#define CT_COLD __attribute__((cold))
+
+#define CT_TRY(call)                  \
+    do {                              \
+        cutile_status tried = (call); \
+        if (tried != CUTILE_OK)       \
+            return tried;             \
+    } while (0)
+
+/* Each stores an error, unless `error` is NULL, and gives `status`. They are macros so that static
+ * analysis sees the result. */
+#define ct_error(error, status, ...) (ct_store_error((error), (status), __VA_ARGS__), (status))
+#define ct_error_at(error, status, source, loc, ...) \
+    (ct_store_error_at((error), (status), (source), (loc), __VA_ARGS__), (status))
+#define ct_invalid(error, ...) ct_error((error), CUTILE_INVALID_ARGUMENT, __VA_ARGS__)
+#define ct_no_memory(error) ct_error((error), CUTILE_NO_MEMORY, "out of memory")
+
+#define CT_REQUIRE(pointer, error)                                            \
+    do {                                                                      \
+        if (!(pointer))                                                       \
+            return ct_invalid((error), "%s: %s is NULL", __func__, #pointer); \
+    } while (0)
+
+CT_COLD void ct_store_error(cutile_error **error, cutile_status status, const char *format, ...)
+    CT_PRINTF(3, 4);
+CT_COLD void ct_store_error_at(cutile_error **error, cutile_status status, const ct_source *source,
+                               ct_loc loc, const char *format, ...) CT_PRINTF(5, 6);
+
+/* The status for an outcome of ct_compilation_run; an error holds the compilation's diagnostics. */
+cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cutile_error **error);
+
+/* Copies a caller's options over `ours`, which is zeroed. `theirs` may be NULL, or an older or
+ * newer struct; a newer one may not use the fields that we lack. */
+cutile_status ct_read_options(void *ours, size_t size, const void *theirs, cutile_error **error);
+/* Fills as much of a caller's struct as both sides know, and zeroes the rest. */
+cutile_status ct_write_sized(void *theirs, const void *ours, size_t size, cutile_error **error);
+
+#endif

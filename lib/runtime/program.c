@@ -1,0 +1,320 @@
+#include "runtime/program.h"
+
+#include "runtime/asserts.h"
+#include "runtime/tensor_map.h"
+
+#include <string.h>
+
+enum {
+    MAX_MAPS = 32,
+    MAX_SLOTS =
+        CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + CT_MAX_PARTITION + 1 + MAX_MAPS,
+    PORTABLE_CLUSTER = 8,
+    LOG_SIZE = 2048,
+};
+
+struct ct_program {
+    cutile_device *device;
+    ct_image image; /* without its text; its arrays follow this struct */
+    CUmodule module;
+    CUfunction function;
+    int64_t most_items; /* that one grid may hold */
+    int registers, local_bytes;
+    CUdeviceptr status_address;
+    ct_assert_watch watch; /* with a NULL record if the code has no asserts */
+};
+
+static ct_program *copy_image(const ct_image *image)
+{
+    size_t slots_size = (size_t)image->slot_count * sizeof(ct_slot);
+    size_t maps_size = (size_t)image->map_count * sizeof(ct_tensor_map);
+    ct_program *program = ct_heap_alloc(sizeof *program + slots_size + maps_size);
+    if (!program)
+        return NULL;
+    char *arrays = (char *)(program + 1);
+    program->image = *image;
+    program->image.entry = program->image.ptx = NULL;
+    program->image.slots = slots_size ? memcpy(arrays, image->slots, slots_size) : NULL;
+    program->image.maps = maps_size ? memcpy(arrays + slots_size, image->maps, maps_size) : NULL;
+    return program;
+}
+
+static cutile_status load_code(ct_program *program, const ct_image *image, cutile_error **error)
+{
+    const ct_driver *cu = &program->device->cu;
+    char log[LOG_SIZE] = "";
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
+    CUmodule module;
+    CUresult result =
+        cu->cuModuleLoadDataEx(&module, image->ptx, CT_COUNT_OF(options), options, values);
+    if (result == CUDA_ERROR_INVALID_PTX)
+        return ct_error(error, CUTILE_INTERNAL_ERROR,
+                        "internal error: the driver rejected the code generated for '%s'\n%s",
+                        image->entry, log);
+    if (result == CUDA_SUCCESS) {
+        program->module = module;
+        result = cu->cuModuleGetFunction(&program->function, module, image->entry);
+    }
+    return ct_driver_status(cu, result, "loading a kernel", error);
+}
+
+static CUresult exchange_attributes(ct_program *program)
+{
+    const ct_driver *cu = &program->device->cu;
+    CUfunction function = program->function;
+    CUresult result = cu->cuFuncSetAttribute(
+        function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, program->image.shared_bytes);
+    if (result == CUDA_SUCCESS && program->image.cluster > PORTABLE_CLUSTER)
+        result = cu->cuFuncSetAttribute(function,
+                                        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    if (result == CUDA_SUCCESS)
+        result = cu->cuFuncGetAttribute(&program->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    if (result == CUDA_SUCCESS)
+        result = cu->cuFuncGetAttribute(&program->local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                                        function);
+    return result;
+}
+
+/* The result points to `attribute`. */
+static CUlaunchConfig cluster_config(const ct_image *image, int64_t items, CUstream stream,
+                                     CUlaunchAttribute *attribute)
+{
+    *attribute = (CUlaunchAttribute){
+        .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+        .value.clusterDim = {.x = (unsigned)image->cluster, .y = 1, .z = 1},
+    };
+    return (CUlaunchConfig){
+        .gridDimX = (unsigned)(items * image->cluster),
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = (unsigned)image->threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = (unsigned)image->shared_bytes,
+        .hStream = stream,
+        .attrs = attribute,
+        .numAttrs = 1,
+    };
+}
+
+static CUresult limit_grid(ct_program *program)
+{
+    const ct_driver *cu = &program->device->cu;
+    const ct_image *image = &program->image;
+    program->most_items = INT32_MAX / image->cluster;
+    if (!image->persistent)
+        return CUDA_SUCCESS;
+
+    int processors = program->device->info.processors, resident = 0;
+    CUresult result;
+    if (image->cluster > 1) {
+        CUlaunchAttribute attribute;
+        CUlaunchConfig config = cluster_config(image, processors, NULL, &attribute);
+        result = cu->cuOccupancyMaxActiveClusters(&resident, program->function, &config);
+    } else {
+        result = cu->cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            &resident, program->function, image->threads, (size_t)image->shared_bytes);
+        resident *= processors;
+    }
+    /* If none fits, let the launch say why. */
+    program->most_items = resident > 0 ? resident : 1;
+    return result;
+}
+
+static CUresult map_status_record(ct_program *program)
+{
+    bool has_asserts = false;
+    for (int i = 0; i < program->image.slot_count; i++)
+        has_asserts |= program->image.slots[i].kind == CT_SLOT_STATUS;
+    if (!has_asserts)
+        return CUDA_SUCCESS;
+
+    const ct_driver *cu = &program->device->cu;
+    void *record;
+    CUresult result = cu->cuMemHostAlloc(&record, sizeof(ct_status_record),
+                                         CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE);
+    if (result != CUDA_SUCCESS)
+        return result;
+    program->watch.record = memset(record, 0, sizeof(ct_status_record));
+    ct_watch_asserts(program->device, &program->watch);
+    return cu->cuMemHostGetDevicePointer(&program->status_address, record, 0);
+}
+
+static cutile_status set_up(ct_program *program, const ct_image *image, cutile_error **error)
+{
+    CT_TRY(load_code(program, image, error));
+    CUresult result = exchange_attributes(program);
+    if (result == CUDA_SUCCESS)
+        result = limit_grid(program);
+    if (result == CUDA_SUCCESS)
+        result = map_status_record(program);
+    return ct_driver_status(&program->device->cu, result, "setting up a kernel", error);
+}
+
+/* Frees `program`, in its context. */
+static void release(ct_program *program, bool has_context)
+{
+    const ct_driver *cu = &program->device->cu;
+    if (program->watch.record)
+        ct_unwatch_asserts(program->device, &program->watch);
+    if (program->watch.record && has_context)
+        (void)cu->cuMemFreeHost(program->watch.record);
+    if (program->module && has_context)
+        (void)cu->cuModuleUnload(program->module);
+    ct_heap_free(program);
+}
+
+static cutile_status load_in_context(cutile_device *device, const ct_image *image,
+                                     const ct_source *source, ct_program **loaded,
+                                     cutile_error **error)
+{
+    ct_program *program = copy_image(image);
+    if (!program)
+        return ct_no_memory(error);
+    program->device = device;
+    program->watch.source = source;
+
+    /* Otherwise these calls would spoil a graph that is being captured. */
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    (void)device->cu.cuThreadExchangeStreamCaptureMode(&mode);
+    cutile_status status = set_up(program, image, error);
+    if (status == CUTILE_OK)
+        *loaded = program;
+    else
+        release(program, true);
+    (void)device->cu.cuThreadExchangeStreamCaptureMode(&mode);
+    return status;
+}
+
+cutile_status ct_program_load(cutile_device *device, const ct_image *image, const ct_source *source,
+                              ct_program **program, cutile_error **error)
+{
+    if (image->slot_count > MAX_SLOTS || image->map_count > MAX_MAPS || image->cluster < 1)
+        return ct_error(error, CUTILE_INTERNAL_ERROR,
+                        "internal error: the code generated for '%s' cannot be launched",
+                        image->entry);
+    bool pushed;
+    CT_TRY(
+        ct_driver_status(&device->cu, ct_device_enter(device, &pushed), "loading a kernel", error));
+    cutile_status status = load_in_context(device, image, source, program, error);
+    ct_device_leave(device, pushed);
+    return status;
+}
+
+void ct_program_unload(ct_program *program)
+{
+    if (!program)
+        return;
+    cutile_device *device = program->device;
+    bool pushed;
+    bool has_context = ct_device_enter(device, &pushed) == CUDA_SUCCESS;
+    if (has_context)
+        (void)device->cu.cuCtxSynchronize();
+    release(program, has_context);
+    if (has_context)
+        ct_device_leave(device, pushed);
+}
+
+/* Sets the items along each dimension, and gives their product. */
+static int64_t count_items(const ct_program *program, const ct_call *call, int64_t *items)
+{
+    if (call->block_count == 0)
+        return 0;
+    int64_t count = 1;
+    for (int d = 0; d < call->contract->partition_count; d++) {
+        int64_t blocks = call->launch.blocks[d], group = program->image.group[d];
+        items[d] = group > 1 ? (blocks + group - 1) / group : blocks;
+        count *= items[d];
+    }
+    return count;
+}
+
+/* What a launch passes that the call does not already hold. */
+typedef struct {
+    _Alignas(64) CUtensorMap maps[MAX_MAPS];
+    int64_t items[CT_MAX_PARTITION];
+} launch_extras;
+
+static const void *slot_address(const ct_program *program, const ct_launch *launch,
+                                const launch_extras *extras, const ct_slot *slot)
+{
+    switch (slot->kind) {
+    case CT_SLOT_POINTER:
+        return (const void *)&launch->args[slot->index].data;
+    case CT_SLOT_STRIDE:
+        return &launch->args[slot->index].strides[slot->dim];
+    case CT_SLOT_SCALAR:
+        return &launch->args[slot->index].scalar;
+    case CT_SLOT_EXTENT:
+        return &launch->extents[slot->index];
+    case CT_SLOT_ITEMS:
+        return &extras->items[slot->index];
+    case CT_SLOT_STATUS:
+        return &program->status_address;
+    case CT_SLOT_TENSOR_MAP:
+        return &extras->maps[slot->index];
+    }
+    return NULL;
+}
+
+static cutile_status launch_in_context(const ct_program *program, const ct_call *call,
+                                       CUstream stream, cutile_error **error)
+{
+    const ct_driver *cu = &program->device->cu;
+    const ct_image *image = &program->image;
+    launch_extras extras;
+    int64_t items = count_items(program, call, extras.items);
+    if (items > program->most_items) {
+        if (!image->persistent && !call->key.wide)
+            return ct_refuse(call, error, call->signature->loc,
+                             "the grid of '%s' needs more than 2^31 thread blocks",
+                             call->signature->name);
+        items = program->most_items;
+    }
+    for (int i = 0; i < image->map_count; i++)
+        CT_TRY(ct_driver_status(cu,
+                                ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
+                                "describing a tensor for TMA", error));
+    void *parameters[MAX_SLOTS];
+    for (int i = 0; i < image->slot_count; i++)
+        parameters[i] = (void *)slot_address(program, &call->launch, &extras, &image->slots[i]);
+
+    CUresult result;
+    if (image->cluster > 1) {
+        CUlaunchAttribute attribute;
+        CUlaunchConfig config = cluster_config(image, items, stream, &attribute);
+        result = cu->cuLaunchKernelEx(&config, program->function, parameters, NULL);
+    } else {
+        result =
+            cu->cuLaunchKernel(program->function, (unsigned)items, 1, 1, (unsigned)image->threads,
+                               1, 1, (unsigned)image->shared_bytes, stream, parameters, NULL);
+    }
+    return ct_driver_status(cu, result, "launching a kernel", error);
+}
+
+cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
+                                cutile_stream stream, cutile_error **error)
+{
+    const cutile_device *device = program->device;
+    bool pushed;
+    CT_TRY(ct_driver_status(&device->cu, ct_device_enter(device, &pushed), "launching a kernel",
+                            error));
+    cutile_status status = launch_in_context(program, call, stream, error);
+    ct_device_leave(device, pushed);
+    return status;
+}
+
+void ct_program_describe(const ct_program *program, const ct_call *call,
+                         cutile_resources *resources)
+{
+    int64_t along[CT_MAX_PARTITION];
+    int64_t items = count_items(program, call, along);
+    resources->thread_blocks =
+        (items < program->most_items ? items : program->most_items) * program->image.cluster;
+    resources->threads = program->image.threads;
+    resources->cluster = program->image.cluster;
+    resources->shared_bytes = program->image.shared_bytes;
+    resources->registers = program->registers;
+    resources->local_bytes = program->local_bytes;
+}

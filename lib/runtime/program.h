@@ -1,0 +1,23 @@
+/* A variant's machine code, loaded on a GPU. It never changes, so threads may launch it at once. */
+#ifndef CT_RUNTIME_PROGRAM_H
+#define CT_RUNTIME_PROGRAM_H
+
+#include "runtime/call.h"
+
+typedef struct ct_program ct_program;
+
+/* Keeps nothing of `image`. Borrows `device`, and `source` for reporting failed asserts. */
+cutile_status ct_program_load(cutile_device *device, const ct_image *image, const ct_source *source,
+                              ct_program **program, cutile_error **error);
+/* Waits for the device first. */
+void ct_program_unload(ct_program *program);
+
+/* `call` has passed its checks, has this program's key, and has at least one block. */
+cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
+                                cutile_stream stream, cutile_error **error);
+
+/* Sets all but `size`, `arch` and `warnings`. */
+void ct_program_describe(const ct_program *program, const ct_call *call,
+                         cutile_resources *resources);
+
+#endif

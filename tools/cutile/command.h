@@ -1,0 +1,68 @@
+/* The parts of the command. Each step prints its own errors and gives an exit status. */
+#ifndef CUTILE_TOOL_COMMAND_H
+#define CUTILE_TOOL_COMMAND_H
+
+#include <cutile/cutile.h>
+
+typedef enum { SUCCEEDED = 0, REFUSED = 1, MISUSED = 2 } exit_status;
+
+#define TRY(step)                   \
+    do {                            \
+        exit_status tried = (step); \
+        if (tried != SUCCEEDED)     \
+            return tried;           \
+    } while (0)
+
+/* Calls the library, with an error pointer as the last argument. */
+#define CALL(function, ...)                       \
+    ({                                            \
+        cutile_error *call_error = NULL;          \
+        (void)function(__VA_ARGS__, &call_error); \
+        report(call_error);                       \
+    })
+
+/* Prints an error, and gives `status`. */
+#define complain(status, ...) (print_error(__VA_ARGS__), (status))
+
+enum {
+    OPTION_DEFINE = 1,
+    OPTION_TO = 2,
+    OPTION_ARCH = 4,
+    OPTION_PRECISE = 8,
+    OPTION_DEVICE = 16,
+};
+
+/* The words after the command's name. */
+typedef struct {
+    const char **operands, **defines;
+    int operand_count, define_count;
+    cutile_format format;
+    int arch;
+    bool precise, wants_help;
+    const char *device;
+} command_line;
+
+/* A source file in the library. Zero-initialise it. */
+typedef struct {
+    cutile_device *device;
+    cutile_module *module;
+    cutile_kernel *kernel; /* the one named on the command line, with the defines */
+} session;
+
+/* command_line.c */
+exit_status parse_command_line(int count, char **words, unsigned allowed, command_line *line);
+void release_command_line(command_line *line);
+
+/* session.c */
+__attribute__((format(printf, 1, 2))) void print_error(const char *format, ...);
+/* Prints and destroys `error`, which may be NULL. */
+exit_status report(cutile_error *error);
+/* Compiles the first operand, for the session's device if it has one. With a second operand, checks
+ * nothing yet but finds that kernel. */
+exit_status load_source(session *s, const command_line *line);
+void end_session(session *s);
+
+/* run.c */
+exit_status run_kernel(session *s, const command_line *line);
+
+#endif

@@ -1,0 +1,110 @@
+/* Options may come anywhere among the operands, as `--name value` or `--name=value`. */
+#include "command.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct option long_options[] = {
+    {"to", required_argument, NULL, 't'},     {"arch", required_argument, NULL, 'a'},
+    {"device", required_argument, NULL, 'd'}, {"precise", no_argument, NULL, 'p'},
+    {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
+};
+
+static exit_status read_format(const char *name, cutile_format *format)
+{
+    static const char *const names[] = {[CUTILE_FORMAT_PTX] = "ptx",
+                                        [CUTILE_FORMAT_IR] = "ir",
+                                        [CUTILE_FORMAT_MLIR] = "mlir",
+                                        [CUTILE_FORMAT_LLVM] = "llvm"};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        if (strcmp(name, names[i]) == 0) {
+            *format = (cutile_format)i;
+            return SUCCEEDED;
+        }
+    }
+    return complain(MISUSED, "--to takes ir, mlir, llvm or ptx, not '%s'", name);
+}
+
+static exit_status read_arch(const char *name, int *arch)
+{
+    if (strcmp(name, "sm_80") == 0)
+        *arch = 80;
+    else if (strcmp(name, "sm_90") == 0 || strcmp(name, "sm_90a") == 0)
+        *arch = 90;
+    else
+        return complain(MISUSED, "--arch takes sm_90, or sm_80 for every other GPU, not '%s'",
+                        name);
+    return SUCCEEDED;
+}
+
+static exit_status permit(unsigned allowed, unsigned option, const char *name)
+{
+    return allowed & option ? SUCCEEDED : complain(MISUSED, "this command does not take %s", name);
+}
+
+static exit_status read_option(int letter, unsigned allowed, command_line *line)
+{
+    switch (letter) {
+    case 'D':
+        line->defines[line->define_count++] = optarg;
+        return permit(allowed, OPTION_DEFINE, "-D");
+    case 't':
+        TRY(permit(allowed, OPTION_TO, "--to"));
+        return read_format(optarg, &line->format);
+    case 'a':
+        TRY(permit(allowed, OPTION_ARCH, "--arch"));
+        return read_arch(optarg, &line->arch);
+    case 'd':
+        line->device = optarg;
+        return permit(allowed, OPTION_DEVICE, "--device");
+    case 'p':
+        line->precise = true;
+        return permit(allowed, OPTION_PRECISE, "--precise");
+    case 'h':
+        line->wants_help = true;
+        return SUCCEEDED;
+    default:
+        line->operands[line->operand_count++] = optarg;
+        return SUCCEEDED;
+    }
+}
+
+/* getopt takes abbreviations, which a later option could make ambiguous. */
+static bool is_abbreviated(const char *word, int index)
+{
+    return index >= 0 && strcspn(word + 2, "=") != strlen(long_options[index].name);
+}
+
+exit_status parse_command_line(int count, char **words, unsigned allowed, command_line *line)
+{
+    *line = (command_line){
+        .operands = calloc((size_t)count, sizeof *line->operands),
+        .defines = calloc((size_t)count, sizeof *line->defines),
+        .device = "auto",
+    };
+    if (!line->operands || !line->defines)
+        return complain(REFUSED, "out of memory");
+
+    while (optind < count) {
+        const char *word = words[optind];
+        int index = -1;
+        int letter = getopt_long(count, words, "-:D:h", long_options, &index);
+        if (letter == -1)
+            break;
+        if (letter == '?' || is_abbreviated(word, index))
+            return complain(MISUSED, "unknown option '%s'; see 'cutile --help'", word);
+        if (letter == ':')
+            return complain(MISUSED, "%s needs a value", word);
+        TRY(read_option(letter, allowed, line));
+    }
+    while (optind < count)
+        line->operands[line->operand_count++] = words[optind++];
+    return SUCCEEDED;
+}
+
+void release_command_line(command_line *line)
+{
+    free(line->operands);
+    free(line->defines);
+}

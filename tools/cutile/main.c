@@ -1,0 +1,145 @@
+/* The `cutile` command. See docs/command.md. */
+#include "command.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage:\n"
+    "  cutile check FILE [KERNEL]                   type-check, and prove ownership\n"
+    "  cutile emit FILE KERNEL --to FORMAT          print the generated code\n"
+    "  cutile run FILE KERNEL NAME=VALUE...         run a kernel on .npy files\n"
+    "  cutile devices                               list the devices\n"
+    "  cutile --help | --version\n"
+    "\n"
+    "Options:\n"
+    "  -D NAME=VALUE                    set a generic or an extent (check, emit, run)\n"
+    "  --to ir|mlir|llvm|ptx            what to print; ptx by default (emit)\n"
+    "  --arch sm_80|sm_90               the code to generate (emit, run)\n"
+    "  --precise                        no fused or approximate float math (emit, run)\n"
+    "  --device auto|cpu|cuda|cuda:N    where to run; auto prefers a GPU (run)\n"
+    "\n"
+    "In run, a scalar's VALUE is a number and a tensor's is a .npy file. Inputs are read,\n"
+    "out tensors are written, and inout and atomic tensors are read and written back.\n"
+    "\n"
+    "Exit status: 0; 1 for a refused program or launch; 2 for bad usage or an unusable file.\n";
+
+static exit_status check_source(session *s, const command_line *line)
+{
+    TRY(load_source(s, line));
+    if (!s->kernel)
+        return SUCCEEDED;
+    cutile_plan *plan;
+    TRY(CALL(cutile_query, s->kernel, NULL, 0, &plan));
+    fputs(plan->warnings, stderr);
+    cutile_plan_destroy(plan);
+    return SUCCEEDED;
+}
+
+static exit_status emit_kernel(session *s, const command_line *line)
+{
+    TRY(check_source(s, line));
+    cutile_emit_options options = {.size = sizeof options, .format = line->format};
+    char *text;
+    TRY(CALL(cutile_emit, s->kernel, &options, &text));
+    size_t length = strlen(text);
+    printf("%s%s", text, length > 0 && text[length - 1] == '\n' ? "" : "\n");
+    cutile_text_destroy(text);
+    return SUCCEEDED;
+}
+
+static exit_status list_devices(session *s, const command_line *line)
+{
+    (void)s;
+    (void)line;
+    for (int i = 0, count = cutile_device_count(); i < count; i++) {
+        cutile_device_info info = {.size = sizeof info};
+        TRY(CALL(cutile_device_describe_at, i, &info));
+        printf("%-8s %s, %.1f GiB, %d ", info.name, info.model,
+               (double)info.memory_bytes / (1 << 30), info.processors);
+        if (info.compute_capability == 0) {
+            printf("threads\n");
+            continue;
+        }
+        printf("SMs, compute capability %d.%d, ", info.compute_capability / 10,
+               info.compute_capability % 10);
+        if (info.arch)
+            printf("runs sm_%d code\n", info.arch);
+        else
+            printf("too old to use\n");
+    }
+    return SUCCEEDED;
+}
+
+typedef struct {
+    const char *name, *operands;
+    int fewest_operands, most_operands;
+    unsigned options;
+    exit_status (*perform)(session *, const command_line *);
+} command;
+
+static const command commands[] = {
+    {"check", "FILE [KERNEL]", 1, 2, OPTION_DEFINE, check_source},
+    {"emit", "FILE KERNEL", 2, 2, OPTION_DEFINE | OPTION_TO | OPTION_ARCH | OPTION_PRECISE,
+     emit_kernel},
+    {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX,
+     OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_DEVICE, run_kernel},
+    {"devices", "no operands", 0, 0, 0, list_devices},
+};
+
+static exit_status perform(const command *chosen, const command_line *line)
+{
+    if (line->wants_help) {
+        fputs(help, stdout);
+        return SUCCEEDED;
+    }
+    if (line->operand_count < chosen->fewest_operands ||
+        line->operand_count > chosen->most_operands)
+        return complain(MISUSED, "%s takes %s; see 'cutile --help'", chosen->name,
+                        chosen->operands);
+    session s = {0};
+    exit_status status = chosen->perform(&s, line);
+    end_session(&s);
+    return status;
+}
+
+static exit_status dispatch(int count, char **words)
+{
+    if (count < 1) {
+        fputs(help, stderr);
+        return MISUSED;
+    }
+    const char *name = words[0];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        fputs(help, stdout);
+        return SUCCEEDED;
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("cutile %s\n", cutile_version());
+        return SUCCEEDED;
+    }
+    for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
+        if (strcmp(name, commands[i].name) != 0)
+            continue;
+        command_line line;
+        exit_status status = parse_command_line(count, words, commands[i].options, &line);
+        if (status == SUCCEEDED)
+            status = perform(&commands[i], &line);
+        release_command_line(&line);
+        return status;
+    }
+    return complain(MISUSED, "unknown command '%s'; see 'cutile --help'", name);
+}
+
+int main(int count, char **words)
+{
+    /* Past a limit on file size, fail the write and clean up rather than die. */
+    signal(SIGXFSZ, SIG_IGN);
+    exit_status status = dispatch(count - 1, words + 1);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == SUCCEEDED)
+        status = complain(MISUSED, "cannot write to standard output: %s", strerror(errno));
+    return (int)status;
+}
