@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#pragma weak ct_generate
-
 typedef struct {
     const ct_kernel *kernel;
     const ct_call *call;

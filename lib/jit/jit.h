@@ -12,6 +12,17 @@
 #include "runtime/asserts.h"
 #include "runtime/program.h"
 
+/* Until these layers exist. */
+#pragma weak ct_generate
+#pragma weak ct_parse
+#pragma weak ct_unit_kernel_count
+#pragma weak ct_unit_signature
+#pragma weak ct_instantiate
+#pragma weak ct_cpu_prepare
+#pragma weak ct_cpu_run
+#include "partition/partition.h"
+#pragma weak ct_prove_ownership
+
 /* Values for some of a kernel's generics, as in ct_binding. */
 typedef struct {
     uint32_t mask;

@@ -3,8 +3,6 @@
 #include "partition/partition.h"
 #include "tile_ir/passes.h"
 
-#pragma weak ct_generate
-
 /* One thread's intent to compile a variant. Lives on that thread's stack. */
 struct ct_claim {
     struct ct_claim *next;

@@ -232,9 +232,10 @@ static int64_t count_items(const ct_program *program, const ct_call *call, int64
 
 /* What a launch passes that the call does not already hold. */
 typedef struct {
-    _Alignas(64) CUtensorMap maps[MAX_MAPS];
+    CUtensorMap maps[MAX_MAPS];
     int64_t items[CT_MAX_PARTITION];
 } launch_extras;
+_Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
 
 static const void *slot_address(const ct_program *program, const ct_launch *launch,
                                 const launch_extras *extras, const ct_slot *slot)
