@@ -20,8 +20,6 @@
 #pragma weak ct_instantiate
 #pragma weak ct_cpu_prepare
 #pragma weak ct_cpu_run
-#include "partition/partition.h"
-#pragma weak ct_prove_ownership
 
 /* Values for some of a kernel's generics, as in ct_binding. */
 typedef struct {

@@ -18,6 +18,9 @@ libcutile = shared_library(
   dependencies: jit_layers,
   link_args: [
     '-Wl,--gc-sections',
+    # Weak references do not pull in archives.
+    '-Wl,-u,ct_generate,-u,ct_parse,-u,ct_unit_kernel_count,-u,ct_unit_signature',
+    '-Wl,-u,ct_instantiate,-u,ct_cpu_prepare,-u,ct_cpu_run',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
