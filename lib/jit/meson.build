@@ -8,6 +8,12 @@ jit_lib = static_library(
 )
 jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_layers)
 
+# Weak references do not pull in archives.
+landed_layers = []
+foreach symbol : ['ct_pars[e]', 'ct_unit_*', 'ct_instantiat[e]', 'ct_cpu_*', 'ct_generat[e]']
+  landed_layers += '-Wl,--undefined-glob=' + symbol
+endforeach
+
 # The version script hides LLVM and MLIR from hosts that carry their own.
 libcutile = shared_library(
   'cutile',
@@ -16,11 +22,8 @@ libcutile = shared_library(
     runtime_lib.extract_all_objects(recursive: false),
   ],
   dependencies: jit_layers,
-  link_args: [
+  link_args: landed_layers + [
     '-Wl,--gc-sections',
-    # Weak references do not pull in archives.
-    '-Wl,-u,ct_generate,-u,ct_parse,-u,ct_unit_kernel_count,-u,ct_unit_signature',
-    '-Wl,-u,ct_instantiate,-u,ct_cpu_prepare,-u,ct_cpu_run',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
