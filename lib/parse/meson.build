@@ -1,1 +1,15 @@
-parse_dep = declare_dependency(include_directories: internal_includes)
+parse_sources = files(
+  'builtins.c', 'distinct.c', 'fork.c', 'lexer.c', 'lower_access.c', 'lower_builtin.c',
+  'lower_call.c', 'lower_expression.c', 'lower_kernel.c', 'lower_loop.c', 'lower_print.c',
+  'lower_reduction.c', 'lower_statement.c', 'lowering.c', 'number.c', 'parse_definition.c',
+  'parse_expression.c', 'parse_statement.c', 'parser.c', 'report.c', 'resolve.c', 'types.c',
+  'unit.c',
+)
+parse_lib = static_library(
+  'ct_parse',
+  parse_sources,
+  dependencies: tile_ir_dep,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+parse_dep = declare_dependency(link_with: parse_lib, dependencies: tile_ir_dep)

@@ -1,0 +1,166 @@
+/* The syntax tree. The parser builds it, and the resolver fills the fields marked "resolved". It
+ * holds no types or axes: those depend on generics and arguments, so lowering finds them. */
+#ifndef CT_PARSE_AST_H
+#define CT_PARSE_AST_H
+
+#include "parse/lexer.h"
+#include "support/signature.h"
+
+typedef struct ct_expr ct_expr;
+typedef struct ct_stmt ct_stmt;
+typedef struct ct_decl ct_decl;
+typedef struct ct_definition ct_definition;
+typedef CT_LIST(ct_expr *) ct_exprs;
+typedef CT_LIST(ct_decl *) ct_decls;
+
+typedef struct {
+    enum { CT_TYPE_AUTO, CT_TYPE_VOID, CT_TYPE_FIXED, CT_TYPE_GENERIC } kind;
+    ct_loc loc;
+    ct_dtype fixed;
+    const ct_name *name;
+    const ct_decl *generic; /* resolved */
+} ct_type_ref;
+
+typedef enum {
+    CT_EXPR_LITERAL,
+    CT_EXPR_STRING,
+    CT_EXPR_TYPE,        /* as a generic argument */
+    CT_EXPR_NAME,        /* `name`, resolved to `decl` */
+    CT_EXPR_FUNCTION,    /* a name that resolved to a function */
+    CT_EXPR_UNARY,       /* op left */
+    CT_EXPR_CAST,        /* (type)left */
+    CT_EXPR_CHAIN,       /* left, then each of `links` in turn */
+    CT_EXPR_CONDITIONAL, /* condition ? left : right */
+    CT_EXPR_ASSIGN,      /* left = right, or left op= right; also ++ and -- */
+    CT_EXPR_MEMBER,      /* left.name */
+    CT_EXPR_INDEX,       /* left[arguments] */
+    CT_EXPR_CALL,        /* left<generics>(arguments) */
+} ct_expr_kind;
+
+/* A binary operator and its right operand. A list of these keeps a long sum from nesting. */
+typedef struct {
+    ct_token_kind op;
+    ct_loc loc;
+    ct_expr *operand;
+} ct_link;
+
+struct ct_expr {
+    ct_expr_kind kind;
+    ct_token_kind op; /* for an assignment, its binary operator or CT_TOKEN_ASSIGN */
+    ct_loc loc, op_loc;
+    bool gives_old_value; /* x++ and x-- */
+    bool is_parenthesised;
+    ct_expr *condition, *left, *right;
+    const ct_decl *decl;
+    union {
+        const ct_literal *literal;
+        const char *string;
+        ct_type_ref *type;
+        ct_name *name;
+        CT_LIST(ct_link) links;
+        ct_exprs arguments;
+    };
+    ct_exprs generics;
+};
+
+typedef enum {
+    CT_DECL_CONSTANT, /* at file level */
+    CT_DECL_TYPE_GENERIC,
+    CT_DECL_INT_GENERIC,
+    CT_DECL_FN_GENERIC,
+    CT_DECL_AXIS_GENERIC,
+    CT_DECL_PARAMETER,
+    CT_DECL_EXTENT,
+    CT_DECL_RANGE, /* an axis, or the scalar index of a partition or loop */
+    CT_DECL_VARIABLE,
+} ct_decl_kind;
+
+struct ct_decl {
+    ct_decl_kind kind;
+    ct_name *name;
+    ct_loc loc;
+    ct_type_ref type;
+    bool is_const;
+    ct_param_mode mode;       /* a function's parameter is CT_SCALAR or CT_INOUT */
+    ct_exprs dimensions;      /* a tensor's extents, or a variable's axes */
+    ct_expr *initial;         /* also a generic's default */
+    ct_exprs choices;         /* a generic's `{…}` */
+    ct_expr *lo, *hi, *width; /* a range's; only `hi` is required */
+
+    /* Resolved. Generics take the first slots, in order. */
+    int slot;
+    int assignment_count;
+
+    /* A file-level constant's value, once ct_parse has evaluated it. */
+    enum { CT_CONSTANT_PENDING, CT_CONSTANT_KNOWN, CT_CONSTANT_INVALID } state;
+    ct_dtype constant_type;
+    ct_bits constant_bits;
+
+    /* The resolver's own. */
+    ct_decl *shadowed;
+    bool is_stand_in; /* for an unknown name */
+    int scope_depth, loops_before, last_assigning_loop;
+};
+
+typedef struct {
+    ct_expr *warps, *stages;
+} ct_hints;
+
+typedef enum {
+    CT_STMT_BLOCK,
+    CT_STMT_EXPRESSION,
+    CT_STMT_VARIABLES,
+    CT_STMT_AXES,
+    CT_STMT_IF,
+    CT_STMT_RANGE_LOOP, /* over decls.at[0] */
+    CT_STMT_LOOP,       /* C's for, while and do */
+    CT_STMT_BREAK,
+    CT_STMT_CONTINUE,
+    CT_STMT_RETURN,
+} ct_stmt_kind;
+
+struct ct_stmt {
+    ct_stmt_kind kind;
+    ct_loc loc; /* of its first token */
+    ct_stmt *next;
+    ct_expr *expr; /* also a condition or a returned value */
+    ct_decls decls;
+    ct_stmt *body; /* a block's first statement; the only one of an `if` or loop */
+    ct_stmt *otherwise;
+
+    ct_stmt *setup;
+    ct_expr *step;
+    bool tests_last; /* do … while */
+    ct_hints hints;
+    ct_decls assigned; /* resolved: the outer variables that a loop may change */
+    bool exits_early;  /* resolved: a loop holds its own break, or a return */
+};
+
+/* A kernel or a function. */
+struct ct_definition {
+    bool is_kernel;
+    ct_name *name;
+    ct_loc loc, end_loc;
+    ct_type_ref result;
+    ct_hints hints;
+    ct_decls generics, parameters, partition;
+    ct_exprs requirements;
+    ct_stmt *body; /* a block */
+
+    ct_decls extents; /* resolved */
+    int slot_count;   /* resolved */
+};
+
+struct ct_unit {
+    ct_decls constants;
+    CT_LIST(ct_definition *) kernels;
+    CT_LIST(ct_definition *) functions;
+    CT_LIST(const ct_name *) passable; /* what a `fn` generic can name */
+    ct_signature *signatures;
+};
+
+/* Each of these reports the errors it finds, and leaves it to the caller to stop. */
+void ct_parse_tokens(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
+void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
+
+#endif

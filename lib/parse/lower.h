@@ -1,0 +1,245 @@
+/* What the parts of lowering share. Lowering walks one kernel's syntax tree with its generics set,
+ * checks types and axes, inlines calls and builds tile IR, all in one pass.
+ *
+ * After an error, the faulty expression is CT_IS_INVALID (or a NULL value), and whatever uses it
+ * stays silent, so that the walk goes on to report other errors. */
+#ifndef CT_PARSE_LOWER_H
+#define CT_PARSE_LOWER_H
+
+#include "parse/ast.h"
+#include "parse/report.h"
+#include "parse/source_limits.h"
+#include "tile_ir/builder.h"
+
+/* The part of a range that this block or trip covers. */
+typedef struct {
+    ct_axis *axis; /* NULL for a scalar index */
+    ct_value *start, *end, *block;
+} ct_span;
+
+/* What an expression or a name stands for. */
+typedef struct {
+    enum {
+        CT_IS_INVALID,
+        CT_IS_NOTHING, /* such as the result of a void function */
+        CT_IS_LITERAL, /* its use gives it a type */
+        CT_IS_VALUE,
+        CT_IS_TENSOR,
+        CT_IS_TYPE,
+        CT_IS_FUNCTION,
+    } kind;
+    ct_loc loc;
+    union {
+        const ct_literal *literal;
+        ct_value *value;
+        int param;
+        ct_dtype type;
+        const ct_name *function;
+    };
+    const ct_span *span; /* if the value is an axis or a scalar index itself */
+} ct_operand;
+
+/* One enclosing tile condition. */
+typedef struct ct_mask {
+    const struct ct_mask *outer;
+    ct_value *condition;
+    bool is_negated;
+} ct_mask;
+
+typedef struct ct_branch ct_branch;
+
+/* What one declaration holds now. Lowering also makes hidden ones, for jumps and results. */
+typedef struct {
+    const ct_decl *decl; /* NULL if hidden */
+    ct_operand held;
+    bool is_mutable;
+    int serial;          /* in order of creation */
+    const ct_mask *mask; /* in force at its declaration */
+    const ct_branch *logged_in;
+    const ct_stmt *carried_by; /* the loop whose entry is being prepared, if that may change it */
+} ct_variable;
+
+typedef struct {
+    ct_variable *variable;
+    ct_operand before, after;
+    const ct_branch *was_logged_in;
+} ct_change;
+
+/* The changes to outer variables in one arm of a choice, or in a loop's body. */
+struct ct_branch {
+    ct_branch *outer;
+    int first_serial;
+    CT_LIST(ct_change) changes;
+};
+
+/* A jump only clears flags; the statements that it skips are nested under a test of one. */
+typedef struct ct_loop {
+    struct ct_loop *outer;
+    const ct_mask *mask;
+    ct_variable *again;      /* cleared by break and return */
+    ct_variable *proceeding; /* cleared by those, and by continue */
+    bool breaks, returns;
+} ct_loop;
+
+/* The kernel, or one inlined call. */
+typedef struct ct_frame {
+    struct ct_frame *caller;
+    const ct_definition *definition; /* NULL for the file's constants */
+    ct_loc call_loc;
+    int depth, first_axis;
+    ct_variable **slots;
+    const ct_mask *mask;
+    ct_loop *loop;
+    ct_variable *running; /* cleared by return */
+    ct_variable *result;
+} ct_frame;
+
+typedef struct {
+    ct_compilation *c;
+    ct_kernel *kernel;
+    ct_builder b;
+    ct_frame *frame;
+    const ct_mask *mask;
+    ct_branch *branch;
+    bool has_failed, in_combiner;
+    int depth, inlined_nodes, variable_count;
+    CT_LIST(uint8_t) origins; /* by value id; see ct_origin_of */
+} ct_lowering;
+
+/* How control can leave a statement. */
+typedef struct {
+    bool falls_through, jumps;
+} ct_flow;
+
+#define CT_FALLS_THROUGH ((ct_flow){.falls_through = true})
+
+/* ---- lowering.c: errors, limits, frames and variables ---- */
+
+/* Starts lowering into `kernel`, in `frame`, which it initialises. */
+void ct_begin_lowering(ct_lowering *l, ct_kernel *kernel, ct_frame *frame,
+                       const ct_definition *definition);
+void ct_enter_frame(ct_lowering *l, ct_frame *frame, const ct_definition *definition, ct_loc call);
+/* Reports an error, with the calls that led to it, and gives an invalid operand. */
+ct_operand ct_error(ct_lowering *l, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
+/* Such as "(m, n)". */
+const char *ct_describe_axes(ct_lowering *l, const ct_axes *axes);
+/* Brackets a recursive step, and enforces the limits; the matching call is `l->depth--`. */
+void ct_step_in(ct_lowering *l, ct_loc loc);
+/* The builder, set to give its next ops this location. */
+ct_builder *ct_at(ct_lowering *l, ct_loc loc);
+bool ct_check_tile_size(ct_lowering *l, ct_loc loc, const ct_axes *axes);
+
+ct_variable *ct_hidden_variable(ct_lowering *l, ct_operand held);
+ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held);
+/* Changes a variable at every position, whatever the mask. */
+void ct_set_variable(ct_lowering *l, ct_variable *variable, ct_operand held);
+void ct_begin_branch(ct_lowering *l, ct_branch *branch);
+/* Undoes the branch's changes, and leaves them listed. */
+void ct_end_branch(ct_lowering *l, ct_branch *branch);
+
+/* Where the tile conditions entered since `outermost` all hold; NULL if there are none. */
+ct_value *ct_mask_since(ct_lowering *l, const ct_mask *outermost);
+
+enum { CT_FROM_EXTENTS = 1, CT_FROM_SCALARS = 2, CT_FROM_RUN = 4 };
+/* What a value is computed from, besides constants. */
+unsigned ct_origin_of(ct_lowering *l, const ct_value *value);
+
+/* ---- types.c: literals, promotion and conversion ---- */
+
+/* Invalid if `value` is NULL. */
+ct_operand ct_value_operand(ct_value *value, ct_loc loc);
+/* Whether it is a literal or a value; reports anything else. */
+bool ct_check_value(ct_lowering *l, ct_operand x);
+/* The type that a literal or value has by itself. */
+ct_dtype ct_own_type(ct_operand x);
+ct_dtype ct_promoted(ct_dtype type);
+/* The type in which arithmetic on these is done. */
+bool ct_common_type(ct_lowering *l, ct_loc loc, int count, const ct_operand *xs, ct_dtype *type);
+/* The type of `c ? x : y`. */
+bool ct_choice_type(ct_lowering *l, ct_loc loc, ct_operand x, ct_operand y, ct_dtype *type);
+/* The type that `ref` names, if values can have it. */
+bool ct_value_type(ct_lowering *l, const ct_type_ref *ref, ct_dtype *type);
+
+/* These give NULL for anything but a suitable literal or value. */
+ct_value *ct_cast(ct_lowering *l, ct_operand x, ct_dtype type);
+/* As ct_cast, but warns of a literal that does not fit. */
+ct_value *ct_convert(ct_lowering *l, ct_operand x, ct_dtype type);
+ct_value *ct_as_value(ct_lowering *l, ct_operand x);
+ct_value *ct_as_promoted(ct_lowering *l, ct_operand x);
+ct_value *ct_as_bool(ct_lowering *l, ct_operand x);
+/* An integer as an i64; `role` names it for an error, as in "an index". */
+ct_value *ct_as_i64(ct_lowering *l, ct_operand x, const char *role);
+bool ct_as_compile_time(ct_lowering *l, ct_operand x, const char *role, int64_t *value);
+ct_axis *ct_as_axis(ct_lowering *l, ct_operand x);
+
+/* ---- fork.c: scalar choices ---- */
+
+typedef struct {
+    ct_op *op;
+    ct_builder outside;
+    ct_branch arms[2];
+    int arm;
+} ct_fork;
+
+/* Lower the arm for true after `begin`, and any arm for false after `otherwise`. */
+void ct_fork_begin(ct_lowering *l, ct_fork *fork, ct_value *condition, ct_loc loc);
+void ct_fork_otherwise(ct_lowering *l, ct_fork *fork);
+/* Merges the variables. Arms that only compute scalars become selects; so do arms that compute
+ * tiles or read read-only tensors, if `prefers_selects`. */
+void ct_fork_join(ct_lowering *l, ct_fork *fork, bool prefers_selects);
+
+/* ---- lower_expression.c ---- */
+
+ct_operand ct_lower_expr(ct_lowering *l, const ct_expr *expr);
+/* Any binary operator but `&&`, `||` and the comma. */
+ct_operand ct_lower_binary(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_operand x,
+                           ct_operand y);
+
+/* ---- lower_access.c: indexing and assignment ---- */
+
+ct_operand ct_lower_index(ct_lowering *l, const ct_expr *expr);
+ct_operand ct_lower_assignment(ct_lowering *l, const ct_expr *expr);
+ct_operand ct_lower_atomic(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call);
+/* The variable that `target` names, if that can change; else an error and NULL. */
+ct_variable *ct_assignable(ct_lowering *l, const ct_expr *target);
+/* Gives `value` the axes of variable `name`; NULL if it has one that the variable lacks. */
+ct_value *ct_fit_axes(ct_lowering *l, ct_loc loc, ct_value *value, const char *name,
+                      const ct_axes *axes);
+
+/* ---- lower_call.c, and the built-ins ---- */
+
+ct_operand ct_lower_call(ct_lowering *l, const ct_expr *call);
+/* Calls a function or per-element built-in on two values. */
+ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_value *x, ct_value *y);
+/* Checks a generic's setting, and makes an `int` one an i64 constant. */
+ct_operand ct_check_generic(ct_lowering *l, const ct_decl *generic, ct_operand setting);
+
+ct_operand ct_lower_builtin(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call);
+ct_operand ct_apply_per_element(ct_lowering *l, const ct_builtin *builtin, ct_loc loc,
+                                const ct_operand *arguments);
+/* Reductions, scans, sorts and dots. The call has the right number of arguments. */
+ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
+                              const ct_operand *arguments);
+ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
+
+/* ---- lower_statement.c and lower_loop.c ---- */
+
+/* Lowers `first` and the statements after it. */
+ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first);
+ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt);
+/* A variable's or constant's initial value, with its declared type and axes. */
+ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl);
+/* 0 if the hint is absent or ignored. */
+int ct_lower_hint(ct_lowering *l, const ct_expr *value, const char *name, int most);
+
+typedef struct {
+    ct_value *lo, *hi;
+    int64_t width; /* 1 without `by` */
+} ct_range;
+
+bool ct_lower_range(ct_lowering *l, const ct_decl *decl, ct_range *range);
+/* Declares the axis or scalar index of one step through a partition's or loop's range. */
+const ct_span *ct_declare_step(ct_lowering *l, const ct_decl *decl, const ct_range *range,
+                               ct_value *block, ct_value *start);
+
+#endif

@@ -1,0 +1,209 @@
+/* Calls to the file's functions, which are inlined. */
+#include "parse/lower.h"
+
+typedef struct {
+    ct_operand operand;
+    ct_variable *variable; /* for an `inout` parameter */
+} argument;
+
+typedef struct {
+    const ct_definition *function;
+    ct_loc loc;
+    int generic_count;
+    const ct_operand *generics;
+    const argument *arguments; /* one for each parameter */
+} call_site;
+
+ct_operand ct_check_generic(ct_lowering *l, const ct_decl *generic, ct_operand setting)
+{
+    int64_t number = 0;
+    if (setting.kind == CT_IS_INVALID)
+        return setting;
+    switch (generic->kind) {
+    case CT_DECL_INT_GENERIC:
+        if (!ct_as_compile_time(l, setting, "an 'int' generic", &number))
+            return ct_value_operand(NULL, setting.loc);
+        return ct_value_operand(ct_build_int(&l->b, CT_I64, number), setting.loc);
+    case CT_DECL_AXIS_GENERIC:
+        return ct_as_axis(l, setting) ? setting : ct_value_operand(NULL, setting.loc);
+    default:
+        if (setting.kind == (generic->kind == CT_DECL_TYPE_GENERIC ? CT_IS_TYPE : CT_IS_FUNCTION))
+            return setting;
+        return ct_error(l, setting.loc, "generic '%s' takes a %s, and '%s' is not one",
+                        generic->name->text,
+                        generic->kind == CT_DECL_TYPE_GENERIC ? "type" : "function",
+                        ct_excerpt(l->c, setting.loc));
+    }
+}
+
+/* The type of the arguments whose parameters have type `generic`; CT_IS_NOTHING if none has. */
+static ct_operand deduce_type(ct_lowering *l, const call_site *site, const ct_decl *generic)
+{
+    ct_operand deduced = {.kind = CT_IS_NOTHING};
+    bool is_firm = false; /* a literal's type yields to a value's */
+    for (int i = 0; i < site->function->parameters.count; i++) {
+        ct_operand x = site->arguments[i].operand;
+        if (site->function->parameters.at[i]->type.generic != generic)
+            continue;
+        if (!ct_check_value(l, x))
+            return ct_value_operand(NULL, x.loc);
+        if (is_firm && x.kind == CT_IS_VALUE && x.value->type != deduced.type)
+            return ct_error(l, x.loc, "'%s' is %s here, but %s in an earlier argument",
+                            generic->name->text, ct_dtype_name(x.value->type),
+                            ct_dtype_name(deduced.type));
+        if (!is_firm)
+            deduced = (ct_operand){.kind = CT_IS_TYPE, .loc = x.loc, .type = ct_own_type(x)};
+        is_firm |= x.kind == CT_IS_VALUE;
+    }
+    return deduced;
+}
+
+static ct_operand generic_setting(ct_lowering *l, const call_site *site, int index)
+{
+    const ct_decl *generic = site->function->generics.at[index];
+    if (index < site->generic_count)
+        return site->generics[index];
+    ct_operand deduced = deduce_type(l, site, generic);
+    if (deduced.kind != CT_IS_NOTHING)
+        return deduced;
+    if (generic->initial)
+        return ct_lower_expr(l, generic->initial);
+    const char *name = site->function->name->text;
+    return ct_error(l, site->loc, "'%s' needs its generic '%s', as in '%s<%s>(...)'", name,
+                    generic->name->text, name, generic->name->text);
+}
+
+static bool bind_parameter(ct_lowering *l, const ct_decl *parameter, argument given)
+{
+    ct_operand x = given.operand;
+    ct_dtype type = CT_BOOL;
+    bool is_typed = parameter->type.kind != CT_TYPE_AUTO;
+    if (x.kind == CT_IS_INVALID || (is_typed && !ct_value_type(l, &parameter->type, &type)))
+        return false;
+    if (given.variable) {
+        l->frame->slots[parameter->slot] = given.variable;
+        if (!is_typed || x.value->type == type)
+            return true;
+        ct_error(l, x.loc, "'%s' is %s, but 'inout' parameter '%s' is %s", ct_excerpt(l->c, x.loc),
+                 ct_dtype_name(x.value->type), parameter->name->text, ct_dtype_name(type));
+        return false;
+    }
+    if (is_typed)
+        x = ct_value_operand(ct_convert(l, x, type), x.loc);
+    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE)
+        x = ct_value_operand(ct_as_value(l, x), x.loc);
+    ct_declare(l, parameter, x);
+    return x.kind != CT_IS_INVALID;
+}
+
+static ct_operand lower_body(ct_lowering *l, const call_site *site)
+{
+    const ct_definition *function = site->function;
+    bool is_valid = true;
+    for (int i = 0; i < function->generics.count; i++) {
+        const ct_decl *generic = function->generics.at[i];
+        ct_operand setting = ct_check_generic(l, generic, generic_setting(l, site, i));
+        is_valid &= ct_declare(l, generic, setting)->held.kind != CT_IS_INVALID;
+    }
+    for (int i = 0; i < function->parameters.count; i++)
+        is_valid &= bind_parameter(l, function->parameters.at[i], site->arguments[i]);
+    if (!is_valid)
+        return ct_value_operand(NULL, site->loc);
+
+    ct_flow flow = ct_lower_statements(l, function->body->body);
+    ct_operand result = l->frame->result->held;
+    if (function->result.kind == CT_TYPE_VOID)
+        return result;
+    if (flow.falls_through || result.kind == CT_IS_NOTHING)
+        return ct_error(l, function->end_loc, "'%s' can end without returning a value",
+                        function->name->text);
+    return ct_value_operand(ct_as_value(l, result), site->loc);
+}
+
+static ct_operand inline_call(ct_lowering *l, const call_site *site)
+{
+    const char *name = site->function->name->text;
+    for (const ct_frame *frame = l->frame; frame; frame = frame->caller)
+        if (frame->definition == site->function)
+            return ct_error(l, site->loc,
+                            "'%s' calls itself; functions are inlined, so use a loop instead",
+                            name);
+    if (l->frame->depth == CT_MAX_CALL_DEPTH)
+        return ct_error(l, site->loc, "calls can nest at most %d deep", CT_MAX_CALL_DEPTH);
+
+    ct_frame frame;
+    ct_enter_frame(l, &frame, site->function, site->loc);
+    ct_operand result = lower_body(l, site);
+    l->frame = frame.caller;
+    result.loc = site->loc;
+    return result;
+}
+
+static bool check_counts(ct_lowering *l, const ct_definition *function, const ct_expr *call)
+{
+    const char *name = function->name->text;
+    int generics = function->generics.count, parameters = function->parameters.count;
+    if (call->generics.count > generics)
+        ct_error(l, call->loc, "'%s' takes %d generic%s, not %d", name, generics,
+                 ct_plural(generics), call->generics.count);
+    else if (call->arguments.count != parameters)
+        ct_error(l, call->loc, "'%s' takes %d argument%s, not %d", name, parameters,
+                 ct_plural(parameters), call->arguments.count);
+    else
+        return true;
+    ct_report(l->c, CT_NOTE, function->loc, "it is defined here");
+    return false;
+}
+
+static argument lower_argument(ct_lowering *l, const ct_decl *parameter, const ct_expr *expr)
+{
+    if (parameter->mode != CT_INOUT)
+        return (argument){ct_lower_expr(l, expr), NULL};
+    ct_variable *variable = ct_assignable(l, expr);
+    ct_operand held = variable ? variable->held : ct_value_operand(NULL, expr->loc);
+    held.loc = expr->loc;
+    return (argument){held, variable};
+}
+
+ct_operand ct_lower_call(ct_lowering *l, const ct_expr *call)
+{
+    ct_operand callee = ct_lower_expr(l, call->left);
+    if (callee.kind != CT_IS_FUNCTION)
+        return ct_value_operand(NULL, call->loc);
+    const ct_definition *function = callee.function->function;
+    if (!function)
+        return ct_lower_builtin(l, callee.function->builtin, call);
+    if (!check_counts(l, function, call))
+        return ct_value_operand(NULL, call->loc);
+
+    ct_operand *generics = CT_NEW_ARRAY(l->c, ct_operand, call->generics.count);
+    argument *arguments = CT_NEW_ARRAY(l->c, argument, call->arguments.count);
+    for (int i = 0; i < call->generics.count; i++)
+        generics[i] = ct_lower_expr(l, call->generics.at[i]);
+    for (int i = 0; i < call->arguments.count; i++)
+        arguments[i] = lower_argument(l, function->parameters.at[i], call->arguments.at[i]);
+    return inline_call(
+        l, &(call_site){function, call->loc, call->generics.count, generics, arguments});
+}
+
+static bool can_combine(const ct_name *name)
+{
+    if (!name->function)
+        return ct_builtin_is_per_element(name->builtin) && name->builtin->arity == 2;
+    const ct_decls *parameters = &name->function->parameters;
+    return parameters->count == 2 && parameters->at[0]->mode != CT_INOUT &&
+           parameters->at[1]->mode != CT_INOUT;
+}
+
+ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_value *x, ct_value *y)
+{
+    ct_operand operands[] = {ct_value_operand(x, function.loc), ct_value_operand(y, function.loc)};
+    const ct_name *name = function.function;
+    if (!can_combine(name))
+        return ct_error(l, function.loc, "a combiner maps two values to one, and '%s' does not",
+                        name->text);
+    if (!name->function)
+        return ct_apply_per_element(l, name->builtin, function.loc, operands);
+    argument arguments[] = {{operands[0], NULL}, {operands[1], NULL}};
+    return inline_call(l, &(call_site){name->function, function.loc, 0, NULL, arguments});
+}

@@ -1,0 +1,288 @@
+/* The built-ins that work over axes: reductions, scans, sorts and dots. */
+#include "parse/lower.h"
+
+/* One call, with the axes between its angle brackets. */
+typedef struct {
+    ct_lowering *l;
+    const ct_builtin *builtin;
+    ct_loc loc;
+    ct_axes over;
+    const ct_span *spans[CT_MAX_AXES]; /* in the order written */
+} reduction;
+
+static bool takes_one_axis(const ct_builtin *builtin)
+{
+    return builtin->kind == CT_BUILTIN_POSITION || builtin->kind == CT_BUILTIN_CUMULATIVE ||
+           builtin->kind == CT_BUILTIN_SCAN || builtin->kind == CT_BUILTIN_SORT ||
+           builtin->kind == CT_BUILTIN_ARGSORT;
+}
+
+static bool lower_axes(reduction *r, const ct_expr *call)
+{
+    int most = takes_one_axis(r->builtin) ? 1 : CT_MAX_AXES;
+    if (call->generics.count > most) {
+        ct_error(r->l, call->generics.at[most]->loc, "'%s' works over at most %d %s",
+                 r->builtin->name, most, most == 1 ? "axis" : "axes");
+        return false;
+    }
+    for (int i = 0; i < call->generics.count; i++) {
+        ct_operand named = ct_lower_expr(r->l, call->generics.at[i]);
+        ct_axis *axis = ct_as_axis(r->l, named);
+        if (!axis)
+            return false;
+        if (ct_axes_has(&r->over, axis)) {
+            ct_error(r->l, named.loc, "axis '%s' is given twice", axis->name);
+            return false;
+        }
+        ct_axes_add(&r->over, axis);
+        r->spans[i] = named.span;
+    }
+    return true;
+}
+
+/* An operand as `type`, which must have the axes. A constant takes them, as in `sum<j>(1)`. */
+static ct_value *operand_over(const reduction *r, ct_operand x, ct_dtype type)
+{
+    ct_lowering *l = r->l;
+    ct_value *value = ct_convert(l, x, type);
+    ct_builder *b = ct_at(l, r->loc);
+    if (ct_axes_within(&r->over, &value->axes) || ct_given_by(value, CT_OP_CONST))
+        return ct_build_broadcast(b, value, &r->over);
+    ct_error(l, x.loc, "'%s' works over axis '%s', but '%s' %s%s", r->builtin->name,
+             ct_axes_without(&r->over, &value->axes).at[0]->name, ct_excerpt(l->c, x.loc),
+             value->axes.count ? "has only " : "is a scalar",
+             value->axes.count ? ct_describe_axes(l, &value->axes) : "");
+    return NULL;
+}
+
+static bool is_narrow(ct_dtype type)
+{
+    return ct_dtype_is_float(type) ? ct_dtype_bits(type) < 32
+                                   : type != CT_BOOL && ct_dtype_bits(type) == 8;
+}
+
+/* The operand of a cast from a type that tensor cores take, or NULL. */
+static const ct_value *widened_from(const ct_value *value)
+{
+    const ct_op *cast = ct_mapped_by(value, CT_CAST);
+    return cast && is_narrow(cast->operands[0]->type) ? cast->operands[0] : NULL;
+}
+
+/* Whether each has an axis of some size that the other lacks, as in a product of matrices. */
+static bool is_matrix_product(const ct_value *x, const ct_value *y)
+{
+    enum { SMALLEST_WORTHWHILE = 16 };
+    const ct_axes own[] = {ct_axes_without(&x->axes, &y->axes),
+                           ct_axes_without(&y->axes, &x->axes)};
+    bool is_wide[2] = {false, false};
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < own[side].count; i++)
+            is_wide[side] |=
+                own[side].at[i]->width == 0 || own[side].at[i]->width >= SMALLEST_WORTHWHILE;
+    return is_wide[0] && is_wide[1];
+}
+
+static void warn_of_dot_as_sum(const reduction *r, const ct_value *x)
+{
+    const ct_op *product = ct_mapped_by(x, CT_MUL);
+    if (!product || r->builtin->fn != CT_ADD)
+        return;
+    const ct_value *left = widened_from(product->operands[0]);
+    const ct_value *right = widened_from(product->operands[1]);
+    if (left && right && left->type == right->type && is_matrix_product(left, right) &&
+        ct_axes_within(&r->over, &left->axes) && ct_axes_within(&r->over, &right->axes))
+        ct_source_warning(r->l->c, r->loc,
+                          "this matrix product does not use tensor cores; write 'dot<%s>(a, b)'",
+                          r->spans[0]->axis->name);
+}
+
+static void warn_of_widened_dot(const reduction *r, const ct_value *x, const ct_value *y)
+{
+    const ct_value *narrow = widened_from(x) ? widened_from(x) : widened_from(y);
+    if (!narrow || ct_dtype_bits(x->type) < 32 || x->type == CT_TF32 || !is_matrix_product(x, y))
+        return;
+    ct_source_warning(r->l->c, r->loc,
+                      "this dot is slow: an operand was widened from %s to %s, which does not use "
+                      "tensor cores; give it operands of 16 bits or fewer, which still sum in 32",
+                      ct_dtype_name(narrow->type), ct_dtype_name(x->type));
+}
+
+static bool can_multiply(ct_dtype x, ct_dtype y)
+{
+    if (x == CT_BOOL || y == CT_BOOL)
+        return false;
+    return x == y || (ct_dtype_bits(x) == 8 && ct_dtype_bits(y) == 8 &&
+                      ct_dtype_is_float(x) == ct_dtype_is_float(y));
+}
+
+static ct_value *lower_dot(const reduction *r, ct_operand left, ct_operand right)
+{
+    if (!ct_check_value(r->l, right))
+        return NULL;
+    ct_value *x = operand_over(r, left, ct_own_type(left));
+    ct_value *y = operand_over(r, right, ct_own_type(right));
+    if (!x || !y)
+        return NULL;
+    if (!can_multiply(x->type, y->type)) {
+        bool casts_left = x->type == CT_BOOL || (y->type != CT_BOOL && !is_narrow(x->type));
+        ct_dtype target = casts_left ? y->type : x->type;
+        ct_error(r->l, r->loc,
+                 "'dot' needs numbers of one type, but has %s and %s; cast one, as in '(%s)(%s)'",
+                 ct_dtype_name(x->type), ct_dtype_name(y->type),
+                 ct_dtype_name(target == CT_BOOL ? CT_I8 : target),
+                 ct_excerpt(r->l->c, casts_left ? left.loc : right.loc));
+        return NULL;
+    }
+    warn_of_widened_dot(r, x, y);
+    return ct_build_dot(ct_at(r->l, r->loc), x, y, NULL, &r->over);
+}
+
+/* The lowest position that holds the extreme. Lanes keep the second reduction in 32 bits, and its
+ * identity, all ones, is the -1 of an empty axis. */
+static ct_value *build_position(const reduction *r, ct_value *x)
+{
+    ct_builder *b = &r->l->b;
+    const ct_span *span = r->spans[0];
+    ct_value *matches =
+        ct_build_binary(b, CT_EQ, x, ct_build_reduce(b, r->builtin->fn, x, &r->over));
+    if (ct_dtype_is_float(x->type)) /* any NaN is the extreme, and then nothing is equal to it */
+        matches = ct_build_binary(b, CT_OR, matches, ct_build_unary(b, CT_ISNAN, x));
+    ct_value *lanes = ct_build_binary(b, CT_SUB, span->axis->op->results[0], span->start);
+    lanes = ct_build_cast(b, CT_U32, lanes);
+    lanes = ct_build_ternary(b, CT_SELECT, matches, lanes, ct_build_int(b, CT_U32, -1));
+    ct_value *lane = ct_build_cast(b, CT_I32, ct_build_reduce(b, CT_MIN, lanes, &r->over));
+    lane = ct_build_cast(b, CT_I64, lane);
+    ct_value *is_empty = ct_build_binary(b, CT_LT, lane, ct_build_int(b, CT_I64, 0));
+    return ct_build_ternary(b, CT_SELECT, is_empty, lane,
+                            ct_build_binary(b, CT_ADD, lane, span->start));
+}
+
+static ct_value *build_cumulative(const reduction *r, ct_value *x)
+{
+    ct_op *scan = ct_build_scan(&r->l->b, x, r->spans[0]->axis);
+    ct_value **pair = scan->regions[0]->arguments;
+    ct_builder inside = {r->l->kernel, scan->regions[0], NULL, r->loc};
+    ct_value *combined = ct_build_binary(&inside, r->builtin->fn, pair[0], pair[1]);
+    ct_build_yield(&inside, 1, &combined);
+    return scan->results[0];
+}
+
+static ct_value *build_scan(const reduction *r, ct_value *x, ct_axis *axis, ct_operand combiner)
+{
+    ct_lowering *l = r->l;
+    ct_op *scan = ct_build_scan(ct_at(l, r->loc), x, axis);
+    ct_builder outside = l->b;
+    const ct_mask *mask = l->mask;
+    l->b.region = scan->regions[0];
+    l->mask = NULL;
+    l->in_combiner = true;
+
+    ct_value **pair = scan->regions[0]->arguments;
+    ct_value *combined = ct_convert(l, ct_call_combiner(l, combiner, pair[0], pair[1]), x->type);
+    if (combined)
+        ct_build_yield(&l->b, 1, &combined);
+
+    l->in_combiner = false;
+    l->mask = mask;
+    l->b = outside;
+    return combined ? scan->results[0] : NULL;
+}
+
+/* The type that a combiner works in: its declared result's, else that of the operands. */
+static bool combining_type(const reduction *r, ct_operand combiner, int count, const ct_operand *xs,
+                           ct_dtype *type)
+{
+    if (combiner.kind != CT_IS_FUNCTION)
+        return false;
+    const ct_definition *function = combiner.function->function;
+    if (function && function->result.kind == CT_TYPE_FIXED)
+        return ct_value_type(r->l, &function->result, type);
+    return ct_common_type(r->l, r->loc, count, xs, type);
+}
+
+static ct_value *lower_scan(const reduction *r, const ct_operand *arguments)
+{
+    ct_dtype type = CT_BOOL;
+    if (!combining_type(r, arguments[1], 1, arguments, &type))
+        return NULL;
+    ct_value *x = operand_over(r, arguments[0], type);
+    return x ? build_scan(r, x, r->spans[0]->axis, arguments[1]) : NULL;
+}
+
+/* The last position of a scan, for each axis in turn; the first one written is outermost. */
+static ct_value *lower_reduce(const reduction *r, const ct_operand *arguments)
+{
+    ct_lowering *l = r->l;
+    ct_dtype type = CT_BOOL;
+    if (!combining_type(r, arguments[1], 2, (ct_operand[]){arguments[0], arguments[2]}, &type))
+        return NULL;
+    ct_value *identity = ct_convert(l, arguments[2], type);
+    ct_value *x = identity ? operand_over(r, arguments[0], type) : NULL;
+    if (!x)
+        return NULL;
+    if (identity->axes.count > 0) {
+        ct_error(l, arguments[2].loc, "an identity must be a scalar, but this has axes %s",
+                 ct_describe_axes(l, &identity->axes));
+        return NULL;
+    }
+    for (int i = r->over.count - 1; i >= 0; i--) {
+        const ct_span *span = r->spans[i];
+        x = build_scan(r, x, span->axis, arguments[1]);
+        if (!x)
+            return NULL;
+        ct_builder *b = &l->b;
+        ct_value *last = ct_build_binary(b, CT_SUB, span->end, ct_build_int(b, CT_I64, 1));
+        x = ct_build_reindex(b, x, &(ct_axes){1, {span->axis}}, &last);
+        x = ct_build_ternary(b, CT_SELECT, ct_build_binary(b, CT_LT, span->start, span->end), x,
+                             identity);
+    }
+    return x;
+}
+
+static ct_value *lower_plain(const reduction *r, ct_operand operand)
+{
+    const ct_builtin *builtin = r->builtin;
+    bool is_logical =
+        builtin->kind == CT_BUILTIN_COUNT || builtin->fn == CT_AND || builtin->fn == CT_OR;
+    ct_dtype own = ct_own_type(operand);
+    ct_value *x = operand_over(r, operand, is_logical ? CT_BOOL : ct_promoted(own));
+    if (!x)
+        return NULL;
+    ct_builder *b = &r->l->b;
+    switch (builtin->kind) {
+    case CT_BUILTIN_COUNT:
+        return ct_build_cast(b, CT_I64,
+                             ct_build_reduce(b, CT_ADD, ct_build_cast(b, CT_I32, x), &r->over));
+    case CT_BUILTIN_POSITION:
+        return build_position(r, x);
+    case CT_BUILTIN_CUMULATIVE:
+        return build_cumulative(r, x);
+    case CT_BUILTIN_ARGSORT:
+        return ct_build_argsort(b, x, r->spans[0]->axis);
+    case CT_BUILTIN_SORT: {
+        ct_value *order = ct_build_argsort(b, x, r->spans[0]->axis);
+        return ct_build_reindex(b, operand_over(r, operand, own), &r->over, &order);
+    }
+    default:
+        warn_of_dot_as_sum(r, x);
+        return ct_build_reduce(b, builtin->fn, x, &r->over);
+    }
+}
+
+ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
+                              const ct_operand *arguments)
+{
+    reduction r = {.l = l, .builtin = builtin, .loc = call->loc};
+    if (!lower_axes(&r, call) || !ct_check_value(l, arguments[0]))
+        return ct_value_operand(NULL, call->loc);
+    switch (builtin->kind) {
+    case CT_BUILTIN_DOT:
+        return ct_value_operand(lower_dot(&r, arguments[0], arguments[1]), call->loc);
+    case CT_BUILTIN_SCAN:
+        return ct_value_operand(lower_scan(&r, arguments), call->loc);
+    case CT_BUILTIN_REDUCE:
+        return ct_value_operand(lower_reduce(&r, arguments), call->loc);
+    default:
+        return ct_value_operand(lower_plain(&r, arguments[0]), call->loc);
+    }
+}

@@ -1,0 +1,20 @@
+/* The limits on source text. They bound the front end's stack, time and memory; docs/language.md
+ * states them. */
+#ifndef CT_PARSE_SOURCE_LIMITS_H
+#define CT_PARSE_SOURCE_LIMITS_H
+
+enum {
+    CT_MAX_SOURCE_BYTES = 4 << 20,
+    CT_MAX_NAME_LENGTH = 255,
+    CT_MAX_NESTING = 256,         /* statements and expressions, as written */
+    CT_MAX_INLINED_NESTING = 512, /* the same, through calls and early exits */
+    CT_MAX_CALL_DEPTH = 64,
+    CT_MAX_INLINED_NODES = 500000, /* statements and expressions of inlined functions */
+    CT_MAX_KERNEL_OPS = 500000,
+    CT_MAX_TILE_ELEMENTS = 1 << 26,
+    CT_MAX_PRINT_VALUES = 32,
+    CT_MAX_WARPS = 32, /* as hints */
+    CT_MAX_STAGES = 16,
+};
+
+#endif

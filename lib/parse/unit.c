@@ -1,0 +1,148 @@
+/* A parsed file: its constants' values, and its kernels' signatures. */
+#include "parse/lower.h"
+#include "parse/parse.h"
+
+static void evaluate_constant(ct_lowering *l, ct_decl *decl)
+{
+    const ct_value *value = ct_lower_initial(l, decl);
+    if (value && !ct_given_by(value, CT_OP_CONST)) {
+        ct_error(l, decl->initial->loc,
+                 "constant '%s' must be known at compile time, so it cannot need a loop or a tile",
+                 decl->name->text);
+        value = NULL;
+    }
+    decl->state = value ? CT_CONSTANT_KNOWN : CT_CONSTANT_INVALID;
+    if (value) {
+        decl->constant_type = value->type;
+        decl->constant_bits = value->op->bits;
+    }
+}
+
+static ct_generic describe_generic(ct_lowering *l, const ct_decl *decl)
+{
+    int64_t *choices = CT_NEW_ARRAY(l->c, int64_t, decl->choices.count);
+    for (int i = 0; i < decl->choices.count; i++)
+        ct_as_compile_time(l, ct_lower_expr(l, decl->choices.at[i]), "a choice", &choices[i]);
+    ct_generic generic = {
+        .name = decl->name->text,
+        .loc = decl->loc,
+        .kind = decl->kind == CT_DECL_INT_GENERIC ? CT_GENERIC_INT : CT_GENERIC_FN,
+        .has_default = decl->initial != NULL,
+        .choice_count = decl->choices.count,
+        .choices = choices,
+    };
+    if (decl->kind == CT_DECL_TYPE_GENERIC) {
+        generic.kind = CT_GENERIC_TYPE;
+        generic.has_default = true;
+    }
+    return generic;
+}
+
+static int lone_generic(const ct_expr *expr)
+{
+    bool is_lone = expr && expr->kind == CT_EXPR_NAME && expr->decl->kind == CT_DECL_INT_GENERIC;
+    return is_lone ? expr->decl->slot : -1;
+}
+
+static ct_param_decl describe_parameter(const ct_decl *decl)
+{
+    ct_param_decl param = {
+        .name = decl->name->text,
+        .loc = decl->loc,
+        .mode = decl->mode,
+        .type_generic = decl->type.generic ? decl->type.generic->slot : -1,
+        .type = decl->type.fixed,
+        .rank = decl->dimensions.count,
+    };
+    for (int dim = 0; dim < CT_MAX_RANK; dim++)
+        param.extent_generic[dim] = dim < param.rank ? lone_generic(decl->dimensions.at[dim]) : -1;
+    return param;
+}
+
+static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
+{
+    ct_generic *generics = CT_NEW_ARRAY(l->c, ct_generic, kernel->generics.count);
+    ct_param_decl *params = CT_NEW_ARRAY(l->c, ct_param_decl, kernel->parameters.count);
+    ct_partition_decl *partition = CT_NEW_ARRAY(l->c, ct_partition_decl, kernel->partition.count);
+    const char **extent_names = CT_NEW_ARRAY(l->c, const char *, kernel->extents.count);
+    for (int i = 0; i < kernel->generics.count; i++)
+        generics[i] = describe_generic(l, kernel->generics.at[i]);
+    for (int i = 0; i < kernel->parameters.count; i++)
+        params[i] = describe_parameter(kernel->parameters.at[i]);
+    for (int i = 0; i < kernel->partition.count; i++) {
+        const ct_decl *range = kernel->partition.at[i];
+        partition[i] = (ct_partition_decl){range->name->text, range->width != NULL,
+                                           lone_generic(range->width)};
+    }
+    for (int i = 0; i < kernel->extents.count; i++)
+        extent_names[i] = kernel->extents.at[i]->name->text;
+    return (ct_signature){
+        .name = kernel->name->text,
+        .loc = kernel->loc,
+        .generic_count = kernel->generics.count,
+        .param_count = kernel->parameters.count,
+        .partition_count = kernel->partition.count,
+        .extent_count = kernel->extents.count,
+        .generics = generics,
+        .params = params,
+        .partition = partition,
+        .extent_names = extent_names,
+    };
+}
+
+/* Lists what a `fn` generic can name, and gives those names. */
+static const char *const *list_passable(ct_compilation *c, const ct_lexed *lexed, ct_unit *unit)
+{
+    CT_LIST(const char *) texts = {0};
+    for (int i = 0; i < lexed->names.count; i++) {
+        ct_name *name = lexed->names.at[i];
+        if (!name->function && !(name->builtin && ct_builtin_is_per_element(name->builtin)))
+            continue;
+        name->function_index = texts.count;
+        CT_PUSH(c, unit->passable, name);
+        CT_PUSH(c, texts, name->text);
+    }
+    return texts.at;
+}
+
+static void stop_after_errors(ct_compilation *c)
+{
+    if (ct_error_count(c) > 0)
+        ct_abandon(c);
+}
+
+const ct_unit *ct_parse(ct_compilation *c)
+{
+    ct_unit *unit = CT_NEW(c, ct_unit);
+    ct_lexed lexed = ct_lex(c);
+    ct_parse_tokens(c, &lexed, unit);
+    stop_after_errors(c);
+    ct_resolve_names(c, &lexed, unit);
+    stop_after_errors(c);
+
+    /* Compile-time values are found by lowering them into a kernel that is then dropped. */
+    ct_lowering l;
+    ct_frame frame;
+    ct_begin_lowering(&l, ct_kernel_create(c, "", (ct_loc){0}), &frame, NULL);
+    for (int i = 0; i < unit->constants.count; i++)
+        evaluate_constant(&l, unit->constants.at[i]);
+    const char *const *functions = list_passable(c, &lexed, unit);
+    unit->signatures = CT_NEW_ARRAY(c, ct_signature, unit->kernels.count);
+    for (int i = 0; i < unit->kernels.count; i++) {
+        unit->signatures[i] = describe_kernel(&l, unit->kernels.at[i]);
+        unit->signatures[i].functions = functions;
+        unit->signatures[i].function_count = unit->passable.count;
+    }
+    stop_after_errors(c);
+    return unit;
+}
+
+int ct_unit_kernel_count(const ct_unit *unit)
+{
+    return unit->kernels.count;
+}
+
+const ct_signature *ct_unit_signature(const ct_unit *unit, int kernel)
+{
+    return &unit->signatures[kernel];
+}
