@@ -1,0 +1,186 @@
+/* What this layer's files share: the prepared program, and one thread's state while it runs. */
+#ifndef CT_CPU_PROGRAM_H
+#define CT_CPU_PROGRAM_H
+
+#include "cpu/cpu.h"
+#include "support/convert.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "a scalar's element is read from the first bytes of its ct_bits");
+
+enum { CT_NO_BUFFER = -1 };
+
+typedef struct {
+    /* An i64 tile that is base + the sum of slope * lane. Accesses need no more than that, so it
+     * gets a buffer only if something else reads it. */
+    bool is_affine;
+    int buffer;
+} ct_value_plan;
+
+struct ct_cpu_program {
+    const ct_kernel *kernel;
+    ct_value_plan *values;             /* by id */
+    CT_LIST(const ct_value *) tiles;   /* every value, to set up frames */
+    CT_LIST(const ct_value *) buffers; /* for each, one of the equally large values that share it */
+    CT_LIST(const ct_op *) scratch_users;
+    bool has_loop, prints;
+};
+
+/* A value as it is now. Steps and slopes follow the order of `axes`. */
+typedef struct {
+    const ct_axes *axes;
+    int bytes;                  /* of one element */
+    char *data;                 /* in a buffer, in a read-only tensor, or at `bits` */
+    int64_t steps[CT_MAX_AXES]; /* in bytes */
+    ct_bits bits;               /* a scalar, or an affine tile's base */
+    uint64_t slopes[CT_MAX_AXES];
+} ct_tile;
+
+/* `lane` is a cursor: ops move it from 0 and leave it at 0. */
+typedef struct {
+    int64_t start, length, lane;
+} ct_axis_state;
+
+typedef struct {
+    const ct_cpu_program *program;
+    const ct_launch *launch;
+    ct_status_record *status;
+    int64_t block[CT_MAX_PARTITION];
+    ct_tile *tiles;      /* by value id */
+    ct_axis_state *axes; /* by axis id */
+    char **buffers;
+    char *scratch;
+} ct_frame;
+
+CT_INLINE ct_bits ct_read_element(const char *at, int bytes)
+{
+    uint16_t half;
+    uint32_t word;
+    uint64_t wide;
+    switch (bytes) {
+    case 1:
+        return (uint8_t)*at;
+    case 2:
+        memcpy(&half, at, sizeof half);
+        return half;
+    case 4:
+        memcpy(&word, at, sizeof word);
+        return word;
+    default:
+        memcpy(&wide, at, sizeof wide);
+        return wide;
+    }
+}
+
+CT_INLINE void ct_write_element(char *at, int bytes, ct_bits bits)
+{
+    switch (bytes) {
+    case 1:
+        *at = (char)bits;
+        break;
+    case 2:
+        memcpy(at, &(uint16_t){(uint16_t)bits}, 2);
+        break;
+    case 4:
+        memcpy(at, &(uint32_t){(uint32_t)bits}, 4);
+        break;
+    default:
+        memcpy(at, &bits, 8);
+        break;
+    }
+}
+
+static inline ct_tile *ct_tile_of(const ct_frame *frame, const ct_value *value)
+{
+    return &frame->tiles[value->id];
+}
+
+static inline ct_axis_state *ct_state_of(const ct_frame *frame, const ct_axis *axis)
+{
+    return &frame->axes[axis->id];
+}
+
+/* The element at the cursor. */
+static inline char *ct_address(const ct_frame *frame, const ct_tile *tile)
+{
+    int64_t offset = 0;
+    for (int i = 0; i < tile->axes->count; i++)
+        offset += ct_state_of(frame, tile->axes->at[i])->lane * tile->steps[i];
+    return tile->data + offset;
+}
+
+static inline ct_bits ct_element_of(const ct_frame *frame, const ct_value *value)
+{
+    const ct_tile *tile = ct_tile_of(frame, value);
+    return ct_read_element(ct_address(frame, tile), tile->bytes);
+}
+
+static inline void ct_set_element(const ct_frame *frame, const ct_value *value, ct_bits bits)
+{
+    const ct_tile *tile = ct_tile_of(frame, value);
+    ct_write_element(ct_address(frame, tile), tile->bytes, bits);
+}
+
+/* loops.c */
+
+/* One per-element function over `count` adjacent elements. `out` overlaps no input. */
+typedef void ct_loop(int64_t count, char *out, const char *const *in);
+ct_loop *ct_find_loop(ct_arith fn, ct_dtype result, ct_dtype first, ct_dtype last);
+
+/* tile.c */
+
+/* Moves the cursor over every position of `axes`, the last fastest. */
+#define CT_EACH_POSITION(frame, axes) \
+    for (bool more_ = ct_count_positions(frame, axes) != 0; more_; more_ = ct_advance(frame, axes))
+bool ct_advance(const ct_frame *frame, const ct_axes *axes);
+int64_t ct_count_positions(const ct_frame *frame, const ct_axes *axes); /* saturates */
+
+/* A walk over a tile in runs along one axis. A scalar is one row, with no axis. */
+typedef struct {
+    ct_axes outer;
+    const ct_axis *axis;
+    int64_t length;
+} ct_rows;
+ct_rows ct_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis *axis);
+/* Along the axis that is densest in `tile`, unless that one is short. */
+ct_rows ct_rows_of(const ct_frame *frame, const ct_tile *tile);
+
+int64_t ct_step_along(const ct_tile *tile, const ct_axis *axis); /* 0 if it lacks the axis */
+uint64_t ct_slope_along(const ct_tile *tile, const ct_axis *axis);
+uint64_t ct_affine_element(const ct_frame *frame, const ct_tile *tile);
+
+/* Packs `tile` at `data` with no gaps, in the order of `like`'s steps; `like` may be NULL. */
+void ct_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile *like);
+/* The same for a value that is about to be computed, in its own buffer. */
+ct_tile *ct_place(const ct_frame *frame, const ct_value *value, const ct_tile *like);
+
+void ct_copy_row(int64_t count, int bytes, char *to, int64_t to_step, const char *from,
+                 int64_t from_step);
+/* Inputs broadcast to `out`'s axes. */
+void ct_copy_tile(const ct_frame *frame, const ct_tile *out, const ct_tile *in);
+void ct_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, int count,
+                  const ct_tile *const *in);
+
+/* The ops. */
+
+void ct_run_region(ct_frame *frame, const ct_region *region);
+void ct_run_load(ct_frame *frame, const ct_op *op);
+void ct_run_store(ct_frame *frame, const ct_op *op);
+void ct_run_atomic(ct_frame *frame, const ct_op *op);
+void ct_run_reduce(ct_frame *frame, const ct_op *op);
+void ct_run_scan(ct_frame *frame, const ct_op *op);
+void ct_run_apply(ct_frame *frame, const ct_op *op);
+void ct_run_argsort(ct_frame *frame, const ct_op *op);
+void ct_run_reindex(ct_frame *frame, const ct_op *op);
+void ct_run_dot(ct_frame *frame, const ct_op *op);
+void ct_run_print(ct_frame *frame, const ct_op *op);
+
+/* A dot's packed rows are padded to a multiple of this. */
+enum { CT_DOT_ROW_BYTES = 32 };
+
+typedef struct {
+    uint64_t key;
+    int64_t position;
+} ct_sort_entry;
+
+#endif
