@@ -4,3 +4,21 @@ test(
   env: {'PTXAS': ptxas.full_path()},
   timeout: 300,
 )
+
+if is_variable('cutile_dep') and is_variable('sim_driver')
+  test_values = executable(
+    'test_values',
+    ['test_values.c', 'rows.c'],
+    dependencies: [cutile_dep, cmocka, libm],
+  )
+  test('machine-values-gpu', test_values, args: ['65536'], suite: 'gpu', timeout: 300)
+  test(
+    'machine-values-sim',
+    test_values,
+    args: ['4096'],
+    env: {'LD_LIBRARY_PATH': sim_dir},
+    depends: sim_driver,
+    suite: 'sim',
+    timeout: 600,
+  )
+endif

@@ -2,6 +2,8 @@
 
 #include "codegen/machine/graph.h"
 
+#include <string.h>
+
 enum { PTX_FOR_MIXED_INTEGER_WGMMA = 84 };
 
 static void require_hopper(ct_machine *m)
@@ -275,6 +277,26 @@ static const char *add_operands(ct_machine *m, ct_reg_list *operands, int result
     return count == 1 ? ct_format(m->c, "$%d", first) : ct_ptx_vector(m, first, count);
 }
 
+/* The wgmma that gave exactly `acc`, if only pure operations have come since. */
+static ct_reg *previous_in_chain(const ct_machine *m, int count, ct_reg *const *acc)
+{
+    if (!acc[0] || acc[0]->kind != CT_NODE_RESULT)
+        return NULL;
+    ct_reg *previous = acc[0]->operands[0];
+    if (previous->result_count != count || strncmp(previous->text, "wgmma", strlen("wgmma")) != 0)
+        return NULL;
+    for (int i = 0; i < count; i++)
+        if (acc[i]->kind != CT_NODE_RESULT || acc[i]->operands[0] != previous ||
+            acc[i]->bits != (ct_bits)i)
+            return NULL;
+    int last = m->program.count - 1;
+    while (last > 0 && m->program.at[last]->effect == CT_NODE_PURE)
+        last--;
+    return m->program.at[last] == acc[count - 1] ? previous : NULL;
+}
+
+/* A chain on the same accumulators becomes one piece of inline PTX, because LLVM's time for each
+ * piece grows with the square of its operands. */
 void ct_m_wgmma(ct_machine *m, const ct_wgmma *wgmma, ct_reg **acc)
 {
     require_hopper(m);
@@ -284,17 +306,25 @@ void ct_m_wgmma(ct_machine *m, const ct_wgmma *wgmma, ct_reg **acc)
     int count = wgmma->n / 2;
     int updated = acc[0] ? count : 0;
     ct_reg_list operands = {0};
-    push_all(m, &operands, updated, acc);
+    ct_text text = {0};
+    ct_reg *previous = previous_in_chain(m, count, acc);
+    if (previous) {
+        previous->effect = CT_NODE_ORDERED; /* unused now, and so dropped */
+        updated = (int)previous->bits;
+        push_all(m, &operands, previous->operand_count, previous->operands);
+        ct_append(m->c, &text, "%s\n\t", previous->text);
+    } else {
+        push_all(m, &operands, updated, acc);
+    }
     const char *a = wgmma->a_words ? add_operands(m, &operands, count, 4, wgmma->a_words)
                                    : add_operands(m, &operands, count, 1, &wgmma->a_descriptor);
     const char *b = add_operands(m, &operands, count, 1, &wgmma->b_descriptor);
-    const char *accumulate = !updated || ct_reg_is(wgmma->accumulate, false) ? "0"
+    const char *accumulate = !acc[0] || ct_reg_is(wgmma->accumulate, false) ? "0"
                              : ct_reg_is(wgmma->accumulate, true)
                                  ? "1"
                                  : add_operands(m, &operands, count, 1, &wgmma->accumulate);
 
     int bytes = ct_dtype_bytes(wgmma->a_type);
-    ct_text text = {0};
     ct_append(m->c, &text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, %s, %s%s",
               wgmma->n, 32 / bytes, is_float ? "f32" : "s32", matrix_type(m, wgmma->a_type),
               matrix_type(m, wgmma->b_type), ct_ptx_vector(m, 0, count), a, b, accumulate,
