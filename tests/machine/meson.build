@@ -5,20 +5,26 @@ test(
   timeout: 300,
 )
 
-if is_variable('cutile_dep') and is_variable('sim_driver')
-  test_values = executable(
-    'test_values',
-    ['test_values.c', 'rows.c'],
-    dependencies: [cutile_dep, cmocka, libm],
+test_values = executable(
+  'test_values',
+  ['test_values.c', 'rows.c'],
+  dependencies: [cutile_dep, cmocka, libm],
+)
+test('machine-values-gpu', test_values, args: ['65536'], suite: 'gpu', timeout: 300)
+
+if is_variable('sim_driver')
+  on_simulator = {
+    'env': {'LD_LIBRARY_PATH': sim_dir},
+    'depends': sim_driver,
+    'suite': 'sim',
+    'timeout': 600,
+  }
+  test('machine-values-sim', test_values, args: ['4096'], kwargs: on_simulator)
+  test_folds = executable(
+    'test_folds',
+    ['test_folds.c', 'programs.c'],
+    link_with: sim_driver,
+    dependencies: [machine_dep, cuda_include_dep, cmocka],
   )
-  test('machine-values-gpu', test_values, args: ['65536'], suite: 'gpu', timeout: 300)
-  test(
-    'machine-values-sim',
-    test_values,
-    args: ['4096'],
-    env: {'LD_LIBRARY_PATH': sim_dir},
-    depends: sim_driver,
-    suite: 'sim',
-    timeout: 600,
-  )
+  test('machine-folds', test_folds, kwargs: on_simulator)
 endif

@@ -213,6 +213,46 @@ static void every_narrow_float_converts(void **state)
     }
 }
 
+/* Small whole numbers make every order of arrival give the same result. Where the hardware lacks an
+ * operation, a compare-and-swap loop stands in for it. */
+static void atomics_count_every_arrival(void **state)
+{
+    static const char source[] =
+        "void update(auto y, auto at, auto v)\n"
+        "{\n"
+        "    y[0, at] += v; atomic_min(y[1, at], v); atomic_max(y[2, at], v);\n"
+        "    atomic_exchange(y[3, at], at);\n"
+        "}\n"
+        "kernel atomics(atomic i16 a[4, N], atomic u16 b[4, N], atomic i32 c[4, N],\n"
+        "               atomic u32 d[4, N], atomic i64 e[4, N], atomic u64 f[4, N],\n"
+        "               atomic f16 g[4, N], atomic bf16 h[4, N], atomic f32 j[4, N],\n"
+        "               atomic f64 k[4, N]) partition(i: 300 by 128)\n"
+        "{\n"
+        "    auto at = i % 11 - 1;\n"
+        "    auto v = i % 7 - 2;\n"
+        "    update(a, at, v); update(b, at, v); update(c, at, v); update(d, at, v);\n"
+        "    update(e, at, v); update(f, at, v); update(g, at, v); update(h, at, v);\n"
+        "    update(j, at, v); update(k, at, v);\n"
+        "}\n";
+    static const cutile_dtype types[] = {CUTILE_I16, CUTILE_U16, CUTILE_I32, CUTILE_U32,
+                                         CUTILE_I64, CUTILE_U64, CUTILE_F16, CUTILE_BF16,
+                                         CUTILE_F32, CUTILE_F64};
+    enum { TENSORS = COUNT_OF(types), ROWS = 4, COLUMNS = 8 };
+    const fixture *f = *state;
+    for (int arch = 80; arch <= f->info.arch; arch += 10) {
+        uint64_t memory[2][TENSORS][ROWS * COLUMNS] = {0};
+        for (int on_gpu = 0; on_gpu < 2; on_gpu++) {
+            host_tensor tensors[TENSORS];
+            for (int t = 0; t < TENSORS; t++)
+                tensors[t] = (host_tensor){memory[on_gpu][t], types[t], 2, {ROWS, COLUMNS}};
+            cutile_compile_options options = {.arch = on_gpu ? arch : 0, .precise = arch == 80};
+            run_kernel(on_gpu ? f->gpu : f->cpu, source, options, tensors, TENSORS, TENSORS);
+        }
+        assert_int_equal(memory[0][4][2 * COLUMNS], 4); /* the i64 maximum */
+        assert_memory_equal(memory[0], memory[1], sizeof memory[0]);
+    }
+}
+
 static long double quotient(long double x, long double y)
 {
     return x / y;
@@ -349,6 +389,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(floats_are_exact, &f),
         cmocka_unit_test_prestate(casts_are_exact, &f),
         cmocka_unit_test_prestate(every_narrow_float_converts, &f),
+        cmocka_unit_test_prestate(atomics_count_every_arrival, &f),
         cmocka_unit_test_prestate(inexact_functions_keep_their_bounds, &f),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,15 +6,13 @@ static void check_operands(ct_machine *m, ct_arith fn, ct_reg *const *operands)
     int arity = ct_arith_arity(fn);
     for (int i = 0; i < arity; i++)
         ct_require_in_scope(m, operands[i]);
-    int first = fn == CT_SELECT;
-    bool valid = fn != CT_SELECT || operands[0]->type == CT_BOOL;
-    for (int i = first; i < arity; i++) {
-        valid &= ct_arith_accepts(fn, operands[i]->type);
-        valid &= fn == CT_SHL || fn == CT_SHR || operands[i]->type == operands[first]->type;
+    for (int i = 0; i < arity; i++) {
+        ct_dtype first = operands[0]->type;
+        ct_dtype type = operands[i]->type;
+        if (!ct_arith_accepts(fn, type) || (type != first && fn != CT_SHL && fn != CT_SHR))
+            ct_fault(m->c, "%s cannot take %s and %s", ct_arith_name(fn), ct_dtype_name(first),
+                     ct_dtype_name(type));
     }
-    if (!valid)
-        ct_fault(m->c, "%s cannot take %s and %s", ct_arith_name(fn),
-                 ct_dtype_name(operands[first]->type), ct_dtype_name(operands[arity - 1]->type));
 }
 
 static ct_reg *fold_constants(ct_machine *m, ct_arith fn, ct_dtype result, ct_reg *const *operands)
@@ -82,7 +80,12 @@ ct_reg *ct_m_with(ct_machine *m, ct_arith fn, ct_reg *x, int64_t y)
 
 ct_reg *ct_m_select(ct_machine *m, ct_reg *condition, ct_reg *x, ct_reg *y)
 {
-    check_operands(m, CT_SELECT, (ct_reg *[]){condition, x, y});
+    ct_require_in_scope(m, condition);
+    ct_require_in_scope(m, x);
+    ct_require_in_scope(m, y);
+    if (condition->type != CT_BOOL || x->type != y->type)
+        ct_fault(m->c, "select cannot take %s, %s and %s", ct_dtype_name(condition->type),
+                 ct_dtype_name(x->type), ct_dtype_name(y->type));
     if (ct_reg_is_constant(condition, NULL))
         return condition->bits ? x : y;
     if (ct_reg_is_arith(x, CT_SELECT) && x->operands[0] == condition)
