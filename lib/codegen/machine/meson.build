@@ -30,7 +30,7 @@ machine_lib = static_library(
     'tensor_core.c', 'threads.c', 'toolchain.c',
   ],
   c_args: ['-isystem', llvm_includedir, '-DCT_LIBDEVICE_PATH="@0@"'.format(cuda_libdevice)],
-  cpp_args: ['-isystem', llvm_includedir, '-fno-exceptions', '-fno-sanitize=all', '-g0', '-DNDEBUG'],
+  cpp_args: ['-isystem', llvm_includedir,  '-fno-sanitize=all', '-g0', '-DNDEBUG'],
   dependencies: [support_dep, threads],
   pic: true,
 )

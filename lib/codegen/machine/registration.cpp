@@ -9,6 +9,7 @@
 #include <mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+#include <new>
 
 void ct_mlir_register_translations(MlirDialectRegistry registry)
 {
@@ -24,6 +25,16 @@ void ct_mlir_add_gpu_lowering(MlirPassManager passes)
     options.indexBitwidth = 32;
     unwrap(passes)->addPass(mlir::createConvertGpuOpsToNVVMOps(options));
     unwrap(passes)->addPass(mlir::createReconcileUnrealizedCastsPass());
+}
+
+bool ct_catch_bad_alloc(void (*step)(void *), void *data)
+{
+    try {
+        step(data);
+        return true;
+    } catch (const std::bad_alloc &) {
+        return false;
+    }
 }
 
 void ct_llvm_on_exhausted_memory(void (*handler)(void *, const char *, bool))

@@ -30,6 +30,8 @@ static const char triple[] = "nvptx64-nvidia-cuda";
 
 typedef struct {
     ct_machine *m;
+    const ct_machine_entry *entry;
+    const char *result;
     MlirContext mlir;
     MlirModule mlir_module;
     LLVMContextRef llvm;
@@ -250,10 +252,10 @@ static const char *emit_ptx(toolchain *t)
                      LLVMGetBufferStart(t->assembly));
 }
 
-static const char *run_stages(toolchain *t, const ct_machine_entry *entry)
+static const char *run_stages(toolchain *t)
 {
     open_mlir(t);
-    MlirOperation gpu_module = ct_build_mlir(t->m, entry, t->mlir_module);
+    MlirOperation gpu_module = ct_build_mlir(t->m, t->entry, t->mlir_module);
     require(t, mlirOperationVerify(gpu_module), "verifying MLIR");
     if (t->m->options.stage == CT_STAGE_MLIR)
         return print_mlir(t);
@@ -267,6 +269,14 @@ static const char *run_stages(toolchain *t, const ct_machine_entry *entry)
         return emit_ptx(t);
     t->llvm_text = LLVMPrintModuleToString(t->module);
     return ct_format(t->m->c, "%s", t->llvm_text);
+}
+
+static void run_toolchain(void *data)
+{
+    static pthread_once_t initialized = PTHREAD_ONCE_INIT;
+    toolchain *t = data;
+    pthread_once(&initialized, initialize_llvm);
+    t->result = run_stages(t);
 }
 
 /* The prefix keeps the name apart from PTX's words, libdevice's functions and our own symbols. */
@@ -283,13 +293,13 @@ const char *ct_machine_entry_name(ct_compilation *c, const char *name)
 
 const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry)
 {
-    static pthread_once_t initialized = PTHREAD_ONCE_INIT;
     if (m->control)
         ct_fault(m->c, "a branch or loop is still open at the end of the kernel");
     ct_mark_live(m);
 
     toolchain *t = CT_NEW(m->c, toolchain);
     t->m = m;
+    t->entry = entry;
     ct_defer(m->c, release_toolchain, t);
     running = t;
     if (setjmp(t->escape)) {
@@ -298,6 +308,7 @@ const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry)
         memset(t, 0, offsetof(toolchain, problem));
         ct_fault(m->c, "LLVM failed: %s", problem);
     }
-    pthread_once(&initialized, initialize_llvm);
-    return run_stages(t, entry);
+    if (!ct_catch_bad_alloc(run_toolchain, t))
+        on_fatal_error("out of memory");
+    return t->result;
 }

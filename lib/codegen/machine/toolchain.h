@@ -19,6 +19,8 @@ MlirOperation ct_build_mlir(ct_machine *m, const ct_machine_entry *entry, MlirMo
 /* What MLIR's and LLVM's C interfaces lack. */
 void ct_mlir_register_translations(MlirDialectRegistry registry);
 void ct_mlir_add_gpu_lowering(MlirPassManager passes);
+/* False if `step` ended because C++ could not allocate. */
+bool ct_catch_bad_alloc(void (*step)(void *), void *data);
 void ct_llvm_on_exhausted_memory(void (*handler)(void *, const char *, bool));
 
 #ifdef __cplusplus
