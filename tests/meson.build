@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach suite : ['support', 'tile_ir', 'parse', 'partition', 'cpu', 'machine', 'sim', 'api',
+foreach suite : ['support', 'tile_ir', 'parse', 'partition', 'cpu', 'sim', 'api', 'machine',
                  'codegen', 'generated', 'bench']
   subdir(suite)
 endforeach
