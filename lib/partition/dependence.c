@@ -10,17 +10,12 @@ typedef struct {
     bool changed;
 } analysis;
 
-static bool is_loop(const ct_op *op)
-{
-    return op->code == CT_OP_FOR || op->code == CT_OP_LOOP;
-}
-
 /* Loops of one depth share a bit. Those too deep for one get CT_ON_MEMORY, which nothing clears. */
 static ct_dependence trip_bit(const ct_op *loop)
 {
     ct_dependence bit = CT_ON_MEMORY;
     for (const ct_op *op = loop; op && bit; op = op->parent->owner)
-        bit <<= is_loop(op);
+        bit <<= ct_is_loop(op);
     return bit ? bit : CT_ON_MEMORY;
 }
 
@@ -57,7 +52,7 @@ static void enter_loop(analysis *a, const ct_op *loop)
 
 static void leave_loop(analysis *a, const ct_op *loop, const ct_op *yield)
 {
-    int first = loop->operand_count - loop->result_count;
+    int first = ct_first_carried(loop);
     ct_dependence trips = a->of[yield->operands[0]->id];
     for (int i = 0; i < first; i++)
         trips |= a->of[loop->operands[i]->id];
@@ -72,7 +67,7 @@ static void leave_loop(analysis *a, const ct_op *loop, const ct_op *yield)
 static void visit(analysis *a, const ct_op *op)
 {
     const ct_op *owner = op->parent->owner;
-    if (is_loop(op)) {
+    if (ct_is_loop(op)) {
         enter_loop(a, op);
     } else if (op->code != CT_OP_YIELD) {
         ct_dependence all = of_axes(a, &op->over);
@@ -84,7 +79,7 @@ static void visit(analysis *a, const ct_op *op)
             all |= CT_ON_MEMORY;
         for (int i = 0; i < op->result_count; i++)
             add(a, op->results[i], all);
-    } else if (owner && is_loop(owner)) {
+    } else if (owner && ct_is_loop(owner)) {
         leave_loop(a, owner, op);
     } else if (owner && owner->code == CT_OP_IF) {
         for (int i = 0; i < op->operand_count; i++)

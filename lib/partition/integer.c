@@ -107,11 +107,13 @@ const ct_sum *ct_maximum(ct_logic *l, const ct_sum *a, const ct_sum *b)
     return choose_within(l, ct_at_most(l, b, a), a, b, range);
 }
 
-/* Takes a small constant out of a sum with variables, so that 2 * H and -H share the factor H. */
+/* Takes a small constant out of a radix or a product, so that 2 * H and -H share the factor H. A
+ * digit keeps its own, so that 2 * b compares with 2 * b + 1. */
 static ct_wide take_constant(ct_logic *l, const ct_sum **a)
 {
     ct_wide content = ct_content(*a);
-    if (content > INT32_MAX)
+    bool is_product = (*a)->count == 1 && (*a)->addends[0].var->key.kind == CT_VAR_PRODUCT;
+    if (content > INT32_MAX || !((*a)->is_shared || is_product))
         return 1;
     if ((*a)->addends[0].factor < 0 && ct_range(*a).hi <= 0)
         content = -content;

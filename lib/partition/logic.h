@@ -69,7 +69,7 @@ struct ct_formula {
     int depth;
     struct {
         int query, checked_at, failures;
-        bool holds, is_assumed;
+        bool holds, is_assumed, is_split;
     } solving;
 };
 

@@ -71,8 +71,7 @@ static concrete axis_end(replay *r, const ct_op *op)
 
 static void set_carried(replay *r, const ct_op *loop, ct_value *const *from)
 {
-    ct_value *const *carried =
-        loop->regions[0]->arguments + (loop->operand_count - loop->result_count);
+    ct_value *const *carried = loop->regions[0]->arguments + ct_first_carried(loop);
     for (int i = 0; i < loop->result_count; i++)
         r->pending[carried[i]->id] = from ? evaluate(r, from[i]) : unknown;
     for (int i = 0; i < loop->result_count; i++)
@@ -104,7 +103,7 @@ static bool run_loop(replay *r, const ct_op *loop, int64_t stop)
         set_carried(r, loop, NULL);
         return begin_trip(r, loop, lo, hi, stop);
     }
-    set_carried(r, loop, loop->operands + (loop->operand_count - loop->result_count));
+    set_carried(r, loop, loop->operands + ct_first_carried(loop));
     for (int64_t trip = 0; r->work++ < MAX_WORK; trip++) {
         if (!begin_trip(r, loop, lo, hi, trip))
             return stop < 0;
@@ -172,8 +171,7 @@ static concrete compute(replay *r, const ct_value *value)
     case CT_OP_LOOP:
         if (!run_loop(r, op, -1))
             return unknown;
-        return evaluate(
-            r, op->regions[0]->arguments[op->operand_count - op->result_count + value->index]);
+        return evaluate(r, op->regions[0]->arguments[ct_first_carried(op) + value->index]);
     default:
         return unknown;
     }

@@ -14,7 +14,8 @@
 
 enum {
     MAX_QUERY_STEPS = 1500,
-    MAX_ISL_OPERATIONS = 400000, /* in one query */
+    MAX_ISL_OPERATIONS = 1000000, /* in one small query */
+    FEW_COLUMNS = 32,
     MAX_SPLIT_DEPTH = 200,
 };
 
@@ -25,7 +26,7 @@ struct ct_solver {
     /* One query. Nothing is taken from the arena while `isl` lives, so no jump can leak it. */
     isl_ctx *isl;
     bool smallest;
-    int query_steps, formula_count;
+    int column_limit, query_steps, formula_count, wide_factors;
     ct_point *point;
     ct_formulas roots;
     ct_formulas assumed; /* a stack */
@@ -50,8 +51,9 @@ int ct_solver_steps_left(const ct_solver *s)
 
 static void reach_sum(ct_solver *s, const ct_sum *sum)
 {
-    for (int i = 0; i < sum->count && s->point->count < CT_MAX_COLUMNS; i++) {
+    for (int i = 0; i < sum->count && s->point->count < s->column_limit; i++) {
         ct_var *var = sum->addends[i].var;
+        s->wide_factors += sum->addends[i].factor != (int32_t)sum->addends[i].factor;
         if (var->query != s->l->queries) {
             var->query = s->l->queries;
             s->point->vars[s->point->count++] = var;
@@ -107,15 +109,21 @@ static void add_facts_about(ct_solver *s, int place)
     add_root(s, var->definition);
     for (int i = 0; i < place; i++)
         add_root(s, ct_relate(s->l, s->point->vars[i], var));
-    if (var->key.kind == CT_VAR_PRODUCT)
-        add_root(s, ct_product_facts(s->l, var));
+    if (var->key.kind != CT_VAR_PRODUCT)
+        return;
+    ct_formula *facts = ct_product_facts(s->l, var);
+    add_root(s, facts);
+    /* These seldom decide anything, so they are split last. */
+    facts->solving.failures = -1;
+    for (int i = 0; facts->kind == CT_BOTH && i < 2; i++)
+        facts->parts[i]->solving.failures = -1;
 }
 
 static void gather(ct_solver *s, const ct_formulas *formulas)
 {
     ct_point *point = s->point;
     s->l->queries++;
-    s->roots.count = s->formula_count = point->count = 0;
+    s->roots.count = s->formula_count = s->wide_factors = point->count = 0;
     for (int i = 0, described = 0; i < formulas->count; i++) {
         add_root(s, formulas->at[i]);
         while (described < point->count)
@@ -299,7 +307,7 @@ static ct_formula *broken_disjunction(ct_solver *s)
     ct_formula *best = NULL;
     for (int i = 0; i < s->assumed.count; i++) {
         ct_formula *formula = s->assumed.at[i];
-        if (formula->kind == CT_EITHER && !holds(s, formula) &&
+        if (formula->kind == CT_EITHER && !formula->solving.is_split && !holds(s, formula) &&
             (!best || formula->solving.failures > best->solving.failures))
             best = formula;
     }
@@ -333,10 +341,19 @@ static ct_verdict search(ct_solver *s, int depth)
     if (!broken)
         return verdict;
     int steps_before = s->query_steps;
+    broken->solving.is_split = true;
     verdict = try_cases(s, broken, depth);
+    broken->solving.is_split = false;
     if (verdict == CT_IMPOSSIBLE)
         broken->solving.failures += s->query_steps - steps_before <= 4 ? 4 : 1;
     return verdict;
+}
+
+/* isl counts a pivot as one operation, however large the tableau and its numbers. */
+static unsigned long operations_allowed(const ct_solver *s)
+{
+    unsigned long size = (unsigned long)s->point->count, digits = (unsigned long)s->wide_factors;
+    return MAX_ISL_OPERATIONS / (1 + size * size / 1000) / (1 + digits * digits / 16);
 }
 
 static ct_verdict search_with_isl(ct_solver *s)
@@ -345,7 +362,7 @@ static ct_verdict search_with_isl(ct_solver *s)
     if (!s->isl)
         return CT_UNDECIDED;
     isl_options_set_on_error(s->isl, ISL_ON_ERROR_CONTINUE);
-    isl_ctx_set_max_operations(s->isl, MAX_ISL_OPERATIONS);
+    isl_ctx_set_max_operations(s->isl, 1 + operations_allowed(s));
     ct_verdict verdict = search(s, 0);
     /* A query that exhausts isl costs as much as the longest search. */
     if (verdict == CT_UNDECIDED && s->query_steps < MAX_QUERY_STEPS)
@@ -354,15 +371,11 @@ static ct_verdict search_with_isl(ct_solver *s)
     return verdict;
 }
 
-ct_verdict ct_solve(ct_solver *s, const ct_formulas *formulas, bool smallest, ct_point *point)
+static ct_verdict solve_within(ct_solver *s, const ct_formulas *formulas, int column_limit)
 {
-    for (int i = 0; i < formulas->count; i++)
-        if (formulas->at[i]->kind == CT_FALSE)
-            return CT_IMPOSSIBLE;
     if (s->steps_left <= 0)
         return CT_UNDECIDED;
-    s->point = point;
-    s->smallest = smallest;
+    s->column_limit = column_limit;
     s->query_steps = 0;
     gather(s, formulas);
     bool consistent = true;
@@ -371,4 +384,20 @@ ct_verdict ct_solve(ct_solver *s, const ct_formulas *formulas, bool smallest, ct
     ct_verdict verdict = consistent ? search_with_isl(s) : CT_IMPOSSIBLE;
     retract(s, 0);
     return verdict;
+}
+
+ct_verdict ct_solve(ct_solver *s, const ct_formulas *formulas, bool smallest, ct_point *point)
+{
+    for (int i = 0; i < formulas->count; i++)
+        if (formulas->at[i]->kind == CT_FALSE)
+            return CT_IMPOSSIBLE;
+    s->point = point;
+    s->smallest = smallest;
+    /* The nearest variables often settle it, however involved the rest may be. */
+    if (!smallest) {
+        ct_verdict verdict = solve_within(s, formulas, FEW_COLUMNS);
+        if (verdict == CT_IMPOSSIBLE || point->count < FEW_COLUMNS)
+            return verdict;
+    }
+    return solve_within(s, formulas, CT_MAX_COLUMNS);
 }

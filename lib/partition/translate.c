@@ -19,6 +19,9 @@ typedef struct {
     const ct_value *step; /* NULL if that is not known */
     int sign;
     bool may_wrap;
+    /* A comparison of the next value with a bound, which the value itself meets in every trip. */
+    const ct_op *test;
+    int tested; /* which of its operands is the next value */
 } induction;
 
 typedef struct {
@@ -183,39 +186,94 @@ static induction guess_step(const ct_value *carried, const ct_value *next, int *
     return found;
 }
 
-/* Whether every trip that another follows adds just the step, without wrapping. */
-static bool always_steps(ct_translator *t, const ct_value *carried, const ct_value *next,
-                         induction guess)
+static bool is_invariant(ct_translator *t, const ct_value *value, const ct_op *loop)
+{
+    if (value->op != loop && !ct_is_inside(value->op, loop))
+        return true;
+    return !(ct_dependence_of(t, value) & ct_loop_dependence(loop));
+}
+
+/* Looks through branches and conjunctions for the test that decides whether a loop goes on. */
+static void guess_test(ct_translator *t, const ct_value *carried, const ct_value *again,
+                       induction *guess, int *budget)
+{
+    const ct_op *op = again->op;
+    if (again->is_argument || guess->test || --*budget < 0)
+        return;
+    if (ct_mapped_by(again, CT_LT) || ct_mapped_by(again, CT_LE)) {
+        for (int i = 0; i < 2; i++) {
+            const ct_op *cast = ct_mapped_by(op->operands[i], CT_CAST);
+            if (guess_step(carried, cast ? cast->operands[0] : op->operands[i], budget).step &&
+                ct_dtype_is_integer(op->operands[i]->type) &&
+                is_invariant(t, op->operands[1 - i], carried->op)) {
+                guess->test = op;
+                guess->tested = i;
+            }
+        }
+    } else if (op->code == CT_OP_IF) {
+        for (int i = 0; i < 2; i++)
+            guess_test(t, carried, yielded(op, i, again->index), guess, budget);
+    } else if (ct_mapped_by(again, CT_AND) || ct_mapped_by(again, CT_SELECT)) {
+        for (int i = 0; i < op->operand_count; i++)
+            guess_test(t, carried, op->operands[i], guess, budget);
+    }
+}
+
+static ct_formula *passes_test(ct_translator *t, int side, const induction *how,
+                               const ct_value *value)
+{
+    if (!how->test)
+        return &t->l->always;
+    const ct_sum *sums[2];
+    for (int i = 0; i < 2; i++)
+        sums[i] = ct_exact(t, side, i == how->tested ? value : how->test->operands[i]);
+    return (how->test->fn == CT_LT ? ct_less : ct_at_most)(t->l, sums[0], sums[1]);
+}
+
+static bool is_impossible_in(ct_translator *t, const ct_region *region, ct_formula *formula)
+{
+    ct_compilation *c = t->kernel->c;
+    ct_formulas formulas = {0};
+    CT_PUSH(c, formulas, formula);
+    ct_add_context(t, CHECKING_SIDE, region, &formulas);
+    for (int i = 0; i < t->facts.count; i++)
+        CT_PUSH(c, formulas, t->facts.at[i]);
+    return ct_solve(t->solver, &formulas, false, CT_NEW(c, ct_point)) == CT_IMPOSSIBLE;
+}
+
+/* Proves by induction that every trip passes the test, and that each which another follows adds
+ * just the step, without wrapping. */
+static bool holds_in_every_trip(ct_translator *t, const ct_value *carried, const ct_value *next,
+                                const induction *guess)
 {
     ct_logic *l = t->l;
     const ct_op *loop = carried->op;
+    ct_formula *at_first = passes_test(t, CHECKING_SIDE, guess, loop->operands[carried->index]);
+    if (!is_impossible_in(t, loop->parent, ct_negate(l, at_first)))
+        return false;
     const ct_sum *now = ct_exact(t, CHECKING_SIDE, carried);
     const ct_sum *expected =
-        ct_add_scaled(l, now, guess.sign, ct_exact(t, CHECKING_SIDE, guess.step));
-    ct_formula *strays = ct_negate(l, ct_equal(l, ct_exact(t, CHECKING_SIDE, next), expected));
-    strays = ct_both(l, strays, ct_truth(t, CHECKING_SIDE, yielded(loop, 0, 0)));
-    ct_formulas formulas = {0};
-    CT_PUSH(l->c, formulas, strays);
-    ct_add_context(t, CHECKING_SIDE, loop->regions[0], &formulas);
-    for (int i = 0; i < t->facts.count; i++)
-        CT_PUSH(l->c, formulas, t->facts.at[i]);
-    return ct_solve(t->solver, &formulas, false, CT_NEW(l->c, ct_point)) == CT_IMPOSSIBLE;
+        ct_add_scaled(l, now, guess->sign, ct_exact(t, CHECKING_SIDE, guess->step));
+    ct_formula *after = ct_equal(l, ct_exact(t, CHECKING_SIDE, next), expected);
+    after = ct_both(l, after, passes_test(t, CHECKING_SIDE, guess, next));
+    ct_formula *before = passes_test(t, CHECKING_SIDE, guess, carried);
+    before = ct_both(l, before, ct_truth(t, CHECKING_SIDE, yielded(loop, 0, 0)));
+    return is_impossible_in(t, loop->regions[0], ct_both(l, before, ct_negate(l, after)));
 }
 
 static induction find_induction(ct_translator *t, const ct_value *carried)
 {
     const ct_op *loop = carried->op;
-    const ct_value *next = yielded(loop, 0, carried->index + (loop->code == CT_OP_FOR ? -1 : 1));
+    const ct_value *next = yielded(loop, 0, 1 + carried->index - ct_first_carried(loop));
     int budget = MAX_STEP_SEARCH;
     induction guess = guess_step(carried, next, &budget);
-    if (!guess.step || carried->axes.count != 0 || carried->type == CT_BOOL)
+    if (!guess.step || carried->axes.count != 0 || !is_invariant(t, guess.step, loop))
         return (induction){0};
-    if (guess.step->op == loop && guess.step->is_argument)
-        return (induction){0};
-    if (ct_is_inside(guess.step->op, loop) &&
-        (ct_dependence_of(t, guess.step) & ct_loop_dependence(loop)))
-        return (induction){0};
-    if (always_steps(t, carried, next, guess))
+    guess_test(t, carried, yielded(loop, 0, 0), &guess, &budget);
+    if (guess.test && holds_in_every_trip(t, carried, next, &guess))
+        return guess;
+    guess.test = NULL;
+    if (holds_in_every_trip(t, carried, next, &guess))
         return guess;
     guess.may_wrap = true;
     return ct_mapped_by(next, CT_ADD) || ct_mapped_by(next, CT_SUB) ? guess : (induction){0};
@@ -223,8 +281,8 @@ static induction find_induction(ct_translator *t, const ct_value *carried)
 
 static bool is_carried(const ct_value *value)
 {
-    return value->is_argument &&
-           (value->op->code == CT_OP_LOOP || (value->op->code == CT_OP_FOR && value->index >= 2));
+    return value->is_argument && ct_is_loop(value->op) &&
+           value->index >= ct_first_carried(value->op);
 }
 
 static induction induction_of(ct_translator *t, int side, const ct_value *carried)
@@ -405,6 +463,19 @@ ct_formula *ct_truth(ct_translator *t, int side, const ct_value *value)
     return ct_truth_form(t->l, translated(t, side, value));
 }
 
+/* Only for the carried values that something has asked about. */
+static void add_loop_tests(ct_translator *t, int side, const ct_op *loop, ct_formulas *formulas)
+{
+    for (int i = ct_first_carried(loop); i < loop->operand_count; i++) {
+        const ct_value *carried = loop->regions[0]->arguments[i];
+        const value_entry *entry = t->entries[carried->id];
+        if (!entry || !entry->induction.test)
+            continue;
+        ct_formula *passes = passes_test(t, side, &entry->induction, carried);
+        CT_PUSH(t->kernel->c, *formulas, passes);
+    }
+}
+
 void ct_add_context(ct_translator *t, int side, const ct_region *region, ct_formulas *formulas)
 {
     for (; region->owner; region = region->owner->parent) {
@@ -419,6 +490,8 @@ void ct_add_context(ct_translator *t, int side, const ct_region *region, ct_form
         }
         if (fact)
             CT_PUSH(t->kernel->c, *formulas, fact);
+        if (ct_is_loop(owner))
+            add_loop_tests(t, side, owner, formulas);
     }
 }
 
