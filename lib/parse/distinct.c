@@ -218,12 +218,8 @@ static void learn_sum(deduction *d, const sum *s)
 {
     if (--d->steps_left < 0 || settle_constant_radix(d, s))
         return;
-    if (s->count == 1 && (llabs(s->at[0].factor) == 1 || !s->has_32_bit_step)) {
-        if (!s->has_32_bit_step || ct_mapped_by(s->at[0].atom, CT_XOR) == NULL ||
-            ct_dtype_bits(s->at[0].atom->type) == 32)
-            learn_atom(d, s->at[0].atom);
-        return;
-    }
+    if (s->count == 1 && !s->has_32_bit_step)
+        learn_atom(d, s->at[0].atom);
     for (int digit = 0; s->count > 1 && digit < s->count; digit++)
         if (settle_lowest_digit(d, s, digit))
             return;

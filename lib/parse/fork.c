@@ -59,15 +59,20 @@ static bool flatten(ct_lowering *l, ct_fork *fork, bool prefers_selects)
     return true;
 }
 
-/* Whether `x` can be used after the IF. Remakes a constant there. */
-static bool bring_outside(merger *m, ct_operand *x)
+static bool is_made_inside(const merger *m, ct_operand x)
 {
-    if (m->is_flat || x->kind != CT_IS_VALUE || x->value->op->id < m->op->id)
-        return true;
-    if (!ct_given_by(x->value, CT_OP_CONST))
-        return false;
-    x->value = ct_build_const(&m->outside, x->value->type, x->value->op->bits);
-    return true;
+    return !m->is_flat && x.kind == CT_IS_VALUE && x.value->op->id > m->op->id;
+}
+
+static bool needs_result(const merger *m, ct_operand x)
+{
+    return is_made_inside(m, x) && !ct_given_by(x.value, CT_OP_CONST);
+}
+
+static void remake_constant_outside(merger *m, ct_operand *x)
+{
+    if (is_made_inside(m, *x))
+        x->value = ct_build_const(&m->outside, x->value->type, x->value->op->bits);
 }
 
 static ct_value *merge_by_result(merger *m, const ct_operand *arms, ct_dtype type)
@@ -94,7 +99,11 @@ static ct_operand merge(merger *m, ct_operand yes, ct_operand no)
     ct_lowering *l = m->l;
     if (yes.kind == CT_IS_INVALID || no.kind == CT_IS_INVALID)
         return ct_value_operand(NULL, m->op->loc);
-    bool is_outside = bring_outside(m, &yes) && bring_outside(m, &no);
+    bool is_outside = !needs_result(m, yes) && !needs_result(m, no);
+    if (is_outside) {
+        remake_constant_outside(m, &yes);
+        remake_constant_outside(m, &no);
+    }
     ct_operand given = yes.kind == CT_IS_NOTHING ? no : yes;
     bool is_one_sided = yes.kind == CT_IS_NOTHING || no.kind == CT_IS_NOTHING;
     if (is_one_sided && is_outside)
@@ -116,7 +125,7 @@ static void merge_variables(merger *m, ct_fork *fork)
 {
     ct_branch *yes = &fork->arms[0];
     const ct_branch *no = &fork->arms[1];
-    /* Replay the second arm as a branch; a variable that it logs then has both its outcomes. */
+    /* A scratch branch lists each changed variable once: first those of the arm for true. */
     ct_branch replay;
     ct_begin_branch(m->l, &replay);
     for (int i = 0; i < yes->changes.count; i++)

@@ -179,8 +179,13 @@ static const char *describe_immutable(const ct_decl *decl)
 
 static ct_variable *mutable_variable(ct_lowering *l, const ct_expr *name, ct_operand held)
 {
-    if (!ct_check_value(l, held))
+    if (held.kind == CT_IS_TENSOR) {
+        ct_error(l, name->loc,
+                 "'%s' is a tensor, not a variable; store to '%s[i]', and pass it to a function as "
+                 "plain 'auto'",
+                 name->name->text, name->name->text);
         return NULL;
+    }
     const ct_decl *decl = name->decl;
     if (decl->kind != CT_DECL_CONSTANT && l->frame->slots[decl->slot]->is_mutable)
         return l->frame->slots[decl->slot];

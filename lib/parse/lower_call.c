@@ -143,6 +143,7 @@ static bool check_counts(ct_lowering *l, const ct_definition *function, const ct
 {
     const char *name = function->name->text;
     int generics = function->generics.count, parameters = function->parameters.count;
+    int errors = ct_error_count(l->c);
     if (call->generics.count > generics)
         ct_error(l, call->loc, "'%s' takes %d generic%s, not %d", name, generics,
                  ct_plural(generics), call->generics.count);
@@ -151,7 +152,8 @@ static bool check_counts(ct_lowering *l, const ct_definition *function, const ct
                  ct_plural(parameters), call->arguments.count);
     else
         return true;
-    ct_report(l->c, CT_NOTE, function->loc, "it is defined here");
+    if (ct_error_count(l->c) > errors)
+        ct_report(l->c, CT_NOTE, function->loc, "it is defined here");
     return false;
 }
 

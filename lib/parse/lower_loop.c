@@ -113,6 +113,20 @@ static ct_flow lower_range_loop(ct_lowering *l, loop_builder *loop, const ct_ran
     return (ct_flow){true, loop->jumps.returns};
 }
 
+static bool is_steady(const ct_lowering *l, const ct_stmt *loop, const ct_variable *variable)
+{
+    if (variable->held.kind != CT_IS_TENSOR)
+        return variable->carried_by != loop;
+    /* A launch may pass one view for two tensors of the same type and rank. */
+    const ct_param *tensor = &l->kernel->params.at[variable->held.param];
+    for (int i = 0; i < l->kernel->params.count; i++) {
+        const ct_param *other = &l->kernel->params.at[i];
+        if (other->mode != CT_IN && other->type == tensor->type && other->rank == tensor->rank)
+            return false;
+    }
+    return true;
+}
+
 static bool are_invariant(const ct_lowering *l, const ct_stmt *loop, const ct_exprs *exprs);
 
 /* Whether `expr` has no effect, and the same value on every trip of `loop`. */
@@ -123,7 +137,9 @@ static bool is_invariant(const ct_lowering *l, const ct_stmt *loop, const ct_exp
         return true;
     case CT_EXPR_NAME:
         return expr->decl->kind == CT_DECL_CONSTANT ||
-               l->frame->slots[expr->decl->slot]->carried_by != loop;
+               is_steady(l, loop, l->frame->slots[expr->decl->slot]);
+    case CT_EXPR_INDEX:
+        return is_invariant(l, loop, expr->left) && are_invariant(l, loop, &expr->arguments);
     case CT_EXPR_UNARY:
     case CT_EXPR_CAST:
     case CT_EXPR_MEMBER:
@@ -137,7 +153,7 @@ static bool is_invariant(const ct_lowering *l, const ct_stmt *loop, const ct_exp
         return expr->left->kind == CT_EXPR_FUNCTION && !expr->left->name->function &&
                ct_builtin_is_per_element(expr->left->name->builtin) &&
                are_invariant(l, loop, &expr->arguments);
-    default: /* not even a read-only tensor, which may be the same view as a written one */
+    default:
         return false;
     }
 }
@@ -171,9 +187,9 @@ static ct_variable *find_counter(const ct_lowering *l, const ct_stmt *stmt)
     if (op != CT_TOKEN_LESS && (op != CT_TOKEN_LESS_EQUAL || stmt->exits_early))
         return NULL;
     ct_variable *counter = l->frame->slots[decl->slot];
-    bool is_steady =
+    bool is_fixed =
         is_invariant(l, stmt, test->links.at[0].operand) && is_invariant(l, stmt, step->right);
-    return is_steady && counter->carried_by == stmt ? counter : NULL;
+    return is_fixed && counter->carried_by == stmt ? counter : NULL;
 }
 
 static bool is_signed_scalar(ct_operand x)
@@ -279,11 +295,12 @@ static ct_flow lower_general_loop(ct_lowering *l, loop_builder *loop)
         ct_fork_begin(l, &fork, enters, stmt->loc);
     enter_body(l, loop, ct_build_loop(ct_at(l, stmt->loc)));
     ct_lower_statements(l, stmt->body);
-    bool is_endless = lower_next_test(l, loop);
+    bool always_leaves = is_always(loop->jumps.again->held.value, false);
+    bool may_fail_test = !lower_next_test(l, loop) && !always_leaves;
     leave_body(l, loop);
     if (may_skip)
         ct_fork_join(l, &fork, false);
-    return (ct_flow){may_skip || !is_endless || loop->jumps.breaks, loop->jumps.returns};
+    return (ct_flow){may_skip || may_fail_test || loop->jumps.breaks, loop->jumps.returns};
 }
 
 ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt)
