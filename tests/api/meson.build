@@ -1,11 +1,16 @@
 api_harness_dep = declare_dependency(
-  link_with: static_library('api_harness', 'harness.c', dependencies: [cutile_dep, cmocka]),
+  link_with: static_library('api_harness', 'harness.c', 'cases.c', dependencies: [cutile_dep, cmocka]),
   include_directories: '.',
   dependencies: [cutile_dep, cmocka, libm, threads],
 )
 
 # Each of these is test_NAME.c, and runs on every device.
 device_suites = [
+  'semantics_access',
+  'semantics_collectives',
+  'semantics_control',
+  'semantics_expressions',
+  'semantics_kernels',
 ]
 
 api_devices = {
