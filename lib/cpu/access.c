@@ -42,7 +42,7 @@ static void begin_access(access *a, const ct_frame *frame, const ct_op *op)
         for (int dim = 0; dim < a->param->rank && ct_state_of(frame, axis)->length > 1; dim++) {
             const ct_value *index = op->operands[dim];
             uint64_t slope = is_affine(frame, index)
-                                 ? ct_slope_along(ct_tile_of(frame, index), axis)
+                                 ? ct_cpu_slope_along(ct_tile_of(frame, index), axis)
                                  : ct_axes_has(&index->axes, axis);
             step += slope * (uint64_t)a->tensor->strides[dim];
         }
@@ -64,7 +64,7 @@ static bool extend_span(int64_t *low, int64_t *high, uint64_t slope, int64_t len
 static bool find_window(access *a)
 {
     int64_t offset = 0;
-    if (a->is_packed || ct_count_positions(a->frame, &a->axes) == 0)
+    if (a->is_packed || ct_cpu_count_positions(a->frame, &a->axes) == 0)
         return false;
     for (int dim = 0; dim < a->param->rank; dim++) {
         if (!is_affine(a->frame, a->op->operands[dim]))
@@ -90,11 +90,11 @@ static void begin_row(access *a, const ct_axis *axis)
         const ct_value *index = a->op->operands[dim];
         const ct_tile *tile = ct_tile_of(a->frame, index);
         if (is_affine(a->frame, index))
-            a->indices[dim] = (row_index){.first = ct_affine_element(a->frame, tile),
-                                          .slope = ct_slope_along(tile, axis)};
+            a->indices[dim] = (row_index){.first = ct_cpu_affine_element(a->frame, tile),
+                                          .slope = ct_cpu_slope_along(tile, axis)};
         else if (ct_axes_has(&index->axes, axis))
-            a->indices[dim] =
-                (row_index){.data = ct_address(a->frame, tile), .step = ct_step_along(tile, axis)};
+            a->indices[dim] = (row_index){.data = ct_address(a->frame, tile),
+                                          .step = ct_cpu_step_along(tile, axis)};
         else
             a->indices[dim] = (row_index){.first = ct_element_of(a->frame, index)};
     }
@@ -190,7 +190,7 @@ static inline ct_bits load_element(const access *a, int64_t lane)
     return a->param->type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, bits) : bits;
 }
 
-void ct_run_load(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_load(ct_frame *frame, const ct_op *op)
 {
     access a;
     begin_access(&a, frame, op);
@@ -202,16 +202,16 @@ void ct_run_load(ct_frame *frame, const ct_op *op)
         return;
     }
 
-    ct_place(frame, op->results[0], &a.window);
-    ct_rows rows = ct_rows_of(frame, out);
-    int64_t out_step = ct_step_along(out, rows.axis);
+    ct_cpu_place(frame, op->results[0], &a.window);
+    ct_rows rows = ct_cpu_rows_of(frame, out);
+    int64_t out_step = ct_cpu_step_along(out, rows.axis);
     CT_EACH_POSITION (frame, &rows.outer) {
         char *row = ct_address(frame, out);
         int64_t step = 0;
         begin_row(&a, rows.axis);
         const char *source = is_verbatim ? locate_row(&a, rows.length, &step) : NULL;
         if (source)
-            ct_copy_row(rows.length, a.bytes, row, out_step, source, step);
+            ct_cpu_copy_row(rows.length, a.bytes, row, out_step, source, step);
         else
             for (int64_t i = 0; i < rows.length; i++)
                 ct_write_element(row + i * out_step, a.bytes, load_element(&a, i));
@@ -222,13 +222,13 @@ static void store_row(access *a, const ct_rows *rows, const ct_tile *value, cons
 {
     const char *values = ct_address(a->frame, value);
     const char *masks = ct_address(a->frame, mask);
-    int64_t value_step = ct_step_along(value, rows->axis);
-    int64_t mask_step = ct_step_along(mask, rows->axis);
+    int64_t value_step = ct_cpu_step_along(value, rows->axis);
+    int64_t mask_step = ct_cpu_step_along(mask, rows->axis);
     int64_t step = 0;
     begin_row(a, rows->axis);
     char *target = mask_step == 0 && *masks ? locate_row(a, rows->length, &step) : NULL;
     if (target) {
-        ct_copy_row(rows->length, a->bytes, target, step, values, value_step);
+        ct_cpu_copy_row(rows->length, a->bytes, target, step, values, value_step);
         return;
     }
     for (int64_t i = 0; i < rows->length; i++) {
@@ -241,11 +241,11 @@ static void store_row(access *a, const ct_rows *rows, const ct_tile *value, cons
     }
 }
 
-void ct_run_store(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_store(ct_frame *frame, const ct_op *op)
 {
     access a;
     begin_access(&a, frame, op);
-    ct_rows rows = ct_rows_of(frame, &a.window);
+    ct_rows rows = ct_cpu_rows_of(frame, &a.window);
     CT_EACH_POSITION (frame, &rows.outer)
         store_row(&a, &rows, ct_tile_of(frame, op->operands[a.param->rank]),
                   ct_tile_of(frame, op->operands[a.param->rank + 1]));
@@ -282,11 +282,11 @@ static ct_bits update_atomically(const access *a, char *at)
 }
 
 /* Every update is sequentially consistent, which covers `ordered`. */
-void ct_run_atomic(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_atomic(ct_frame *frame, const ct_op *op)
 {
     access a;
     begin_access(&a, frame, op);
-    ct_place(frame, op->results[0], NULL);
+    ct_cpu_place(frame, op->results[0], NULL);
     CT_EACH_POSITION (frame, &a.axes) {
         begin_row(&a, NULL);
         char *at = ct_element_of(frame, op->operands[a.param->rank + 1]) ? locate(&a, 0) : NULL;

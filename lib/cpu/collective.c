@@ -13,18 +13,18 @@ static ct_tile halve(const ct_frame *frame, ct_loop *loop, ct_tile x, const ct_a
     int64_t kept = state->length - pairs;
     ct_tile out = x;
     state->length = kept;
-    ct_lay_out(frame, &out, data, &x);
+    ct_cpu_lay_out(frame, &out, data, &x);
 
     ct_tile upper = x;
-    upper.data += kept * ct_step_along(&x, axis);
+    upper.data += kept * ct_cpu_step_along(&x, axis);
     state->length = pairs;
-    ct_map_tiles(frame, loop, &out, 2, (const ct_tile *[]){&x, &upper});
+    ct_cpu_map_tiles(frame, loop, &out, 2, (const ct_tile *[]){&x, &upper});
     if (kept > pairs) {
         ct_tile middle = out;
-        middle.data += pairs * ct_step_along(&out, axis);
-        x.data += pairs * ct_step_along(&x, axis);
+        middle.data += pairs * ct_cpu_step_along(&out, axis);
+        x.data += pairs * ct_cpu_step_along(&x, axis);
         state->length = 1;
-        ct_copy_tile(frame, &middle, &x);
+        ct_cpu_copy_tile(frame, &middle, &x);
     }
     state->length = kept;
     return out;
@@ -32,19 +32,19 @@ static ct_tile halve(const ct_frame *frame, ct_loop *loop, ct_tile x, const ct_a
 
 /* Pairwise, so rounding errors grow with the logarithm of the length. The pairs depend only on the
  * lengths, not on strides. */
-void ct_run_reduce(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_reduce(ct_frame *frame, const ct_op *op)
 {
     ct_dtype type = op->results[0]->type;
     ct_tile x = *ct_tile_of(frame, op->operands[0]);
-    const ct_tile *out = ct_place(frame, op->results[0], &x);
-    int64_t count = ct_count_positions(frame, x.axes);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], &x);
+    int64_t count = ct_cpu_count_positions(frame, x.axes);
     if (count == 0) {
         CT_EACH_POSITION (frame, out->axes)
             ct_set_element(frame, op->results[0], ct_arith_identity(op->fn, type));
         return;
     }
 
-    ct_loop *loop = ct_find_loop(op->fn, type, type, type);
+    ct_loop *loop = ct_cpu_find_loop(op->fn, type, type, type);
     int64_t lengths[CT_MAX_AXES];
     int turn = 0;
     for (int i = 0; i < op->over.count; i++) {
@@ -53,7 +53,7 @@ void ct_run_reduce(ct_frame *frame, const ct_op *op)
         for (; state->length > 1; turn ^= 1)
             x = halve(frame, loop, x, op->over.at[i], frame->scratch + turn * count * x.bytes);
     }
-    ct_copy_tile(frame, out, &x);
+    ct_cpu_copy_tile(frame, out, &x);
     for (int i = 0; i < op->over.count; i++)
         ct_state_of(frame, op->over.at[i])->length = lengths[i];
 }
@@ -62,7 +62,7 @@ static ct_bits combine(ct_frame *frame, const ct_region *combiner, ct_bits x, ct
 {
     ct_tile_of(frame, combiner->arguments[0])->bits = x;
     ct_tile_of(frame, combiner->arguments[1])->bits = y;
-    ct_run_region(frame, combiner);
+    ct_cpu_run_region(frame, combiner);
     return ct_tile_of(frame, combiner->last->operands[0])->bits;
 }
 
@@ -73,8 +73,8 @@ static void scan_row(ct_frame *frame, const ct_op *op, int64_t length)
     const ct_tile *out = ct_tile_of(frame, op->results[0]);
     const char *from = ct_address(frame, x);
     char *to = ct_address(frame, out);
-    int64_t from_step = ct_step_along(x, op->axis);
-    int64_t to_step = ct_step_along(out, op->axis);
+    int64_t from_step = ct_cpu_step_along(x, op->axis);
+    int64_t to_step = ct_cpu_step_along(out, op->axis);
     ct_bits totals[64] = {0};
     for (int64_t i = 0; i < length; i++) {
         ct_bits total = ct_read_element(from + i * from_step, x->bytes);
@@ -90,17 +90,17 @@ static void scan_row(ct_frame *frame, const ct_op *op, int64_t length)
     }
 }
 
-void ct_run_scan(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_scan(ct_frame *frame, const ct_op *op)
 {
-    const ct_tile *out = ct_place(frame, op->results[0], ct_tile_of(frame, op->operands[0]));
-    ct_rows rows = ct_rows_along(frame, out->axes, op->axis);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], ct_tile_of(frame, op->operands[0]));
+    ct_rows rows = ct_cpu_rows_along(frame, out->axes, op->axis);
     CT_EACH_POSITION (frame, &rows.outer)
         scan_row(frame, op, rows.length);
 }
 
-void ct_run_apply(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_apply(ct_frame *frame, const ct_op *op)
 {
-    const ct_tile *out = ct_place(frame, op->results[0], NULL);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
     CT_EACH_POSITION (frame, out->axes)
         ct_set_element(frame, op->results[0],
                        combine(frame, op->regions[0], ct_element_of(frame, op->operands[0]),
@@ -128,13 +128,13 @@ static int compare_entries(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
-void ct_run_argsort(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_argsort(ct_frame *frame, const ct_op *op)
 {
     const ct_tile *x = ct_tile_of(frame, op->operands[0]);
-    const ct_tile *out = ct_place(frame, op->results[0], x);
-    ct_rows rows = ct_rows_along(frame, x->axes, op->axis);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], x);
+    ct_rows rows = ct_cpu_rows_along(frame, x->axes, op->axis);
     int64_t start = ct_state_of(frame, op->axis)->start;
-    int64_t step = ct_step_along(x, op->axis);
+    int64_t step = ct_cpu_step_along(x, op->axis);
     ct_sort_entry *entries = (void *)frame->scratch;
     CT_EACH_POSITION (frame, &rows.outer) {
         const char *row = ct_address(frame, x);
@@ -143,8 +143,9 @@ void ct_run_argsort(ct_frame *frame, const ct_op *op)
             entries[i] = (ct_sort_entry){sort_key(op->operands[0]->type, bits), start + i};
         }
         qsort(entries, (size_t)rows.length, sizeof *entries, compare_entries);
-        ct_copy_row(rows.length, out->bytes, ct_address(frame, out), ct_step_along(out, op->axis),
-                    frame->scratch + offsetof(ct_sort_entry, position), sizeof *entries);
+        ct_cpu_copy_row(rows.length, out->bytes, ct_address(frame, out),
+                        ct_cpu_step_along(out, op->axis),
+                        frame->scratch + offsetof(ct_sort_entry, position), sizeof *entries);
     }
 }
 
@@ -164,9 +165,9 @@ static ct_bits reindexed_element(const ct_frame *frame, const ct_op *op)
     return ct_read_element(x->data + offset, x->bytes);
 }
 
-void ct_run_reindex(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_reindex(ct_frame *frame, const ct_op *op)
 {
-    const ct_tile *out = ct_place(frame, op->results[0], NULL);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
     CT_EACH_POSITION (frame, out->axes)
         ct_set_element(frame, op->results[0], reindexed_element(frame, op));
 }

@@ -68,10 +68,10 @@ static ct_tile pack(const ct_frame *frame, const ct_op *op, int index, int64_t r
 
     const ct_tile *source = ct_tile_of(frame, operand);
     if (operand->type == type)
-        ct_copy_tile(frame, &packed, source);
+        ct_cpu_copy_tile(frame, &packed, source);
     else
-        ct_map_tiles(frame, ct_find_loop(CT_CAST, type, operand->type, operand->type), &packed, 1,
-                     &source);
+        ct_cpu_map_tiles(frame, ct_cpu_find_loop(CT_CAST, type, operand->type, operand->type),
+                         &packed, 1, &source);
     *unused += total_bytes;
     return packed;
 }
@@ -93,17 +93,17 @@ static const ct_axis *longest_free_axis(const ct_frame *frame, const ct_op *op)
 
 static void multiply(const ct_frame *frame, const ct_op *op, const ct_tile *out)
 {
-    int64_t row_bytes = ct_count_positions(frame, &op->over) * out->bytes;
+    int64_t row_bytes = ct_cpu_count_positions(frame, &op->over) * out->bytes;
     row_bytes = (row_bytes + CT_DOT_ROW_BYTES - 1) / CT_DOT_ROW_BYTES * CT_DOT_ROW_BYTES;
-    ct_rows rows = ct_rows_along(frame, out->axes, longest_free_axis(frame, op));
+    ct_rows rows = ct_cpu_rows_along(frame, out->axes, longest_free_axis(frame, op));
     int moving_index = ct_axes_has(&op->operands[1]->axes, rows.axis);
     char *unused = frame->scratch;
     ct_tile moving = pack(frame, op, moving_index, row_bytes, &unused);
     ct_tile fixed = pack(frame, op, !moving_index, row_bytes, &unused);
 
     row_product *product = find_row_product(op->results[0]->type);
-    int64_t moving_step = ct_step_along(&moving, rows.axis);
-    int64_t out_step = ct_step_along(out, rows.axis);
+    int64_t moving_step = ct_cpu_step_along(&moving, rows.axis);
+    int64_t out_step = ct_cpu_step_along(out, rows.axis);
     CT_EACH_POSITION (frame, &rows.outer) {
         const char *row = ct_address(frame, &fixed);
         const char *first = ct_address(frame, &moving);
@@ -115,14 +115,15 @@ static void multiply(const ct_frame *frame, const ct_op *op, const ct_tile *out)
             for (int g = 0; g < GROUP; g++)
                 others[g] = first + (done + (g < count ? g : 0)) * moving_step;
             product(row_bytes, row, others, sums);
-            ct_copy_row(count, out->bytes, results + done * out_step, out_step, sums, out->bytes);
+            ct_cpu_copy_row(count, out->bytes, results + done * out_step, out_step, sums,
+                            out->bytes);
         }
     }
 }
 
-void ct_run_dot(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_dot(ct_frame *frame, const ct_op *op)
 {
-    const ct_tile *out = ct_place(frame, op->results[0], NULL);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
     multiply(frame, op, out);
     if (op->operand_count < 3)
         return;

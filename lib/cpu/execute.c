@@ -15,13 +15,13 @@ static void store_if_needed(const ct_frame *frame, const ct_value *affine)
 {
     if (frame->program->values[affine->id].buffer == CT_NO_BUFFER)
         return;
-    const ct_tile *tile = ct_place(frame, affine, NULL);
-    ct_rows rows = ct_rows_of(frame, tile);
-    int64_t step = ct_step_along(tile, rows.axis);
-    uint64_t slope = ct_slope_along(tile, rows.axis);
+    const ct_tile *tile = ct_cpu_place(frame, affine, NULL);
+    ct_rows rows = ct_cpu_rows_of(frame, tile);
+    int64_t step = ct_cpu_step_along(tile, rows.axis);
+    uint64_t slope = ct_cpu_slope_along(tile, rows.axis);
     CT_EACH_POSITION (frame, &rows.outer) {
         char *row = ct_address(frame, tile);
-        uint64_t value = ct_affine_element(frame, tile);
+        uint64_t value = ct_cpu_affine_element(frame, tile);
         for (int64_t i = 0; i < rows.length; i++, value += slope)
             ct_write_element(row + i * step, sizeof value, value);
     }
@@ -75,8 +75,8 @@ static void run_affine(const ct_frame *frame, const ct_op *op)
     ct_tile *out = ct_tile_of(frame, op->results[0]);
     out->bits = x_factor * x->bits + y_factor * y->bits;
     for (int i = 0; i < out->axes->count; i++)
-        out->slopes[i] = x_factor * ct_slope_along(x, out->axes->at[i]) +
-                         y_factor * ct_slope_along(y, out->axes->at[i]);
+        out->slopes[i] = x_factor * ct_cpu_slope_along(x, out->axes->at[i]) +
+                         y_factor * ct_cpu_slope_along(y, out->axes->at[i]);
     store_if_needed(frame, op->results[0]);
 }
 
@@ -101,16 +101,17 @@ static void run_tile_map(const ct_frame *frame, const ct_op *op)
         if (in[i]->axes->count + (op->fn == CT_SELECT) > largest->axes->count)
             largest = in[i];
     }
-    ct_loop *loop = ct_find_loop(op->fn, op->results[0]->type, op->operands[0]->type,
-                                 op->operands[op->operand_count - 1]->type);
-    ct_map_tiles(frame, loop, ct_place(frame, op->results[0], largest), op->operand_count, in);
+    ct_loop *loop = ct_cpu_find_loop(op->fn, op->results[0]->type, op->operands[0]->type,
+                                     op->operands[op->operand_count - 1]->type);
+    ct_cpu_map_tiles(frame, loop, ct_cpu_place(frame, op->results[0], largest), op->operand_count,
+                     in);
 }
 
 static void assign(const ct_frame *frame, const ct_value *to, const ct_value *from)
 {
     const ct_tile *source = ct_tile_of(frame, from);
     if (to->axes.count)
-        ct_copy_tile(frame, ct_place(frame, to, source), source);
+        ct_cpu_copy_tile(frame, ct_cpu_place(frame, to, source), source);
     else
         set_scalar(frame, to, source->bits);
 }
@@ -149,7 +150,7 @@ static void assign_results(const ct_frame *frame, const ct_op *op, ct_value *con
 static void run_if(ct_frame *frame, const ct_op *op)
 {
     const ct_region *chosen = op->regions[scalar_of(frame, op->operands[0]) ? 0 : 1];
-    ct_run_region(frame, chosen);
+    ct_cpu_run_region(frame, chosen);
     assign_results(frame, op, chosen->last->operands, 0);
 }
 
@@ -171,7 +172,7 @@ static bool run_trip(ct_frame *frame, const ct_op *loop)
         *held = *spare;
         *spare = filled;
     }
-    ct_run_region(frame, body);
+    ct_cpu_run_region(frame, body);
     assign_results(frame, loop, body->last->operands, 1);
     return scalar_of(frame, body->last->operands[0]) != 0;
 }
@@ -219,34 +220,34 @@ static void run_op(ct_frame *frame, const ct_op *op)
         run_per_element(frame, op);
         break;
     case CT_OP_LOAD:
-        ct_run_load(frame, op);
+        ct_cpu_run_load(frame, op);
         break;
     case CT_OP_STORE:
-        ct_run_store(frame, op);
+        ct_cpu_run_store(frame, op);
         break;
     case CT_OP_ATOMIC:
-        ct_run_atomic(frame, op);
+        ct_cpu_run_atomic(frame, op);
         break;
     case CT_OP_REDUCE:
-        ct_run_reduce(frame, op);
+        ct_cpu_run_reduce(frame, op);
         break;
     case CT_OP_DOT:
-        ct_run_dot(frame, op);
+        ct_cpu_run_dot(frame, op);
         break;
     case CT_OP_SCAN:
-        ct_run_scan(frame, op);
+        ct_cpu_run_scan(frame, op);
         break;
     case CT_OP_APPLY:
-        ct_run_apply(frame, op);
+        ct_cpu_run_apply(frame, op);
         break;
     case CT_OP_ARGSORT:
-        ct_run_argsort(frame, op);
+        ct_cpu_run_argsort(frame, op);
         break;
     case CT_OP_REINDEX:
-        ct_run_reindex(frame, op);
+        ct_cpu_run_reindex(frame, op);
         break;
     case CT_OP_PRINT:
-        ct_run_print(frame, op);
+        ct_cpu_run_print(frame, op);
         break;
     case CT_OP_ASSERT:
         run_assert(frame, op);
@@ -266,7 +267,7 @@ static void run_op(ct_frame *frame, const ct_op *op)
     }
 }
 
-void ct_run_region(ct_frame *frame, const ct_region *region)
+void ct_cpu_run_region(ct_frame *frame, const ct_region *region)
 {
     CT_EACH_OP (op, region)
         run_op(frame, op);

@@ -158,7 +158,7 @@ static void run_block(ct_frame *frame, int64_t number)
         frame->block[i] = number % frame->launch->blocks[i];
         number /= frame->launch->blocks[i];
     }
-    ct_run_region(frame, kernel->body);
+    ct_cpu_run_region(frame, kernel->body);
 }
 
 static void *work(void *data)

@@ -71,19 +71,21 @@ CT_ARITHS(DEFINE_MAPS)
 /* Shifts whose count has the other width. */
 #define MIXED_SHIFTS(X)                                                                  \
     X(SHL, I32, U64)                                                                     \
-    X(SHL, U32, U64) X(SHL, I64, U32) X(SHL, U64, U32) X(SHR, I32, U64) X(SHR, U32, U64) \
-        X(SHR, I64, U32) X(SHR, U64, U32)
+    X(SHL, U32, U64)                                                                     \
+    X(SHL, I64, U32) X(SHL, U64, U32) X(SHR, I32, U64) X(SHR, U32, U64) X(SHR, I64, U32) \
+        X(SHR, U64, U32)
 #define DEFINE_SHIFT(fn, type, count_type) \
     DEFINE_LOOP(mixed_##fn##_##type,       \
                 map_loop(CT_##fn, 2, CT_##type, CT_##type, CT_##count_type, count, out, in))
 #define SHIFT_ENTRY(fn, type, count_type) [CT_##fn == CT_SHR][CT_##type] = mixed_##fn##_##type,
 MIXED_SHIFTS(DEFINE_SHIFT)
 
-#define VALUE_TYPES(X, from)                                                                 \
-    X(BOOL, from)                                                                            \
-    X(I8, from) X(I16, from) X(I32, from) X(I64, from) X(U8, from) X(U16, from) X(U32, from) \
-        X(U64, from) X(F16, from) X(BF16, from) X(F32, from) X(F64, from) X(F8E4M3, from)    \
-            X(F8E5M2, from) X(TF32, from)
+#define VALUE_TYPES(X, from)                                                                  \
+    X(BOOL, from)                                                                             \
+    X(I8, from)                                                                               \
+    X(I16, from) X(I32, from) X(I64, from) X(U8, from) X(U16, from) X(U32, from) X(U64, from) \
+        X(F16, from) X(BF16, from) X(F32, from) X(F64, from) X(F8E4M3, from) X(F8E5M2, from)  \
+            X(TF32, from)
 #define DEFINE_CAST(to, from)                                        \
     DEFINE_LOOP(cast_##from##_##to, if (ct_width_of(CT_##from) >= 8) \
                                         cast_loop(CT_CAST, CT_##to, CT_##from, count, out, *in))
@@ -99,7 +101,7 @@ DEFINE_LOOP(select_2, select_loop(2, count, out, in))
 DEFINE_LOOP(select_4, select_loop(4, count, out, in))
 DEFINE_LOOP(select_8, select_loop(8, count, out, in))
 
-ct_loop *ct_find_loop(ct_arith fn, ct_dtype result, ct_dtype first, ct_dtype last)
+ct_loop *ct_cpu_find_loop(ct_arith fn, ct_dtype result, ct_dtype first, ct_dtype last)
 {
     static ct_loop *const maps[][CT_DTYPE_COUNT] = {CT_ARITHS(MAP_ROW)};
     static ct_loop *const casts[][CT_DTYPE_COUNT] = {CT_DTYPES(CAST_ROW)};

@@ -38,7 +38,7 @@ static void print_position(const ct_frame *frame, const ct_op *op)
     }
 }
 
-void ct_run_print(ct_frame *frame, const ct_op *op)
+void ct_cpu_run_print(ct_frame *frame, const ct_op *op)
 {
     ct_axes axes = ct_operand_axes(op);
     flockfile(stdout);

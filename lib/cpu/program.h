@@ -125,15 +125,16 @@ static inline void ct_set_element(const ct_frame *frame, const ct_value *value, 
 
 /* One per-element function over `count` adjacent elements. `out` overlaps no input. */
 typedef void ct_loop(int64_t count, char *out, const char *const *in);
-ct_loop *ct_find_loop(ct_arith fn, ct_dtype result, ct_dtype first, ct_dtype last);
+ct_loop *ct_cpu_find_loop(ct_arith fn, ct_dtype result, ct_dtype first, ct_dtype last);
 
 /* tile.c */
 
 /* Moves the cursor over every position of `axes`, the last fastest. */
-#define CT_EACH_POSITION(frame, axes) \
-    for (bool more_ = ct_count_positions(frame, axes) != 0; more_; more_ = ct_advance(frame, axes))
-bool ct_advance(const ct_frame *frame, const ct_axes *axes);
-int64_t ct_count_positions(const ct_frame *frame, const ct_axes *axes); /* saturates */
+#define CT_EACH_POSITION(frame, axes)                                  \
+    for (bool more_ = ct_cpu_count_positions(frame, axes) != 0; more_; \
+         more_ = ct_cpu_advance(frame, axes))
+bool ct_cpu_advance(const ct_frame *frame, const ct_axes *axes);
+int64_t ct_cpu_count_positions(const ct_frame *frame, const ct_axes *axes); /* saturates */
 
 /* A walk over a tile in runs along one axis. A scalar is one row, with no axis. */
 typedef struct {
@@ -141,39 +142,39 @@ typedef struct {
     const ct_axis *axis;
     int64_t length;
 } ct_rows;
-ct_rows ct_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis *axis);
+ct_rows ct_cpu_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis *axis);
 /* Along the axis that is densest in `tile`, unless that one is short. */
-ct_rows ct_rows_of(const ct_frame *frame, const ct_tile *tile);
+ct_rows ct_cpu_rows_of(const ct_frame *frame, const ct_tile *tile);
 
-int64_t ct_step_along(const ct_tile *tile, const ct_axis *axis); /* 0 if it lacks the axis */
-uint64_t ct_slope_along(const ct_tile *tile, const ct_axis *axis);
-uint64_t ct_affine_element(const ct_frame *frame, const ct_tile *tile);
+int64_t ct_cpu_step_along(const ct_tile *tile, const ct_axis *axis); /* 0 if it lacks the axis */
+uint64_t ct_cpu_slope_along(const ct_tile *tile, const ct_axis *axis);
+uint64_t ct_cpu_affine_element(const ct_frame *frame, const ct_tile *tile);
 
 /* Packs `tile` at `data` with no gaps, in the order of `like`'s steps; `like` may be NULL. */
-void ct_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile *like);
+void ct_cpu_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile *like);
 /* The same for a value that is about to be computed, in its own buffer. */
-ct_tile *ct_place(const ct_frame *frame, const ct_value *value, const ct_tile *like);
+ct_tile *ct_cpu_place(const ct_frame *frame, const ct_value *value, const ct_tile *like);
 
-void ct_copy_row(int64_t count, int bytes, char *to, int64_t to_step, const char *from,
-                 int64_t from_step);
+void ct_cpu_copy_row(int64_t count, int bytes, char *to, int64_t to_step, const char *from,
+                     int64_t from_step);
 /* Inputs broadcast to `out`'s axes. */
-void ct_copy_tile(const ct_frame *frame, const ct_tile *out, const ct_tile *in);
-void ct_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, int count,
-                  const ct_tile *const *in);
+void ct_cpu_copy_tile(const ct_frame *frame, const ct_tile *out, const ct_tile *in);
+void ct_cpu_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, int count,
+                      const ct_tile *const *in);
 
 /* The ops. */
 
-void ct_run_region(ct_frame *frame, const ct_region *region);
-void ct_run_load(ct_frame *frame, const ct_op *op);
-void ct_run_store(ct_frame *frame, const ct_op *op);
-void ct_run_atomic(ct_frame *frame, const ct_op *op);
-void ct_run_reduce(ct_frame *frame, const ct_op *op);
-void ct_run_scan(ct_frame *frame, const ct_op *op);
-void ct_run_apply(ct_frame *frame, const ct_op *op);
-void ct_run_argsort(ct_frame *frame, const ct_op *op);
-void ct_run_reindex(ct_frame *frame, const ct_op *op);
-void ct_run_dot(ct_frame *frame, const ct_op *op);
-void ct_run_print(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_region(ct_frame *frame, const ct_region *region);
+void ct_cpu_run_load(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_store(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_atomic(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_reduce(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_scan(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_apply(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_argsort(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_reindex(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_dot(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_print(ct_frame *frame, const ct_op *op);
 
 /* A dot's packed rows are padded to a multiple of this. */
 enum { CT_DOT_ROW_BYTES = 32 };

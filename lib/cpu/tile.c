@@ -8,7 +8,7 @@ enum {
     CHUNK = 512, /* elements that are staged at once, when they are not adjacent */
 };
 
-int64_t ct_count_positions(const ct_frame *frame, const ct_axes *axes)
+int64_t ct_cpu_count_positions(const ct_frame *frame, const ct_axes *axes)
 {
     int64_t count = 1;
     for (int i = 0; i < axes->count; i++)
@@ -17,7 +17,7 @@ int64_t ct_count_positions(const ct_frame *frame, const ct_axes *axes)
     return count;
 }
 
-bool ct_advance(const ct_frame *frame, const ct_axes *axes)
+bool ct_cpu_advance(const ct_frame *frame, const ct_axes *axes)
 {
     for (int i = axes->count - 1; i >= 0; i--) {
         ct_axis_state *state = ct_state_of(frame, axes->at[i]);
@@ -28,7 +28,7 @@ bool ct_advance(const ct_frame *frame, const ct_axes *axes)
     return false;
 }
 
-int64_t ct_step_along(const ct_tile *tile, const ct_axis *axis)
+int64_t ct_cpu_step_along(const ct_tile *tile, const ct_axis *axis)
 {
     for (int i = 0; i < tile->axes->count; i++)
         if (tile->axes->at[i] == axis)
@@ -36,13 +36,13 @@ int64_t ct_step_along(const ct_tile *tile, const ct_axis *axis)
     return 0;
 }
 
-uint64_t ct_slope_along(const ct_tile *tile, const ct_axis *axis)
+uint64_t ct_cpu_slope_along(const ct_tile *tile, const ct_axis *axis)
 {
     int place = ct_axes_find(tile->axes, axis);
     return place < 0 ? 0 : tile->slopes[place];
 }
 
-uint64_t ct_affine_element(const ct_frame *frame, const ct_tile *tile)
+uint64_t ct_cpu_affine_element(const ct_frame *frame, const ct_tile *tile)
 {
     uint64_t value = tile->bits;
     for (int i = 0; i < tile->axes->count; i++)
@@ -56,7 +56,7 @@ static uint64_t sparseness(int64_t step)
     return (step < 0 ? 0 - (uint64_t)step : (uint64_t)step) - 1;
 }
 
-ct_rows ct_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis *axis)
+ct_rows ct_cpu_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis *axis)
 {
     ct_rows rows = {.axis = axis, .length = axis ? ct_state_of(frame, axis)->length : 1};
     for (int i = 0; i < axes->count; i++)
@@ -65,7 +65,7 @@ ct_rows ct_rows_along(const ct_frame *frame, const ct_axes *axes, const ct_axis 
     return rows;
 }
 
-ct_rows ct_rows_of(const ct_frame *frame, const ct_tile *tile)
+ct_rows ct_cpu_rows_of(const ct_frame *frame, const ct_tile *tile)
 {
     const ct_axis *best = NULL;
     int64_t best_length = -1;
@@ -80,15 +80,15 @@ ct_rows ct_rows_of(const ct_frame *frame, const ct_tile *tile)
             best_sparseness = sparseness(tile->steps[i]);
         }
     }
-    return ct_rows_along(frame, tile->axes, best);
+    return ct_cpu_rows_along(frame, tile->axes, best);
 }
 
-void ct_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile *like)
+void ct_cpu_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile *like)
 {
     const ct_axes *axes = tile->axes;
     uint64_t order[CT_MAX_AXES] = {0};
     for (int i = 0; like && i < axes->count; i++)
-        order[i] = sparseness(ct_step_along(like, axes->at[i]));
+        order[i] = sparseness(ct_cpu_step_along(like, axes->at[i]));
     for (int i = 0; i < axes->count; i++) {
         int64_t step = tile->bytes;
         for (int other = 0; other < axes->count; other++)
@@ -99,11 +99,11 @@ void ct_lay_out(const ct_frame *frame, ct_tile *tile, char *data, const ct_tile 
     tile->data = data;
 }
 
-ct_tile *ct_place(const ct_frame *frame, const ct_value *value, const ct_tile *like)
+ct_tile *ct_cpu_place(const ct_frame *frame, const ct_value *value, const ct_tile *like)
 {
     ct_tile *tile = ct_tile_of(frame, value);
     if (value->axes.count)
-        ct_lay_out(frame, tile, frame->buffers[frame->program->values[value->id].buffer], like);
+        ct_cpu_lay_out(frame, tile, frame->buffers[frame->program->values[value->id].buffer], like);
     return tile;
 }
 
@@ -120,8 +120,8 @@ CT_INLINE void copy_elements(int64_t count, int bytes, char *restrict to, int64_
         ct_write_element(to + i * to_step, bytes, ct_read_element(from + i * from_step, bytes));
 }
 
-void ct_copy_row(int64_t count, int bytes, char *to, int64_t to_step, const char *from,
-                 int64_t from_step)
+void ct_cpu_copy_row(int64_t count, int bytes, char *to, int64_t to_step, const char *from,
+                     int64_t from_step)
 {
     if (to_step == bytes && from_step == bytes)
         memcpy(to, from, (size_t)(count * bytes));
@@ -146,7 +146,7 @@ typedef struct {
 static bool continues_rows(const walk *w, const ct_axis *axis)
 {
     for (int i = 0; i < w->count; i++)
-        if (ct_step_along(w->tiles[i], axis) != w->steps[i] * w->rows.length)
+        if (ct_cpu_step_along(w->tiles[i], axis) != w->steps[i] * w->rows.length)
             return false;
     return true;
 }
@@ -154,9 +154,9 @@ static bool continues_rows(const walk *w, const ct_axis *axis)
 /* Chooses the rows, and lengthens them with each axis that carries on where they end. */
 static void plan_rows(const ct_frame *frame, walk *w)
 {
-    w->rows = ct_rows_of(frame, w->tiles[0]);
+    w->rows = ct_cpu_rows_of(frame, w->tiles[0]);
     for (int i = 0; i < w->count; i++)
-        w->steps[i] = ct_step_along(w->tiles[i], w->rows.axis);
+        w->steps[i] = ct_cpu_step_along(w->tiles[i], w->rows.axis);
     ct_axes *outer = &w->rows.outer;
     for (int i = outer->count - 1; i >= 0; i--) {
         int64_t length = ct_state_of(frame, outer->at[i])->length;
@@ -167,13 +167,13 @@ static void plan_rows(const ct_frame *frame, walk *w)
     }
 }
 
-void ct_copy_tile(const ct_frame *frame, const ct_tile *out, const ct_tile *in)
+void ct_cpu_copy_tile(const ct_frame *frame, const ct_tile *out, const ct_tile *in)
 {
     walk w = {.count = 2, .tiles = {out, in}};
     plan_rows(frame, &w);
     CT_EACH_POSITION (frame, &w.rows.outer)
-        ct_copy_row(w.rows.length, out->bytes, ct_address(frame, out), w.steps[0],
-                    ct_address(frame, in), w.steps[1]);
+        ct_cpu_copy_row(w.rows.length, out->bytes, ct_address(frame, out), w.steps[0],
+                        ct_address(frame, in), w.steps[1]);
 }
 
 static void map_row(const ct_frame *frame, ct_loop *loop, const walk *w)
@@ -187,18 +187,18 @@ static void map_row(const ct_frame *frame, ct_loop *loop, const walk *w)
             const char *at = ct_address(frame, w->tiles[i]) + done * w->steps[i];
             in[i - 1] = w->steps[i] == bytes ? at : staged[i];
             if (w->steps[i] != bytes && (w->steps[i] != 0 || done == 0))
-                ct_copy_row(count, bytes, staged[i], bytes, at, w->steps[i]);
+                ct_cpu_copy_row(count, bytes, staged[i], bytes, at, w->steps[i]);
         }
         int bytes = w->tiles[0]->bytes;
         char *out = ct_address(frame, w->tiles[0]) + done * w->steps[0];
         loop(count, w->steps[0] == bytes ? out : staged[0], in);
         if (w->steps[0] != bytes)
-            ct_copy_row(count, bytes, out, w->steps[0], staged[0], bytes);
+            ct_cpu_copy_row(count, bytes, out, w->steps[0], staged[0], bytes);
     }
 }
 
-void ct_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, int count,
-                  const ct_tile *const *in)
+void ct_cpu_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, int count,
+                      const ct_tile *const *in)
 {
     walk w = {.count = 1 + count, .tiles = {out}};
     for (int i = 0; i < count; i++)
