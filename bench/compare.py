@@ -145,6 +145,8 @@ def main() -> int:
         print("\n".join(f"{case.suite:<10} {case.label()}" for case in cases))
         return 0
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if options.device == "cpu":
+        print("On the CPU, PyTorch's own code stands in for the peers: the ratios mean nothing.")
     results: list[Result] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty_cache:
         if any(case.suite == "compile" for case in cases):

@@ -54,17 +54,13 @@ static void *open_library(void)
 static bool load_functions(cublas_peer *peer, failure *why)
 {
     void *library = open_library();
-    if (!library)
-        return fail_with(why, "cannot load cuBLAS; set CUTILE_BENCH_CUBLAS to its path (%s)",
-                         dlerror());
-    peer->create = dlsym(library, "cublasCreate_v2");
-    peer->destroy = dlsym(library, "cublasDestroy_v2");
-    peer->set_stream = dlsym(library, "cublasSetStream_v2");
-    peer->set_workspace = dlsym(library, "cublasSetWorkspace_v2");
-    peer->gemm = dlsym(library, "cublasGemmEx");
-    if (peer->create && peer->destroy && peer->set_stream && peer->set_workspace && peer->gemm)
+    if (library && (peer->create = dlsym(library, "cublasCreate_v2")) &&
+        (peer->destroy = dlsym(library, "cublasDestroy_v2")) &&
+        (peer->set_stream = dlsym(library, "cublasSetStream_v2")) &&
+        (peer->set_workspace = dlsym(library, "cublasSetWorkspace_v2")) &&
+        (peer->gemm = dlsym(library, "cublasGemmEx")))
         return true;
-    fail_with(why, "this cuBLAS is too old");
+    fail_with(why, "%s; CUTILE_BENCH_CUBLAS can give the library's path", dlerror());
     return false;
 }
 
