@@ -1,0 +1,75 @@
+/* Any text must be compiled or refused, and never crash, hang, leak or break a rule of the IR. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "parse/parse.h"
+#include "partition/partition.h"
+
+enum { MAX_KERNELS = 4 };
+
+typedef struct {
+    const ct_unit *unit;
+    int kernel;
+    size_t variety; /* picks generics other than the defaults, unless it is even */
+} trial;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void parse(ct_compilation *c, void *data)
+{
+    ((trial *)data)->unit = ct_parse(c);
+}
+
+static ct_binding vary(const ct_signature *signature, int generic, size_t variety)
+{
+    static const int64_t integers[] = {1, 0, 7, 96, -1, INT64_MAX, INT64_MIN};
+    switch (signature->generics[generic].kind) {
+    case CT_GENERIC_TYPE:
+        return (ct_binding){true, (int64_t)(variety % CT_DTYPE_COUNT)};
+    case CT_GENERIC_INT:
+        return (ct_binding){true, integers[variety % CT_COUNT_OF(integers)]};
+    default:
+        return (ct_binding){true, (int64_t)(variety % (size_t)signature->function_count)};
+    }
+}
+
+static void compile(ct_compilation *c, void *data)
+{
+    const trial *t = data;
+    const ct_signature *signature = ct_unit_signature(t->unit, t->kernel);
+    ct_binding bindings[CT_MAX_GENERICS] = {0};
+    for (int i = 0; i < signature->generic_count && t->variety % 2; i++)
+        bindings[i] = vary(signature, i, t->variety / 2 + (size_t)i);
+    const ct_kernel *kernel = ct_instantiate(c, t->unit, t->kernel, bindings);
+    ct_verify(kernel, "simplification");
+    ct_derive_contract(kernel);
+    ct_prove_ownership(kernel);
+}
+
+static ct_outcome run_step(ct_compilation *c, void (*step)(ct_compilation *, void *), trial *t)
+{
+    ct_outcome outcome = ct_compilation_run(c, step, t);
+    char *messages = ct_render_diagnostics(c);
+    bool is_silent_refusal = outcome == CT_REFUSED && ct_error_count(c) == 0;
+    if (outcome == CT_INTERNAL_FAULT || is_silent_refusal) {
+        fputs(is_silent_refusal ? "refused without an error\n" : messages, stderr);
+        abort();
+    }
+    ct_heap_free(messages);
+    return outcome;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    ct_source source = {"input.tile", (const char *)data, size};
+    trial t = {.variety = size};
+    ct_compilation *parsing = ct_compilation_create(&source);
+    int count = run_step(parsing, parse, &t) == CT_DONE ? ct_unit_kernel_count(t.unit) : 0;
+    for (t.kernel = 0; t.kernel < count && t.kernel < MAX_KERNELS; t.kernel++) {
+        ct_compilation *c = ct_compilation_create(&source);
+        run_step(c, compile, &t);
+        ct_compilation_destroy(c);
+    }
+    ct_compilation_destroy(parsing);
+    return 0;
+}
