@@ -45,21 +45,17 @@ ptxas = find_program(cuda_dir / 'bin/ptxas')
 
 subdir('lib')
 subdir('tools/cutile')
+subdir('examples')
+subdir('bench')
 
-if is_variable('cutile_command')
-  custom_target(
-    'command-link',
-    input: cutile_command,
-    output: 'cutile',
-    command: ['ln', '-sf', '@INPUT@', '@OUTPUT@'],
-    build_by_default: true,
-  )
-endif
-
-if is_variable('cutile_dep')
-  subdir('examples')
-  subdir('bench')
-endif
+# The command is built in its own folder; this puts it at build/cutile.
+custom_target(
+  'command-link',
+  input: cutile_command,
+  output: 'cutile',
+  command: ['ln', '-sf', '@INPUT@', '@OUTPUT@'],
+  build_by_default: true,
+)
 
 if get_option('tests')
   subdir('tests')
