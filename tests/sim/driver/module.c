@@ -2,11 +2,12 @@
 #include "driver/driver.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static CUresult load(CUmodule *module, const char *text, char message[SIM_MESSAGE_BYTES])
 {
-    sim_program *program = sim_program_load(text, message);
+    sim_program *program = sim_program_load(text, getenv("CUTILE_SIM_OMIT"), message);
     if (!program)
         return CUDA_ERROR_INVALID_PTX;
     int architecture = sim_device()->architecture;

@@ -131,6 +131,19 @@ SIM_HANDLER(nothing)
 {
 }
 
+SIM_HANDLER(pass)
+{
+    sim_set_predicate(w, in, 0, mask, SIM_ALL_LANES);
+}
+
+void sim_omit(sim_parser *p)
+{
+    sim_instruction *in = p->in;
+    bool is_test = in->destination_count == 1 && p->registers[p->operands[0]].bits == 1;
+    in->run = sim_named(p, "mbarrier") && is_test ? pass : nothing;
+    in->flow = SIM_PLAIN;
+}
+
 SIM_HANDLER(fence_proxy)
 {
     sim_fence_proxy(w);

@@ -67,5 +67,7 @@ void sim_decode_mbarrier(sim_parser *p);
 void sim_decode_tensor_copy(sim_parser *p);
 void sim_decode_wgmma(sim_parser *p);
 void sim_decode_return(sim_parser *p);
+/* Makes the decoded instruction do nothing, except that a test of an mbarrier passes. */
+void sim_omit(sim_parser *p);
 
 #endif

@@ -311,7 +311,8 @@ static bool try_to_parse(sim_parser *p)
     return true;
 }
 
-sim_program *sim_program_load(const char *text, char message[SIM_MESSAGE_BYTES])
+sim_program *sim_program_load(const char *text, const char *omitted,
+                              char message[SIM_MESSAGE_BYTES])
 {
     sim_program *program = sim_zeroed(1, sizeof *program);
     size_t size = strlen(text) + 1;
@@ -320,6 +321,7 @@ sim_program *sim_program_load(const char *text, char message[SIM_MESSAGE_BYTES])
     sim_parser *p = sim_zeroed(1, sizeof *p);
     p->program = program;
     p->message = message;
+    p->omitted = omitted;
     p->cursor = program->text;
     p->line = p->statement_line = 1;
     p->scope = -1;

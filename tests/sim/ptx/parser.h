@@ -67,6 +67,7 @@ typedef struct {
     sim_program *program;
     jmp_buf on_error;
     char *message;
+    const char *omitted;
 
     const char *cursor;
     sim_word token; /* empty at the end */

@@ -7,13 +7,6 @@
 
 enum { CHUNK_BYTES = 1 << 16, QUOTED_LINE_LENGTH = 120 };
 
-const sim_type_info sim_types[SIM_TYPE_COUNT] = {
-#define SIM_TYPE_INFO(name, spelling, bits, kind, element) \
-    {spelling, bits, SIM_##kind, SIM_##element},
-    SIM_TYPES(SIM_TYPE_INFO)
-#undef SIM_TYPE_INFO
-};
-
 struct sim_chunk {
     struct sim_chunk *next;
     size_t used, size;

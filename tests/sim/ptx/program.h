@@ -183,8 +183,10 @@ struct sim_program {
     int global_count;
 };
 
-/* Gives NULL and a message if the text is not PTX that the simulator knows. */
-sim_program *sim_program_load(const char *text, char message[SIM_MESSAGE_BYTES]);
+/* Gives NULL and a message if the text is not PTX that the simulator knows. Instructions whose
+ * opcode starts with `omitted` do nothing, unless that is NULL or empty. */
+sim_program *sim_program_load(const char *text, const char *omitted,
+                              char message[SIM_MESSAGE_BYTES]);
 void sim_program_free(sim_program *program);
 /* Zeroed, and freed with the program. */
 void *sim_program_allocate(sim_program *program, size_t bytes);

@@ -205,5 +205,7 @@ void sim_parse_instruction(sim_parser *p, sim_word first)
         p->arguments[p->argument_count++] = parse_operand(p);
     }
     decode(p);
+    if (p->omitted && *p->omitted && strncmp(first.text, p->omitted, strlen(p->omitted)) == 0)
+        sim_omit(p);
     sim_end_instruction(p);
 }

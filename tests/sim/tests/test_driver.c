@@ -1,0 +1,149 @@
+/* The driver calls refuse what the real driver refuses. */
+#include "harness.h"
+
+#include <stdlib.h>
+
+/* The call must give `code`, and explain it with `text`. */
+#define EXPECT_REFUSAL(call, code, text)  \
+    do {                                  \
+        begin_capture();                  \
+        outcome o = {.result = (call)};   \
+        end_capture(&o);                  \
+        assert_int_equal(o.result, code); \
+        expect_text(&o, text);            \
+    } while (0)
+
+static CUtensorMap map;
+static void *arguments[] = {&device_buffer, &map};
+
+static const fragment counting = {.body = "red.global.add.u32 [%g], 1;"};
+
+static CUresult launch(CUfunction kernel, unsigned grid_y, unsigned threads, unsigned shared,
+                       unsigned cluster)
+{
+    CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                   .value.clusterDim = {cluster, 1, 1}};
+    CUlaunchConfig config = {16, grid_y, 1, threads, 1, 1, shared, NULL, &attribute, 1};
+    return cuLaunchKernelEx(&config, kernel, arguments, NULL);
+}
+
+static void launch_limits(void **state)
+{
+    (void)state;
+    CUmodule module;
+    CUfunction kernel = NULL;
+    assert_int_equal(load_fragment(&counting, &module, &kernel), CUDA_SUCCESS);
+    EXPECT_REFUSAL(launch(kernel, 0, 32, 0, 1), CUDA_ERROR_INVALID_VALUE, "grid's y is 0");
+    EXPECT_REFUSAL(launch(kernel, 65536, 32, 0, 1), CUDA_ERROR_INVALID_VALUE, "to 65535");
+    EXPECT_REFUSAL(launch(kernel, 1, 1025, 0, 1), CUDA_ERROR_INVALID_VALUE, "block's x");
+    EXPECT_REFUSAL(launch(kernel, 1, 32, 49153, 1), CUDA_ERROR_INVALID_VALUE, "limit of 49152");
+    EXPECT_REFUSAL(launch(kernel, 1, 32, 0, 3), CUDA_ERROR_INVALID_CLUSTER_SIZE, "whole number");
+    EXPECT_REFUSAL(launch(kernel, 1, 32, 0, 16), CUDA_ERROR_INVALID_CLUSTER_SIZE, "1 to 8");
+    EXPECT_REFUSAL(
+        cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 232449),
+        CUDA_ERROR_INVALID_VALUE, "at most 232448");
+
+    cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 232448);
+    cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    cuMemsetD8(device_buffer, 0, 4);
+    assert_int_equal(launch(kernel, 2, 1000, 232448, 16), CUDA_SUCCESS);
+    cuMemcpyDtoH(buffer, device_buffer, 4);
+    assert_int_equal(buffer[0], 16 * 2 * 1000);
+    cuModuleUnload(module);
+}
+
+static CUresult encode(size_t offset, cuuint64_t extent, cuuint64_t stride, cuuint32_t box,
+                       CUtensorMapSwizzle swizzle)
+{
+    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
+                                  (void *)(device_buffer + offset), (cuuint64_t[]){extent, 8},
+                                  &stride, (cuuint32_t[]){box, 8}, (cuuint32_t[]){1, 1}, 0, swizzle,
+                                  0, 0);
+}
+
+static void tensor_map_rules(void **state)
+{
+    (void)state;
+    const CUresult invalid = CUDA_ERROR_INVALID_VALUE;
+    assert_int_equal(encode(16, 64, 128, 64, CU_TENSOR_MAP_SWIZZLE_128B), CUDA_SUCCESS);
+    EXPECT_REFUSAL(encode(8, 64, 128, 64, 0), invalid, "the address");
+    EXPECT_REFUSAL(encode(0, 0, 128, 64, 0), invalid, "extent 0");
+    EXPECT_REFUSAL(encode(0, (1ull << 32) + 1, 128, 64, 0), invalid, "extent 0");
+    EXPECT_REFUSAL(encode(0, 64, 136, 64, 0), invalid, "stride");
+    EXPECT_REFUSAL(encode(0, 64, 1ull << 40, 64, 0), invalid, "stride");
+    EXPECT_REFUSAL(encode(0, 64, 128, 264, 0), invalid, "box extent 0");
+    EXPECT_REFUSAL(encode(0, 64, 128, 12, 0), invalid, "row of 24 bytes");
+    EXPECT_REFUSAL(encode(0, 64, 128, 64, CU_TENSOR_MAP_SWIZZLE_64B), invalid, "wider than");
+}
+
+static void architectures(void **state)
+{
+    (void)state;
+    configure("CUTILE_SIM_ARCH", "sm_80");
+    expect_success(&counting);
+    expect_fault(&(fragment){.body = "elect.sync _|%p0, -1;"}, CUDA_ERROR_INVALID_PTX, "sm_90");
+    expect_fault(&(fragment){.body = "", .blocks = 2, .cluster = 2},
+                 CUDA_ERROR_INVALID_CLUSTER_SIZE, "cluster");
+    CUmodule module;
+    EXPECT_REFUSAL(cuModuleLoadData(&module, ".version 8.0 .target sm_90a .address_size 64"),
+                   CUDA_ERROR_NO_BINARY_FOR_GPU, "cannot run on sm_80");
+    EXPECT_REFUSAL(encode(0, 64, 128, 64, 0), CUDA_ERROR_NOT_SUPPORTED, "sm_90");
+    setenv("CUTILE_SIM_ARCH", "sm_70", 1);
+    EXPECT_REFUSAL(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUTILE_SIM_ARCH");
+    configure("CUTILE_SIM_ARCH", NULL);
+}
+
+static void memory_and_contexts(void **state)
+{
+    (void)state;
+    CUdeviceptr address;
+    assert_int_equal(cuMemAlloc(&address, 6), CUDA_SUCCESS);
+    assert_int_equal(cuMemcpyDtoH(buffer, address, 4), CUDA_SUCCESS);
+    assert_int_equal(buffer[0], 0x7fff7fff);
+    EXPECT_REFUSAL(cuMemcpyHtoD(address + 4, buffer, 4), CUDA_ERROR_INVALID_VALUE,
+                   "one allocation");
+    assert_int_equal(cuMemFree(address), CUDA_SUCCESS);
+    EXPECT_REFUSAL(cuMemFree(address), CUDA_ERROR_INVALID_VALUE, "not the start");
+
+    CUcontext context;
+    assert_int_equal(cuCtxPopCurrent(&context), CUDA_SUCCESS);
+    EXPECT_REFUSAL(cuMemAlloc(&address, 6), CUDA_ERROR_INVALID_CONTEXT, "no current context");
+    assert_int_equal(cuCtxPushCurrent(context), CUDA_SUCCESS);
+}
+
+static void graphs(void **state)
+{
+    (void)state;
+    CUmodule module;
+    CUfunction kernel = NULL;
+    CUstream stream;
+    CUgraph graph;
+    CUgraphExec runnable;
+    assert_int_equal(load_fragment(&counting, &module, &kernel), CUDA_SUCCESS);
+    cuMemsetD8(device_buffer, 0, 4);
+    cuStreamCreate(&stream, 0);
+    cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    cuLaunchKernel(kernel, 1, 1, 1, 5, 1, 1, 0, stream, arguments, NULL);
+    EXPECT_REFUSAL(cuStreamSynchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "capture");
+    cuStreamEndCapture(stream, &graph);
+    cuGraphInstantiateWithFlags(&runnable, graph, 0);
+    cuGraphDestroy(graph);
+    for (uint32_t replays = 0; replays < 3; replays++) {
+        cuMemcpyDtoH(buffer, device_buffer, 4);
+        assert_int_equal(buffer[0], 5 * replays);
+        assert_int_equal(cuGraphLaunch(runnable, stream), CUDA_SUCCESS);
+    }
+    cuGraphExecDestroy(runnable);
+    cuStreamDestroy(stream);
+    cuModuleUnload(module);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(launch_limits), cmocka_unit_test(tensor_map_rules),
+        cmocka_unit_test(architectures), cmocka_unit_test(memory_and_contexts),
+        cmocka_unit_test(graphs),
+    };
+    return cmocka_run_group_tests(tests, open_simulator, close_simulator);
+}
