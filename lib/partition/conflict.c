@@ -86,7 +86,9 @@ static ct_formula *correct_product(ct_logic *l, const ct_point *point, int colum
     const ct_sum *linear = ct_scale(l, fixed, factors[free]);
     if (!ct_evaluate_sum(point, linear, &actual) || actual == point->values[column])
         return NULL;
-    return ct_implies(l, as_there, ct_equal(l, ct_sum_of(l, product), linear));
+    /* In this order, so that the search tries those factors before it moves on. */
+    ct_formula *corrected = ct_both(l, as_there, ct_equal(l, ct_sum_of(l, product), linear));
+    return ct_either(l, corrected, ct_negate(l, as_there));
 }
 
 static bool correct_products(const ct_prover *p, const ct_point *point, ct_formulas *formulas)
@@ -124,16 +126,16 @@ static bool find_witness(const ct_prover *p, const ct_op *const *accesses, ct_fo
     ct_point *point = CT_NEW(p->l->c, ct_point);
     int box_at = collision->count;
     CT_PUSH(p->l->c, *collision, NULL);
-    for (int box = 0; box < CT_COUNT_OF(boxes); box++) {
+    for (int box = 0, refinements = 0; box < CT_COUNT_OF(boxes);) {
         collision->at[box_at] = confine(p->l, first, boxes[box]);
-        for (int round = 0; round < MAX_REFINEMENTS; round++) {
-            if (ct_solve(p->solver, collision, true, point) != CT_POSSIBLE)
-                break;
-            if (confirm(p, accesses, point, w))
-                return true;
-            if (!correct_products(p, point, collision))
-                break;
-        }
+        ct_verdict verdict = ct_solve(p->solver, collision, true, point);
+        if (verdict == CT_POSSIBLE && confirm(p, accesses, point, w))
+            return true;
+        if (verdict == CT_IMPOSSIBLE)
+            box++;
+        else if (verdict == CT_UNDECIDED || refinements++ == MAX_REFINEMENTS ||
+                 !correct_products(p, point, collision))
+            break;
     }
     return confirm(p, accesses, first, w);
 }

@@ -290,15 +290,17 @@ static ct_verdict find_point(ct_solver *s)
     if (s->steps_left <= 0 || s->query_steps++ >= MAX_QUERY_STEPS)
         return CT_UNDECIDED;
     s->steps_left--;
-    ct_verdict verdict = read_point(s, isl_basic_set_sample_point(assumed_set(s)));
-    if (verdict == CT_POSSIBLE && s->smallest) {
-        /* An unbounded set has no smallest point; then the first one serves. */
-        isl_set *least = isl_basic_set_lexmin(assumed_set(s));
-        if (least)
-            return read_point(s, isl_set_sample_point(least));
-        isl_ctx_reset_error(s->isl);
-    }
-    return verdict;
+    return read_point(s, isl_basic_set_sample_point(assumed_set(s)));
+}
+
+/* If the set is unbounded, or this is too much work, the point found before serves. */
+static ct_verdict find_smallest_point(ct_solver *s)
+{
+    isl_set *least = isl_basic_set_lexmin(assumed_set(s));
+    if (least)
+        return read_point(s, isl_set_sample_point(least));
+    isl_ctx_reset_error(s->isl);
+    return CT_POSSIBLE;
 }
 
 /* Prefers one that has failed before: splitting first on what matters keeps the search small. */
@@ -338,6 +340,10 @@ static ct_verdict search(ct_solver *s, int depth)
 {
     ct_verdict verdict = find_point(s);
     ct_formula *broken = verdict == CT_POSSIBLE ? broken_disjunction(s) : NULL;
+    if (verdict == CT_POSSIBLE && !broken && s->smallest) {
+        verdict = find_smallest_point(s);
+        broken = verdict == CT_POSSIBLE ? broken_disjunction(s) : NULL;
+    }
     if (!broken)
         return verdict;
     int steps_before = s->query_steps;
