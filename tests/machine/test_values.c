@@ -258,6 +258,12 @@ static long double quotient(long double x, long double y)
     return x / y;
 }
 
+/* glibc's powl gets (-inf, -2^63) wrong. */
+static long double power(long double x, long double y)
+{
+    return isinf(x) ? pow((double)x, (double)y) : powl(x, y);
+}
+
 static long double third(long double x)
 {
     return x / 3;
@@ -292,13 +298,13 @@ static const inexact_function inexact[] = {
     {"log(a)", logl, NULL, {24, 0, 0}, 2, 2},
     {"log2(a)", log2l, NULL, {24, 0, 0}, 2, 2},
     {"log1p(a)", log1pl, NULL, {32, 0, 0}, 2, 2},
-    {"pow(a, b)", NULL, powl, {5, 0, 0}, 5, 3},
+    {"pow(a, b)", NULL, power, {5, 0, 0}, 5, 3},
     {"sin(a)", sinl, NULL, {4, 0, 1e-11}, 3, 3},
     {"cos(a)", cosl, NULL, {4, 0, 1e-11}, 3, 3},
     {"tan(a)", tanl, NULL, {5, 0, 0}, 5, 3},
     {"sinh(a)", sinhl, NULL, {4, 0, 0}, 4, 3},
     {"cosh(a)", coshl, NULL, {3, 0, 0}, 3, 2},
-    {"tanh(a)", tanhl, NULL, {10, 0, 0}, 3, 2},
+    {"tanh(a)", tanhl, NULL, {10, 0, 0}, 3, 3},
     {"erf(a)", erfl, NULL, {3, 0, 0}, 3, 3},
     {"atan2(a, b)", NULL, atan2l, {4, 0, 0}, 4, 3},
 };
