@@ -12,14 +12,7 @@
 #include "runtime/asserts.h"
 #include "runtime/program.h"
 
-/* Until these layers exist. */
 #pragma weak ct_generate
-#pragma weak ct_parse
-#pragma weak ct_unit_kernel_count
-#pragma weak ct_unit_signature
-#pragma weak ct_instantiate
-#pragma weak ct_cpu_prepare
-#pragma weak ct_cpu_run
 
 /* Values for some of a kernel's generics, as in ct_binding. */
 typedef struct {

@@ -53,8 +53,9 @@ static cutile_status run_on_cpu(const checked_launch *launch, const ct_variant *
                    &launch->instance->module->cpu_status, &too_large);
     if (outcome == CT_REFUSED)
         return ct_error_at(error, CUTILE_PROGRAM_REFUSED, call->source, too_large,
-                           "this tile is too large for the CPU; step through its longest axis "
-                           "with 'for (k: N by W)'");
+                           "this tile is too large: on the CPU, a block's tiles may take %d GiB "
+                           "together; step through its longest axis with 'for (k: N by W)'",
+                           (int)(CT_CPU_BLOCK_BYTES >> 30));
     return outcome == CT_DONE ? CUTILE_OK : ct_no_memory(error);
 }
 

@@ -8,12 +8,6 @@ jit_lib = static_library(
 )
 jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_layers)
 
-# Weak references do not pull in archives.
-landed_layers = []
-foreach symbol : ['ct_pars[e]', 'ct_unit_*', 'ct_instantiat[e]', 'ct_cpu_*', 'ct_generat[e]']
-  landed_layers += '-Wl,--undefined-glob=' + symbol
-endforeach
-
 # The version script hides LLVM and MLIR from hosts that carry their own.
 libcutile = shared_library(
   'cutile',
@@ -22,7 +16,8 @@ libcutile = shared_library(
     runtime_lib.extract_all_objects(recursive: false),
   ],
   dependencies: jit_layers,
-  link_args: landed_layers + [
+  link_args: [
+    '-Wl,--undefined-glob=ct_generat[e]', # a weak reference does not pull in its archive
     '-Wl,--gc-sections',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

@@ -32,6 +32,7 @@ int release_test_resources(void **state);
 #define SHAPE(...) LIST(int64_t, __VA_ARGS__)
 #define VALUES(...) LIST(double, __VA_ARGS__)
 #define ARGS(...) LIST(cutile_arg, __VA_ARGS__)
+#define DEFINES(...) (const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))
 
 /* Calls the library, adding the error argument. FAILS wants the message to hold `text`. */
 #define SUCCEEDS(function, ...) (void)FAILS(CUTILE_OK, "", function, __VA_ARGS__)

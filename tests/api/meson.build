@@ -1,6 +1,7 @@
 api_harness_dep = declare_dependency(
   link_with: static_library('api_harness', 'harness.c', 'cases.c', dependencies: [cutile_dep, cmocka]),
   include_directories: '.',
+  compile_args: '-Wno-unused-parameter', # cmocka's state
   dependencies: [cutile_dep, cmocka, libm, threads],
 )
 
@@ -11,6 +12,10 @@ device_suites = [
   'semantics_control',
   'semantics_expressions',
   'semantics_kernels',
+  'contract',
+  'device',
+  'variants',
+  'views',
 ]
 
 api_devices = {
@@ -33,8 +38,63 @@ foreach arch : is_variable('sim_driver') ? ['80', '90'] : []
 endforeach
 
 foreach name : device_suites
-  program = executable('test_' + name, 'test_' + name + '.c', dependencies: api_harness_dep)
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    dependencies: [api_harness_dep, cuda_include_dep, libdl],
+  )
   foreach label, settings : api_devices
     test('api-@0@-@1@'.format(name, label), program, kwargs: settings, timeout: 300)
   endforeach
 endforeach
+
+heap_program = executable(
+  'test_heap',
+  ['test_heap.c', 'harness.c'],
+  c_args: '-Wno-unused-parameter',
+  dependencies: [jit_dep, failing_heap_dep, cmocka],
+  link_language: 'cpp',
+)
+foreach label, settings : api_devices
+  if label in ['cpu', 'sim-sm90']
+    test('api-heap-' + label, heap_program, kwargs: settings, timeout: 300)
+  endif
+endforeach
+
+foreach name, sources : {'modules': [], 'overlap': [], 'npy': npy_source, 'command': npy_source}
+  test(
+    'api-' + name,
+    executable(
+      'test_' + name,
+      ['test_' + name + '.c', sources],
+      include_directories: command_includes,
+      dependencies: api_harness_dep,
+    ),
+    args: name == 'command' ? [cutile_command] : [],
+    suite: 'api',
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'api-runtime-alone',
+  executable(
+    'test_runtime_alone',
+    'test_runtime_alone.c',
+    c_args: '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+    link_whole: runtime_lib,
+    dependencies: [support_dep, libdl, threads, cmocka],
+  ),
+  suite: 'api',
+)
+test(
+  'api-header',
+  executable('test_header', 'test_header.cpp', cpp_args: '-pedantic', dependencies: cutile_dep),
+  suite: 'api',
+)
+test(
+  'api-exports',
+  find_program('check-exports'),
+  args: [libcutile, files('../../include/cutile/cutile.h')],
+  suite: 'api',
+)
