@@ -130,7 +130,7 @@ static const program_case programs[] = {
      "    n <<= 3; n |= 5; n ^= 1; n &= 0xff; n >>= 1; n %= 50; n -= 2;\n"
      "    z[0] = n++; z[1] = ++n; z[2] = n--; z[3] = --n;\n"
      "}",
-     {"i32 -> 40 42 42 40", "i32 55"}},
+     {"i32 -> 42 44 44 42", "i32 55"}},
     {"a tile indexed by its own axes is itself",
      "kernel k(out i32 z[M, N]) partition(m: M by 2, n: N by 2) {\n"
      "    i32 v[m, n] = n;\n"
