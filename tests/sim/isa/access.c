@@ -5,6 +5,7 @@
 #include "run/race.h"
 
 enum { MAX_ACCESS_BYTES = 16 };
+enum { UNCHANGING = 1 }; /* the mode of ld.global.nc */
 
 static inline void copy_small(void *to, const void *from, uint32_t size)
 {
@@ -36,8 +37,12 @@ static inline target locate(const sim_warp *w, const sim_instruction *in, uint32
 {
     uint64_t address = sim_address(w, in, in->destination_count, lane);
     sim_space space = in->space == SIM_GENERIC ? sim_resolve_generic(&address) : in->space;
-    if (space == SIM_GLOBAL)
-        return (target){.bytes = sim_global(w, lane, address, size, size)};
+    if (space == SIM_GLOBAL) {
+        uint8_t *bytes = sim_global(w, lane, address, size, size);
+        if (writes || in->mode == UNCHANGING)
+            sim_mark_global(w, lane, address, size, writes);
+        return (target){.bytes = bytes};
+    }
     if (space == SIM_SHARED || space == SIM_CLUSTER) {
         sim_shared place = sim_locate_shared(w, lane, space, address, size, size);
         return (target){place.block->shared + place.offset, place};
@@ -158,7 +163,7 @@ static void decode_load_or_store(sim_parser *p, bool is_load)
     sim_take_one(p, is_load ? "ca cg cs lu cv" : "wb cg cs wt");
     sim_take_one(p, "L1::evict_normal L1::evict_first L1::evict_last L1::no_allocate");
     if (is_load) {
-        sim_take(p, "nc");
+        in->mode = sim_take(p, "nc") ? UNCHANGING : 0;
         sim_take_one(p, "L2::64B L2::128B L2::256B");
     }
     decode_common(p);

@@ -184,7 +184,8 @@ static void decode_mma(sim_parser *p)
 {
     sim_instruction *in = p->in;
     int depth = 8 << sim_require_one(p, "m16n8k8 m16n8k16 m16n8k32");
-    if (sim_require_one(p, "row col") != 0 || sim_require_one(p, "row col") != 1)
+    bool a_by_rows = sim_require_one(p, "row col") == 0;
+    if (!a_by_rows || !sim_take(p, "col"))
         sim_unknown(p);
     in->type = sim_take_type(p);
     in->source_type = sim_take_type(p);

@@ -23,6 +23,23 @@ static void check_alignment(const sim_warp *w, uint32_t lane, const char *space,
                   address, alignment);
 }
 
+static sim_region region_of(sim_cluster *c, const sim_allocation *allocation)
+{
+    for (int i = 0; i < c->region_count; i++) {
+        if (c->regions[i].allocation.address == allocation->address)
+            return c->regions[i];
+    }
+    sim_region region = {*allocation, sim_zeroed(allocation->size / 16 + 1, sizeof(uint32_t))};
+    *SIM_APPEND(c->regions, c->region_count) = region;
+    return region;
+}
+
+void sim_report_changed_constant(const sim_warp *w, uint32_t lane, uint64_t address)
+{
+    sim_fault(w, (int)lane, SIM_FAULT_RACE,
+              "global address 0x%" PRIx64 " is both written and read with ld.global.nc", address);
+}
+
 uint8_t *sim_global_slowly(const sim_warp *w, uint32_t lane, uint64_t address, uint64_t size,
                            uint32_t alignment)
 {
@@ -30,7 +47,7 @@ uint8_t *sim_global_slowly(const sim_warp *w, uint32_t lane, uint64_t address, u
     const sim_allocation *before = sim_memory_before(address);
     uint8_t *bytes = sim_memory_at(address, size);
     if (bytes) {
-        w->cluster->recent = *before;
+        w->cluster->recent = region_of(w->cluster, before);
         return bytes;
     }
     enum { NEAR = 1 << 19 };

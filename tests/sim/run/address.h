@@ -33,11 +33,25 @@ uint8_t *sim_global_slowly(const sim_warp *w, uint32_t lane, uint64_t address, u
 static inline uint8_t *sim_global(const sim_warp *w, uint32_t lane, uint64_t address, uint64_t size,
                                   uint32_t alignment)
 {
-    const sim_allocation *recent = &w->cluster->recent;
+    const sim_allocation *recent = &w->cluster->recent.allocation;
     uint64_t offset = address - recent->address;
     if (offset < recent->size && size <= recent->size - offset && !(address & (alignment - 1)))
         return recent->bytes + offset;
     return sim_global_slowly(w, lane, address, size, alignment);
+}
+
+_Noreturn void sim_report_changed_constant(const sim_warp *w, uint32_t lane, uint64_t address);
+
+/* ld.global.nc may give stale data, so a launch must not both write a byte and read it that way.
+ * The bytes lie within an aligned 16, and sim_global has just found them. */
+static inline void sim_mark_global(const sim_warp *w, uint32_t lane, uint64_t address,
+                                   uint32_t size, bool writes)
+{
+    const sim_region *region = &w->cluster->recent;
+    uint32_t *marks = &region->marks[(address - region->allocation.address) / 16];
+    *marks |= ((1u << size) - 1) << (address % 16 + (writes ? 0 : 16));
+    if (*marks & *marks >> 16)
+        sim_report_changed_constant(w, lane, address);
 }
 
 sim_shared sim_shared_slowly(const sim_warp *w, uint32_t lane, sim_space space, uint64_t address,

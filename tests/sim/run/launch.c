@@ -236,6 +236,9 @@ static void destroy_cluster(sim_cluster *c)
         free(b->shared);
         free(b->visits);
     }
+    for (int i = 0; i < c->region_count; i++)
+        free(c->regions[i].marks);
+    free(c->regions);
     free(c->scratch_clock);
     free(c->barrier_arrivals);
     free(c->barrier_released);

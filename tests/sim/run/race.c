@@ -179,15 +179,13 @@ static inline void remember_read(const sim_access *access, cell *c, uint32_t off
 {
     sim_stamp stamp = access->stamp;
     int slot = -1;
-    for (int i = READS - 1; i >= 0; i--) {
-        if (c->reads[i].agent == stamp.agent) {
-            if (!comes_after(access, c->reads[i]))
-                stamp.lane = SIM_SOME_LANES;
-            c->reads[i] = stamp;
-            return;
-        }
-        if (comes_after(access, c->reads[i]))
+    for (int i = 0; i < READS && slot < 0; i++) {
+        if (comes_after(access, c->reads[i])) {
             slot = i;
+        } else if (c->reads[i].agent == stamp.agent) {
+            stamp.lane = SIM_SOME_LANES;
+            slot = i;
+        }
     }
     /* Neighbouring cells forget different readers, so that some cell remembers each. */
     if (slot < 0) {

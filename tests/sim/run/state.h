@@ -119,6 +119,13 @@ struct sim_block {
     sim_clock visits; /* accesses by other blocks */
 };
 
+/* An allocation that the launch has used. Each word of `marks` covers 16 of its bytes: the low half
+ * says which have been written, and the high half which were read as unchanging. */
+typedef struct {
+    sim_allocation allocation;
+    uint32_t *marks;
+} sim_region;
+
 struct sim_cluster {
     const sim_launch *launch;
     const sim_program *program;
@@ -136,7 +143,9 @@ struct sim_cluster {
     sim_transfer *transfers; /* oldest first */
     uint32_t stores_issued;
 
-    sim_allocation recent; /* of the last global access */
+    sim_region *regions, recent; /* `recent` is that of the last global access */
+    int region_count;
+
     bool progressed;
     uint64_t branches, random;
 

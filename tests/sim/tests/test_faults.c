@@ -56,6 +56,10 @@ static void single_faults(void **state)
         {"@%first mbarrier.init.shared.b64 [%s], 1; bar.warp.sync -1;"
          "mbarrier.arrive.expect_tx.shared.b64 _, [%s], 16;",
          CUDA_ERROR_ILLEGAL_INSTRUCTION, "too many arrivals"},
+        {"st.global.b8 [%gt+3], 0; ld.global.nc.b32 %r0, [%gt];", CUDA_ERROR_LAUNCH_FAILED,
+         "both written and read"},
+        {"ld.global.nc.b32 %r0, [%gt]; red.global.add.u32 [%gt], 1;", CUDA_ERROR_LAUNCH_FAILED,
+         "both written and read"},
         {"trap;", CUDA_ERROR_LAUNCH_FAILED, "trapped"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -68,6 +72,7 @@ static void harmless_sharing(void **state)
     static const char *const bodies[] = {
         "add.u32 %r0, %s, %t; st.shared.u8 [%r0], %t; ld.shared.u8 %r1, [%r0];",
         "st.shared.b32 [%s], 5;",
+        "st.global.b16 [%gt], 0; ld.global.nc.b16 %h0, [%gt+2];",
         "red.shared.add.u32 [%s], 1;",
         "setp.lt.u32 %p0, %t, 32; @%p0 ret; bar.sync 0;",
         "mad.lo.u32 %r0, %t, 16, %s; cp.async.cg.shared.global [%r0], [0], 16, 0;",
