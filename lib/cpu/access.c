@@ -177,6 +177,12 @@ static ct_bits compare_and_swap(void *at, int bytes, ct_bits expected, ct_bits b
     return found;
 }
 
+CT_INLINE ct_bits unpack(ct_dtype type, ct_bits pair, uint64_t index)
+{
+    ct_bits half = pair >> (index % 2 * 4) & 15;
+    return type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, half) : half;
+}
+
 static inline ct_bits load_element(const access *a, int64_t lane)
 {
     const char *at = locate(a, lane);
@@ -186,8 +192,68 @@ static inline ct_bits load_element(const access *a, int64_t lane)
         a->param->mode == CT_ATOMIC ? load_atomically(at, a->bytes) : ct_read_element(at, a->bytes);
     if (!a->is_packed)
         return a->param->type == CT_BOOL ? bits != 0 : bits;
-    bits = index_at(&a->indices[a->param->rank - 1], lane) % 2 ? bits >> 4 : bits & 15;
-    return a->param->type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, bits) : bits;
+    return unpack(a->param->type, bits, index_at(&a->indices[a->param->rank - 1], lane));
+}
+
+/* The only dimension whose index changes along the row, or -1. */
+static int moving_dimension(const access *a)
+{
+    int moving = -1;
+    for (int dim = 0; dim < a->param->rank; dim++) {
+        if (!a->indices[dim].data && a->indices[dim].slope == 0)
+            continue;
+        if (moving >= 0)
+            return -1;
+        moving = dim;
+    }
+    return moving;
+}
+
+/* Elements of a line through the tensor, which starts at `line`, picked by one index. */
+CT_INLINE void gather_line(ct_dtype type, const char *line, int64_t stride, uint64_t extent,
+                           row_index index, int64_t length, char *restrict row, int64_t step)
+{
+    int bytes = (ct_width_of(type) + 7) / 8;
+    for (int64_t i = 0; i < length; i++) {
+        uint64_t at = index_at(&index, i);
+        ct_bits bits = 0;
+        if (at < extent && ct_width_of(type) < 8)
+            bits = unpack(type, (uint8_t)line[(int64_t)(at / 2) * stride], at);
+        else if (at < extent)
+            bits = ct_read_element(line + (int64_t)at * stride * bytes, bytes);
+        ct_write_element(row + i * step, bytes, bits);
+    }
+}
+
+/* A quicker load_element for a whole row. Gives false if it does not apply. */
+static bool gather_row(access *a, int64_t length, char *row, int64_t step)
+{
+    int dim = moving_dimension(a);
+    if (dim < 0 || a->param->mode == CT_ATOMIC || (a->is_packed && dim != a->param->rank - 1))
+        return false;
+    row_index index = a->indices[dim];
+    a->indices[dim] = (row_index){0};
+    const char *line = locate(a, 0);
+    a->indices[dim] = index;
+    if (!line)
+        return false;
+
+#define GATHER(type)                                                                         \
+    gather_line(type, line, a->tensor->strides[dim], (uint64_t)a->tensor->shape[dim], index, \
+                length, row, step)
+    if (a->param->type == CT_I4)
+        GATHER(CT_I4);
+    else if (a->param->type == CT_U4)
+        GATHER(CT_U4);
+    else if (a->bytes == 1)
+        GATHER(CT_U8);
+    else if (a->bytes == 2)
+        GATHER(CT_U16);
+    else if (a->bytes == 4)
+        GATHER(CT_U32);
+    else
+        GATHER(CT_U64);
+    return true;
 }
 
 void ct_cpu_run_load(ct_frame *frame, const ct_op *op)
@@ -212,7 +278,7 @@ void ct_cpu_run_load(ct_frame *frame, const ct_op *op)
         const char *source = is_verbatim ? locate_row(&a, rows.length, &step) : NULL;
         if (source)
             ct_cpu_copy_row(rows.length, a.bytes, row, out_step, source, step);
-        else
+        else if (!is_verbatim || !gather_row(&a, rows.length, row, out_step))
             for (int64_t i = 0; i < rows.length; i++)
                 ct_write_element(row + i * out_step, a.bytes, load_element(&a, i));
     }

@@ -69,11 +69,11 @@ CT_INLINE void select_loop(int bytes, int64_t count, char *restrict out, const c
 CT_ARITHS(DEFINE_MAPS)
 
 /* Shifts whose count has the other width. */
-#define MIXED_SHIFTS(X)                                                                  \
-    X(SHL, I32, U64)                                                                     \
-    X(SHL, U32, U64)                                                                     \
-    X(SHL, I64, U32) X(SHL, U64, U32) X(SHR, I32, U64) X(SHR, U32, U64) X(SHR, I64, U32) \
-        X(SHR, U64, U32)
+#define MIXED_SHIFTS(X) \
+    X(SHL, I32, U64)    \
+    X(SHL, U32, U64)    \
+    X(SHL, I64, U32)    \
+    X(SHL, U64, U32) X(SHR, I32, U64) X(SHR, U32, U64) X(SHR, I64, U32) X(SHR, U64, U32)
 #define DEFINE_SHIFT(fn, type, count_type) \
     DEFINE_LOOP(mixed_##fn##_##type,       \
                 map_loop(CT_##fn, 2, CT_##type, CT_##type, CT_##count_type, count, out, in))
@@ -83,9 +83,9 @@ MIXED_SHIFTS(DEFINE_SHIFT)
 #define VALUE_TYPES(X, from)                                                                  \
     X(BOOL, from)                                                                             \
     X(I8, from)                                                                               \
-    X(I16, from) X(I32, from) X(I64, from) X(U8, from) X(U16, from) X(U32, from) X(U64, from) \
-        X(F16, from) X(BF16, from) X(F32, from) X(F64, from) X(F8E4M3, from) X(F8E5M2, from)  \
-            X(TF32, from)
+    X(I16, from)                                                                              \
+    X(I32, from) X(I64, from) X(U8, from) X(U16, from) X(U32, from) X(U64, from) X(F16, from) \
+        X(BF16, from) X(F32, from) X(F64, from) X(F8E4M3, from) X(F8E5M2, from) X(TF32, from)
 #define DEFINE_CAST(to, from)                                        \
     DEFINE_LOOP(cast_##from##_##to, if (ct_width_of(CT_##from) >= 8) \
                                         cast_loop(CT_CAST, CT_##to, CT_##from, count, out, *in))
