@@ -1,6 +1,8 @@
 /* Loads, stores and atomics. A tile that is a plain window on a read-only tensor is not copied. */
 #include "cpu/program.h"
 
+#include <assert.h>
+
 /* An index along one row: stored elements if `data` is set, else `first` and `slope`. */
 typedef struct {
     const char *data;
@@ -118,7 +120,8 @@ static inline char *locate(const access *a, int64_t lane)
             index /= 2;
         offset += index * (uint64_t)a->tensor->strides[dim];
     }
-    return (char *)a->tensor->data + (int64_t)offset * a->bytes;
+    char *data = a->tensor->data;
+    return data ? data + (int64_t)offset * a->bytes : NULL;
 }
 
 /* The row's first element, if the row is evenly spaced inside the tensor; else NULL. */
@@ -192,6 +195,7 @@ static inline ct_bits load_element(const access *a, int64_t lane)
         a->param->mode == CT_ATOMIC ? load_atomically(at, a->bytes) : ct_read_element(at, a->bytes);
     if (!a->is_packed)
         return a->param->type == CT_BOOL ? bits != 0 : bits;
+    assert(a->param->rank >= 1 && a->param->rank <= CT_MAX_RANK);
     return unpack(a->param->type, bits, index_at(&a->indices[a->param->rank - 1], lane));
 }
 

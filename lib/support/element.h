@@ -70,7 +70,7 @@ CT_INLINE ct_bits ct_integer_element(ct_arith fn, ct_dtype type, ct_bits x, ct_b
         return y < width ? x << y : 0;
     case CT_SHR:
         if (ct_kind_of(type) == CT_KIND_SIGNED)
-            return (ct_bits)(ct_sign_extend(type, x) >> (y < width ? y : width - 1));
+            return (ct_bits)(ct_sign_extend(type, x) >> (y < width ? y : 63));
         return y < width ? x >> y : 0;
     case CT_EQ:
         return x == y;

@@ -9,28 +9,29 @@ typedef struct {
 
 void ct_map_value(ct_compilation *c, ct_mapping *mapping, const ct_value *from, ct_value *to)
 {
-    while (mapping->values.count <= from->id)
+    while (!mapping->values.at || mapping->values.count <= from->id)
         CT_PUSH(c, mapping->values, NULL);
     mapping->values.at[from->id] = to;
 }
 
 ct_value *ct_mapped_value(const ct_mapping *mapping, ct_value *value)
 {
-    ct_value *to = value->id < mapping->values.count ? mapping->values.at[value->id] : NULL;
-    return to ? to : value;
+    ct_value **table = mapping->values.at;
+    return table && value->id < mapping->values.count && table[value->id] ? table[value->id]
+                                                                          : value;
 }
 
 void ct_map_axis(ct_compilation *c, ct_mapping *mapping, const ct_axis *from, ct_axis *to)
 {
-    while (mapping->axes.count <= from->id)
+    while (!mapping->axes.at || mapping->axes.count <= from->id)
         CT_PUSH(c, mapping->axes, NULL);
     mapping->axes.at[from->id] = to;
 }
 
 ct_axis *ct_mapped_axis(const ct_mapping *mapping, ct_axis *axis)
 {
-    ct_axis *to = axis->id < mapping->axes.count ? mapping->axes.at[axis->id] : NULL;
-    return to ? to : axis;
+    ct_axis **table = mapping->axes.at;
+    return table && axis->id < mapping->axes.count && table[axis->id] ? table[axis->id] : axis;
 }
 
 ct_axes ct_mapped_axes(const ct_mapping *mapping, const ct_axes *axes)

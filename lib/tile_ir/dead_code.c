@@ -85,7 +85,7 @@ static void renumber(ct_value **values, int count)
 
 void ct_keep_results(ct_op *op, const bool *keep)
 {
-    for (int r = 0; r < CT_COUNT_OF(op->regions) && op->regions[r]; r++) {
+    for (int r = 0; r < (ct_is_loop(op) ? 1 : 2); r++) {
         ct_op *yield = op->regions[r]->last;
         compact(yield->operands, &yield->operand_count, ct_is_loop(op) ? 1 : 0, keep);
     }

@@ -27,21 +27,22 @@ static ct_value *read_at(expansion *e, ct_value *x, ct_value *positions)
 
 static bool is_straight_line(const ct_region *combiner)
 {
-    CT_EACH_OP (op, combiner)
-        if (op->code != CT_OP_CONST && op->code != CT_OP_MAP && op->code != CT_OP_YIELD)
+    for (const ct_op *op = combiner->first; op->code != CT_OP_YIELD; op = op->next)
+        if (op->code != CT_OP_CONST && op->code != CT_OP_MAP)
             return false;
     return true;
 }
 
 static ct_value *combine(expansion *e, const ct_region *combiner, ct_value *x, ct_value *y)
 {
+    ct_value *result = combiner->last->operands[0];
     if (!is_straight_line(combiner))
         return ct_build_apply_through(&e->b, combiner, x, y, e->scratch);
 
     ct_compilation *c = e->b.kernel->c;
     ct_map_value(c, e->scratch, combiner->arguments[0], x);
     ct_map_value(c, e->scratch, combiner->arguments[1], y);
-    for (const ct_op *op = combiner->first; op != combiner->last; op = op->next) {
+    for (const ct_op *op = combiner->first; op->code != CT_OP_YIELD; op = op->next) {
         const ct_value *old = op->results[0];
         ct_value *operands[3];
         for (int i = 0; i < op->operand_count; i++)
@@ -50,7 +51,7 @@ static ct_value *combine(expansion *e, const ct_region *combiner, ct_value *x, c
                      op->code == CT_OP_CONST ? ct_build_const(&e->b, old->type, op->bits)
                                              : ct_build_map(&e->b, op->fn, old->type, operands));
     }
-    return ct_mapped_value(e->scratch, combiner->last->operands[0]);
+    return ct_mapped_value(e->scratch, result);
 }
 
 /* Hillis and Steele's scan. */

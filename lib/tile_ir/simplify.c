@@ -35,7 +35,11 @@ typedef struct {
 static op_table new_table(const ct_kernel *kernel)
 {
     uint32_t count = (uint32_t)kernel->op_count | 1;
-    return (op_table){.buckets = CT_NEW_ARRAY(kernel->c, int, count), .bucket_count = count};
+    return (op_table){
+        .buckets = CT_NEW_ARRAY(kernel->c, int, count),
+        .bucket_count = count,
+        .entries = {.at = CT_NEW(kernel->c, entry), .capacity = 1},
+    };
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -118,6 +122,7 @@ static void note_writes(simplifier *s, param_set written)
 
 static void replace(simplifier *s, const ct_value *old, ct_value *value)
 {
+    value = ct_final_value(&s->replaced, value); /* keeps chains short */
     if (!value->name && !ct_is_constant(value, NULL))
         value->name = old->name;
     ct_map_value(s->kernel->c, &s->replaced, old, value);
