@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach suite : ['support', 'tile_ir', 'parse', 'partition', 'cpu', 'sim', 'api', 'machine',
+foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse', 'machine',
                  'codegen', 'generated', 'bench']
   subdir(suite)
 endforeach

@@ -1,4 +1,6 @@
 /* The grammar of a file: kernels, functions and constants. */
+#include <string.h>
+
 #include "parse/parser.h"
 
 static void limit_count(ct_parser *p, const ct_decl *last, int count, int limit, const char *what)
@@ -286,6 +288,8 @@ static void mark_generic_functions(const ct_parser *p)
             token[1].kind != CT_TOKEN_LESS)
             continue;
         ct_token_kind before = token[-1].kind;
+        if (before == CT_TOKEN_NAME && strcmp(token[-1].name->text, "kernel") == 0)
+            continue;
         token->name->is_callable |= before == CT_TOKEN_NAME || before == CT_TOKEN_TYPE ||
                                     before == CT_TOKEN_AUTO || before == CT_TOKEN_VOID;
     }

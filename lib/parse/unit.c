@@ -115,6 +115,7 @@ const ct_unit *ct_parse(ct_compilation *c)
 {
     ct_unit *unit = CT_NEW(c, ct_unit);
     ct_lexed lexed = ct_lex(c);
+    stop_after_errors(c);
     ct_parse_tokens(c, &lexed, unit);
     stop_after_errors(c);
     ct_resolve_names(c, &lexed, unit);

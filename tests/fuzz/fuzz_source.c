@@ -1,6 +1,8 @@
 /* Any text must be compiled or refused, and never crash, hang, leak or break a rule of the IR. */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "parse/parse.h"
 #include "partition/partition.h"
@@ -14,6 +16,8 @@ typedef struct {
 } trial;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 
 static void parse(ct_compilation *c, void *data)
 {
@@ -72,4 +76,59 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     ct_compilation_destroy(parsing);
     return 0;
+}
+
+typedef struct {
+    size_t start, end;
+} piece;
+
+static bool is_word(uint8_t byte)
+{
+    return isalnum(byte) || byte == '_';
+}
+
+static bool is_operator(uint8_t byte)
+{
+    return byte && strchr("+-*/%&|^<>=!", byte);
+}
+
+static bool is_within_statement(uint8_t byte)
+{
+    return byte != ';' && byte != '{' && byte != '}';
+}
+
+static bool is_within_operand(uint8_t byte)
+{
+    return is_within_statement(byte) && byte != '(' && byte != ')' && byte != ',' && byte != '=';
+}
+
+static piece pick(const uint8_t *data, size_t size, bool (*belongs)(uint8_t), unsigned *seed)
+{
+    piece p = {(size_t)rand_r(seed) % size, 0};
+    while (p.start < size && !belongs(data[p.start]))
+        p.start++;
+    for (p.end = p.start; p.end < size && belongs(data[p.end]);)
+        p.end++;
+    while (p.start > 0 && belongs(data[p.start - 1]))
+        p.start--;
+    return p;
+}
+
+/* Changed bytes seldom get past the parser, so mostly put one piece in the place of a like one. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
+{
+    static bool (*const kinds[])(uint8_t) = {is_word, is_operator, is_within_statement,
+                                             is_within_operand};
+    int kind = rand_r(&seed) % (CT_COUNT_OF(kinds) + 1);
+    if (size == 0 || kind == CT_COUNT_OF(kinds))
+        return LLVMFuzzerMutate(data, size, capacity);
+    piece from = pick(data, size, kinds[kind], &seed), to = pick(data, size, kinds[kind], &seed);
+    uint8_t copy[256];
+    size_t length = from.end - from.start, new_size = size - (to.end - to.start) + length;
+    if (length > sizeof copy || new_size > capacity)
+        return LLVMFuzzerMutate(data, size, capacity);
+    memcpy(copy, data + from.start, length);
+    memmove(data + to.start + length, data + to.end, size - to.end);
+    memcpy(data + to.start, copy, length);
+    return new_size;
 }
