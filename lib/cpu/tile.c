@@ -20,7 +20,7 @@ int64_t ct_cpu_count_positions(const ct_frame *frame, const ct_axes *axes)
 
 bool ct_cpu_advance(const ct_frame *frame, const ct_axes *axes)
 {
-    assert(axes->count <= CT_MAX_AXES);
+    assert(axes->count >= 0 && axes->count <= CT_MAX_AXES);
     for (int i = axes->count - 1; i >= 0; i--) {
         ct_axis_state *state = ct_state_of(frame, axes->at[i]);
         if (++state->lane < state->length)
