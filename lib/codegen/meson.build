@@ -1,3 +1,19 @@
 subdir('machine')
 
-codegen_dep = declare_dependency(include_directories: internal_includes)
+codegen_lib = static_library(
+  'ct_codegen',
+  files(
+    'generate.c',
+    'plan/access.c', 'plan/assign.c', 'plan/bind.c', 'plan/deferred_sums.c', 'plan/dots.c',
+    'plan/facts.c', 'plan/group_blocks.c', 'plan/layout.c', 'plan/linear.c', 'plan/queries.c',
+    'plan/ranges.c', 'plan/rewrite_dots.c', 'plan/shared_memory.c', 'plan/streams.c',
+    'plan/threads.c',
+    'emit/address.c', 'emit/carried.c', 'emit/control.c', 'emit/debug.c', 'emit/dot_fma.c',
+    'emit/dot_mma.c', 'emit/dot_wgmma.c', 'emit/exchange.c', 'emit/flight.c', 'emit/global.c',
+    'emit/grid.c', 'emit/operands.c', 'emit/ordering.c', 'emit/panel.c', 'emit/points.c',
+    'emit/producer.c', 'emit/reduce.c', 'emit/ring.c', 'emit/staged_store.c', 'emit/values.c',
+  ),
+  dependencies: [tile_ir_dep, machine_dep],
+  pic: true,
+)
+codegen_dep = declare_dependency(link_with: codegen_lib, dependencies: [tile_ir_dep, machine_dep])

@@ -51,8 +51,6 @@ static void emit(ct_compilation *c, void *data)
         return;
     }
     require_lengths(c, job);
-    if (!ct_generate)
-        ct_fault(c, "this build has no code generator");
     job->text = ct_generate(c, job->kernel, &job->call->key, &job->options)->ptx;
 }
 

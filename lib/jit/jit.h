@@ -12,8 +12,6 @@
 #include "runtime/asserts.h"
 #include "runtime/program.h"
 
-#pragma weak ct_generate
-
 /* Values for some of a kernel's generics, as in ct_binding. */
 typedef struct {
     uint32_t mask;

@@ -17,7 +17,6 @@ libcutile = shared_library(
   ],
   dependencies: jit_layers,
   link_args: [
-    '-Wl,--undefined-glob=ct_generat[e]', # a weak reference does not pull in its archive
     '-Wl,--gc-sections',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

@@ -68,8 +68,6 @@ static void translate(ct_compilation *c, void *data)
     translation *job = data;
     const cutile_module *module = job->module;
     ct_codegen_options options = {module->target, module->precise, CT_STAGE_PTX};
-    if (ct_is_gpu(module->device) && !ct_generate)
-        ct_fault(c, "this build has no code generator");
     if (ct_is_gpu(module->device))
         job->image = ct_generate(c, job->kernel, &job->variant->key, &options);
     else

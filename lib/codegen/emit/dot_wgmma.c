@@ -1,0 +1,220 @@
+/* Dots with wgmma. They are left in flight, and waited for only when something needs the result. */
+#include "codegen/emit/emitter.h"
+
+enum {
+    MAX_N = 256,
+    WARPGROUP_DIGITS = CT_LANE_DIGITS + 2,
+    /* 8-bit float products are summed in about 14 bits, so only this many steps share one sum. */
+    PROMOTED_STEPS = 4,
+    PROMOTED_N = 128,
+};
+
+typedef struct {
+    const ct_op *op;
+    const ct_dot_plan *dot;
+    ct_shared_operand a, b;
+    ct_point result, at;
+    ct_point outer, summed; /* the unrolled axes */
+    int k_step, steps;      /* steps count over the summed planes too */
+    ct_reg **fragments;     /* of a left operand in registers: by plane, row and step */
+    ct_reg **sums;
+} multiplication;
+
+static ct_reg *descriptor(ct_emitter *e, const multiplication *x, const ct_shared_operand *operand,
+                          const ct_axis *own)
+{
+    const ct_panel *panel = operand->panel;
+    ct_point point = x->at;
+    ct_rebase(&point, own, ct_thread_offset(e, &x->dot->result, own, WARPGROUP_DIGITS), 0);
+    ct_offset offset = ct_panel_offset(e, panel, &point, false);
+    ct_reg *address = ct_m_binary(e->m, CT_ADD, operand->buffer, offset.variable);
+
+    int64_t mode = panel->swizzle == 128 ? 1 : panel->swizzle == 64 ? 2 : 3;
+    int64_t slab_step = panel->inner == own ? ct_slab_bytes(panel) >> 4 : 1;
+    uint64_t high = (uint64_t)mode << 62 | (uint64_t)(8 * panel->swizzle >> 4) << 32;
+    /* No field carries into the next, so the low half is stepped alone. */
+    ct_reg *low = ct_m_with(e->m, CT_SHR, ct_m_with(e->m, CT_AND, address, 0x3FFFF), 4);
+    low = ct_m_with(e->m, CT_ADD, low, slab_step << 16 | offset.constant >> 4);
+    return ct_m_binary(e->m, CT_OR, ct_m_cast(e->m, CT_U64, low), ct_m_const(e->m, CT_U64, high));
+}
+
+static int row_count(const multiplication *x)
+{
+    return x->outer.count * x->dot->m_size / x->dot->m_step;
+}
+
+static void go_to(multiplication *x, int row, int step)
+{
+    int rows = x->dot->m_size / x->dot->m_step, steps = x->dot->k_size / x->k_step;
+    ct_seek(&x->outer, row / rows);
+    ct_seek(&x->summed, step / steps);
+    ct_follow(&x->at, &x->outer);
+    ct_follow(&x->at, &x->summed);
+    ct_move(&x->at, x->dot->m, row % rows * x->dot->m_step);
+    ct_move(&x->at, x->dot->k, step % steps * x->k_step);
+}
+
+static ct_reg **fragment(const multiplication *x, int row, int step)
+{
+    return x->fragments + 4 * ((ptrdiff_t)row * x->steps + step);
+}
+
+static void pack_fragments(ct_emitter *e, multiplication *x)
+{
+    int count = 4 * row_count(x) * x->steps;
+    x->fragments = CT_NEW_ARRAY(e->c, ct_reg *, count);
+    for (int row = 0; row < row_count(x); row++) {
+        for (int step = 0; step < x->steps; step++) {
+            go_to(x, row, step);
+            ct_pack_fragment(e, x->op, &x->at, fragment(x, row, step));
+        }
+    }
+    ct_m_tie(e->m, count, x->fragments);
+}
+
+/* The accumulators of one instruction, and where each belongs in the result. */
+typedef struct {
+    int row, column, n;
+    int index[MAX_N / 2];
+    ct_reg *regs[MAX_N / 2];
+} piece;
+
+static void find_piece(multiplication *x, piece *p, int row, int column, int most_columns)
+{
+    *p = (piece){.row = row, .column = column, .n = ct_min(most_columns, x->dot->n_share - column)};
+    go_to(x, row, 0);
+    ct_move(&x->at, x->dot->n, column);
+    for (int i = 0; i < p->n / 2; i++)
+        p->index[i] = ct_accumulator_index(x->dot, &x->result, &x->at, i);
+}
+
+static void issue(ct_emitter *e, multiplication *x, piece *p, int first_step, int end_step)
+{
+    const ct_dot_plan *dot = x->dot;
+    for (int step = first_step; step < end_step; step++) {
+        go_to(x, p->row, step);
+        ct_move(&x->at, dot->n, p->column);
+        ct_wgmma wgmma = {.a_type = dot->a.value->type,
+                          .b_type = dot->b.value->type,
+                          .n = p->n,
+                          .b_descriptor = descriptor(e, x, &x->b, dot->n),
+                          .b_transposed = x->b.panel->inner == dot->n,
+                          .accumulate = ct_bool(e, p->regs[0] != NULL)};
+        if (x->a.panel) {
+            wgmma.a_descriptor = descriptor(e, x, &x->a, dot->m);
+            wgmma.a_transposed = x->a.panel->inner == dot->m;
+        } else {
+            wgmma.a_words = fragment(x, p->row, step);
+        }
+        ct_m_wgmma(e->m, &wgmma, p->regs);
+    }
+}
+
+static void add_promoted_piece(ct_emitter *e, multiplication *x, piece *p)
+{
+    for (int step = 0; step < x->steps; step += PROMOTED_STEPS) {
+        p->regs[0] = NULL;
+        ct_m_wgmma_fence(e->m);
+        issue(e, x, p, step, ct_min(step + PROMOTED_STEPS, x->steps));
+        ct_m_wgmma_commit(e->m);
+        ct_m_wgmma_wait(e->m, 0);
+        ct_m_tie(e->m, p->n / 2, p->regs);
+        for (int i = 0; i < p->n / 2; i++) {
+            if (p->index[i] < 0)
+                continue;
+            ct_reg **sum = &x->sums[p->index[i]];
+            *sum = *sum ? ct_m_binary(e->m, CT_ADD, *sum, p->regs[i]) : p->regs[i];
+        }
+    }
+}
+
+static void multiply_promoted(ct_emitter *e, multiplication *x)
+{
+    piece p;
+    for (int row = 0; row < row_count(x); row++) {
+        for (int column = 0; column < x->dot->n_share; column += PROMOTED_N) {
+            find_piece(x, &p, row, column, PROMOTED_N);
+            add_promoted_piece(e, x, &p);
+        }
+    }
+}
+
+static void multiply(ct_emitter *e, multiplication *x, bool continues_flight)
+{
+    int columns = ct_ceil_div(x->dot->n_share, MAX_N), count = row_count(x) * columns;
+    piece *pieces = CT_NEW_ARRAY(e->c, piece, count);
+    for (piece *p = pieces; p < pieces + count; p++) {
+        find_piece(x, p, (int)(p - pieces) / columns, (int)(p - pieces) % columns * MAX_N, MAX_N);
+        for (int i = 0; x->op->operand_count > 2 && i < p->n / 2; i++)
+            p->regs[i] = p->index[i] >= 0 ? x->sums[p->index[i]]
+                                          : ct_m_const(e->m, x->op->results[0]->type, 0);
+        if (p->regs[0] && !continues_flight)
+            ct_m_tie(e->m, p->n / 2, p->regs);
+    }
+    ct_m_wgmma_fence(e->m);
+    for (int step = 0; step < x->steps; step++)
+        for (piece *p = pieces; p < pieces + count; p++)
+            issue(e, x, p, step, step + 1);
+    ct_m_wgmma_commit(e->m);
+    for (const piece *p = pieces; p < pieces + count; p++)
+        for (int i = 0; i < p->n / 2; i++)
+            if (p->index[i] >= 0)
+                x->sums[p->index[i]] = p->regs[i];
+}
+
+/* The group in flight whose accumulators this dot can take over without waiting, or NULL. */
+static ct_flight *continued_flight(ct_emitter *e, const ct_op *op)
+{
+    const ct_value *addend = op->operand_count > 2 ? op->operands[2] : NULL;
+    ct_flight *flight = addend ? ct_flight_of(e, addend) : NULL;
+    if (!flight)
+        return NULL;
+    const ct_dot_plan *dot = e->plan->ops[op->id].dot, *earlier = e->plan->ops[flight->dot->id].dot;
+    if (dot->fills_instructions && dot->m == earlier->m && dot->n == earlier->n &&
+        dot->n_share == earlier->n_share && ct_facts_of(e->facts, addend)->users.count == 1)
+        return flight;
+    ct_land_value(e, addend);
+    return NULL;
+}
+
+void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
+{
+    const ct_dot_plan *dot = e->plan->ops[op->id].dot;
+    const ct_value *result = op->results[0];
+    multiplication x = {.op = op, .dot = dot, .at = ct_dot_point(e, op)};
+    x.result = ct_first_point(e, &dot->result, &result->axes);
+    x.outer = ct_dot_planes(e, op, &result->axes);
+    x.summed = ct_dot_planes(e, op, &op->over);
+    x.k_step = CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.value->type);
+    x.steps = x.summed.count * dot->k_size / x.k_step;
+
+    /* Ordinary instructions may not write a wgmma's inputs while others are in flight. */
+    if (dot->a.in_registers || dot->promoted)
+        ct_land(e, e->flights.count);
+    bool is_staged = ct_find_operands(e, op, &x.a, &x.b);
+    if (dot->a.in_registers)
+        pack_fragments(e, &x);
+    ct_flight *continued = continued_flight(e, op);
+    if (op->operand_count > 2 && !continued)
+        ct_land(e, e->flights.count);
+    x.sums = ct_starting_accumulators(e, op);
+    if (dot->promoted) {
+        multiply_promoted(e, &x);
+        ct_define(e, result, &dot->result, x.sums);
+        return;
+    }
+    multiply(e, &x, continued != NULL);
+
+    int finished =
+        0; /* groups of the previous trip: waiting for them now frees their slots early */
+    while (finished < e->flights.count && e->flights.at[finished].earlier_trip &&
+           (!continued || &e->flights.at[finished] <= continued))
+        finished++;
+    if (continued)
+        continued->value = NULL;
+    CT_PUSH(e->c, e->flights, ((ct_flight){.dot = op, .value = result}));
+    ct_land(e, finished);
+    ct_define(e, result, &dot->result, x.sums);
+    if (is_staged)
+        ct_land(e, e->flights.count);
+}

@@ -1,0 +1,201 @@
+/* The outside of a kernel: its arguments, the warps' roles, and which work items a block takes. */
+#include "codegen/emit/emitter.h"
+
+enum { REGISTER_FILE = 65536, REGISTER_STEP = 8 };
+
+ct_reg *ct_kernel_argument(ct_emitter *e, ct_slot slot)
+{
+    for (int i = 0; i < e->slots.count; i++)
+        if (e->slots.at[i].kind == slot.kind && e->slots.at[i].index == slot.index &&
+            e->slots.at[i].dim == slot.dim)
+            return e->slot_regs.at[i];
+    ct_reg *argument = ct_m_parameter(e->m, slot.kind == CT_SLOT_TENSOR_MAP);
+    CT_PUSH(e->c, e->slots, slot);
+    CT_PUSH(e->c, e->slot_regs, argument);
+    return argument;
+}
+
+static ct_reg *as_item(ct_emitter *e, ct_reg *x)
+{
+    return ct_m_cast(e->m, e->plan->key->wide ? CT_U64 : CT_U32, x);
+}
+
+static ct_reg *items_along(ct_emitter *e, int dimension)
+{
+    return as_item(e, ct_kernel_argument(e, (ct_slot){CT_SLOT_ITEMS, dimension, 0}));
+}
+
+/* Removes the lowest digit of `*number`, in base `size`, and gives it. */
+static ct_reg *take_digit(ct_emitter *e, ct_reg **number, ct_reg *size)
+{
+    ct_reg *rest = ct_m_binary(e->m, CT_DIV, *number, size);
+    ct_reg *digit = ct_m_binary(e->m, CT_SUB, *number, ct_m_binary(e->m, CT_MUL, rest, size));
+    *number = rest;
+    return digit;
+}
+
+/* Walks the last two dimensions down each band, then across. */
+static void decode_bands(ct_emitter *e, ct_reg **item, int last)
+{
+    ct_reg *rows = items_along(e, last - 1), *columns = items_along(e, last);
+    ct_reg *band = last > 1 ? take_digit(e, item, ct_m_binary(e->m, CT_MUL, rows, columns)) : *item;
+    ct_reg *height = ct_m_with(e->m, CT_MIN, rows, e->plan->order.band);
+    ct_reg *column = take_digit(e, &band, ct_m_binary(e->m, CT_MUL, height, columns));
+    ct_reg *top = ct_m_binary(e->m, CT_MUL, band, height);
+    height = ct_m_binary(e->m, CT_MIN, height, ct_m_binary(e->m, CT_SUB, rows, top));
+    e->items[last - 1] = ct_m_binary(e->m, CT_ADD, top, take_digit(e, &column, height));
+    e->items[last] = column;
+}
+
+static void decode(ct_emitter *e, ct_reg *item)
+{
+    const ct_item_order *order = &e->plan->order;
+    int d = e->kernel->partition.count - 1;
+    if (order->band) {
+        decode_bands(e, &item, d);
+        d -= 2;
+    }
+    for (; d >= 0; d--)
+        e->items[d] = d ? take_digit(e, &item, items_along(e, d)) : item;
+    if (order->longest_first < 0)
+        return;
+
+    ct_reg **index = &e->items[order->longest_first];
+    ct_reg *last = ct_m_with(e->m, CT_SUB, items_along(e, order->longest_first), 1);
+    if (!e->plan->persistent) {
+        *index = ct_m_binary(e->m, CT_SUB, last, *index);
+        return;
+    }
+    /* Longest, shortest, second longest, …: each pair is as much work as any other. */
+    ct_reg *half = ct_m_with(e->m, CT_SHR, *index, 1);
+    *index = ct_m_select(e->m, ct_m_with(e->m, CT_EQ, ct_m_with(e->m, CT_AND, *index, 1), 0),
+                         ct_m_binary(e->m, CT_SUB, last, half), half);
+}
+
+/* Renumbers the items of each two rounds so that one thread block takes two neighbours. */
+static ct_reg *pair_up(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *blocks, ct_reg *total)
+{
+    ct_machine *m = e->m;
+    ct_reg *round = ct_m_binary(m, CT_DIV, item, blocks), *second = ct_m_with(m, CT_AND, round, 1);
+    ct_reg *first = ct_m_binary(m, CT_MUL, ct_m_binary(m, CT_SUB, round, second), blocks);
+    ct_reg *left = ct_m_binary(m, CT_MAX, ct_m_binary(m, CT_SUB, total, first), blocks);
+    ct_reg *pairs = ct_m_binary(m, CT_SUB, left, blocks);
+    ct_reg *within = ct_m_select(m, ct_m_binary(m, CT_LT, block, pairs),
+                                 ct_m_binary(m, CT_ADD, block, second), pairs);
+    return ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_ADD, first, block), within);
+}
+
+static void emit_item(ct_emitter *e, ct_reg *item)
+{
+    decode(e, item);
+    ct_emit_region(e, e->kernel->body);
+    ct_land(e, e->flights.count);
+}
+
+static void emit_items(ct_emitter *e)
+{
+    const ct_plan *plan = e->plan;
+    for (int i = 0; i < plan->rings.count; i++)
+        e->rings[i] = (ct_ring_state){ct_u32(e, 0), ct_u32(e, 0), NULL};
+    ct_reg *block = as_item(e, ct_m_with(e->m, CT_DIV, ct_m_block_id(e->m), plan->cluster));
+    if (!plan->persistent && !plan->key->wide) {
+        emit_item(e, block);
+        return;
+    }
+    ct_reg *blocks = as_item(e, ct_m_with(e->m, CT_DIV, ct_m_block_count(e->m), plan->cluster));
+    ct_reg *total = as_item(e, ct_u32(e, 1));
+    for (int d = 0; d < e->kernel->partition.count; d++)
+        total = ct_m_binary(e->m, CT_MUL, total, items_along(e, d));
+
+    ct_finish_cluster_start(e);
+    ct_carried carried = {0}, next = {0};
+    ct_carry_rings(e, &carried);
+    CT_PUSH(e->c, carried.regs, block);
+    ct_m_loop *loop = ct_m_begin_loop(e->m, carried.regs.count, carried.regs.at);
+    ct_take_rings(e, &carried);
+    ct_reg *item = carried.regs.at[carried.taken];
+    e->loop_depth++;
+    bool pairs = plan->persistent && plan->order.longest_first >= 0;
+    emit_item(e, pairs ? pair_up(e, item, block, blocks, total) : item);
+    e->loop_depth--;
+
+    item = ct_m_binary(e->m, CT_ADD, item, blocks);
+    ct_carry_rings(e, &next);
+    CT_PUSH(e->c, next.regs, item);
+    ct_m_loop_while(e->m, loop, ct_m_binary(e->m, CT_LT, item, total));
+    ct_m_end_loop(e->m, loop, next.regs.at);
+}
+
+static void emit_computation(ct_emitter *e)
+{
+    e->is_producer = false;
+    emit_items(e);
+    if (e->plan->store_boxes) /* shared memory must outlive the stores that read it */
+        ct_m_tma_wait(e->m, 0, true);
+    ct_finish_cluster_start(e);
+}
+
+static void initialise_rings(ct_emitter *e)
+{
+    const ct_plan *plan = e->plan;
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->local_thread, 0));
+    for (int i = 0; i < plan->maps.count; i++)
+        ct_m_tma_prefetch_map(e->m, ct_kernel_argument(e, (ct_slot){CT_SLOT_TENSOR_MAP, i, 0}));
+    for (int i = 0; i < plan->rings.count; i++) {
+        const ct_ring *ring = plan->rings.at[i];
+        for (int slot = 0; ring->kind == CT_RING_TMA && slot < ring->slots; slot++) {
+            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), false), 1);
+            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), true), plan->warps);
+        }
+    }
+    ct_m_fence_mbarrier_init(e->m);
+    ct_m_end_if(e->m, branch, 0, NULL);
+    ct_m_barrier(e->m, ct_u32(e, 0), (plan->warps + plan->producer_warps) * CT_WARP);
+}
+
+static void emit_roles(ct_emitter *e)
+{
+    const ct_plan *plan = e->plan;
+    bool moves_registers = plan->producer_warps == CT_WARPGROUP;
+    int groups = plan->warps / CT_WARPGROUP, kept = groups > 2 ? 32 : 40;
+    int at_entry =
+        REGISTER_FILE / ((groups + 1) * CT_WARPGROUP * CT_WARP) / REGISTER_STEP * REGISTER_STEP;
+    initialise_rings(e);
+
+    ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, plan->warps), e->warp));
+    if (moves_registers)
+        ct_m_set_registers(e->m, kept, false);
+    ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->warp, plan->warps));
+    e->is_producer = true;
+    emit_items(e);
+    ct_m_end_if(e->m, first, 0, NULL);
+
+    ct_m_else(e->m, role, 0, NULL);
+    if (moves_registers)
+        ct_m_set_registers(
+            e->m, (at_entry * (groups + 1) - kept) / groups / REGISTER_STEP * REGISTER_STEP, true);
+    emit_computation(e);
+    ct_m_end_if(e->m, role, 0, NULL);
+}
+
+void ct_emit_kernel(ct_emitter *e)
+{
+    const ct_plan *plan = e->plan;
+    e->thread = e->local_thread = ct_m_thread_id(e->m);
+    e->warp = ct_m_with(e->m, CT_DIV, e->local_thread, CT_WARP);
+    /* The shuffle tells the assembler that a whole warp has one value. */
+    if (plan->producer_warps || ct_uses_wgmma(plan))
+        e->warp = ct_m_shuffle(e->m, e->warp, ct_u32(e, 0));
+    if (plan->cluster > 1) {
+        e->thread = ct_m_binary(
+            e->m, CT_ADD, e->local_thread,
+            ct_m_with(e->m, CT_MUL, ct_m_cluster_rank(e->m), (int64_t)plan->warps * CT_WARP));
+        /* No block may write another's shared memory before that one has started. */
+        ct_m_cluster_arrive(e->m);
+        e->cluster_is_starting = true;
+    }
+    if (plan->producer_warps)
+        emit_roles(e);
+    else
+        emit_computation(e);
+}

@@ -1,0 +1,113 @@
+/* The producer warp's filling of one slot of a TMA ring. */
+#include "codegen/emit/emitter.h"
+
+/* TMA zeroes only what is outside the tensor, so it cannot load a summed range that ends inside. */
+static ct_reg *ends_inside(ct_emitter *e, const ct_stream *stream)
+{
+    const ct_op *load = stream->load;
+    const ct_param *param = &e->kernel->params.at[load->param];
+    ct_point origin = ct_first_point(e, NULL, &stream->panel.axes);
+    ct_reg *any = ct_bool(e, false);
+    for (int d = 0; d < param->rank; d++) {
+        const ct_axis *axis = load->operands[d]->axes.count ? load->operands[d]->axes.at[0] : NULL;
+        if (!axis || !ct_axes_has(&stream->summed, axis) ||
+            ct_range_ends_with_tensor(e->facts, load, d))
+            continue;
+        ct_reg *length = e->lengths[axis->id];
+        ct_reg *end =
+            ct_m_binary(e->m, CT_ADD, ct_element_as(e, CT_I64, load->operands[d], &origin),
+                        ct_m_cast(e->m, CT_I64, length));
+        ct_reg *is_inside =
+            ct_m_binary(e->m, CT_LT, end, ct_element_as(e, CT_I64, param->extents[d], NULL));
+        /* An empty tile has no first position to work from. */
+        is_inside = ct_m_binary(e->m, CT_OR, is_inside, ct_m_with(e->m, CT_EQ, length, 0));
+        any = ct_m_binary(e->m, CT_OR, any,
+                          ct_and(e, ct_m_with(e->m, CT_LT, length, axis->width), is_inside));
+    }
+    return any;
+}
+
+static int box_bytes(const ct_stream *stream)
+{
+    return stream->box_rows * stream->panel.swizzle;
+}
+
+static int boxes_across(const ct_stream *stream)
+{
+    const ct_panel *panel = &stream->panel;
+    return ct_ceil_div(ct_width(panel->inner) * ct_dtype_bytes(panel->type), panel->swizzle);
+}
+
+static int box_count(const ct_stream *stream)
+{
+    ct_axes planes = ct_plane_axes(&stream->panel);
+    return (int)ct_tile_size(&planes) * boxes_across(stream) *
+           ct_ceil_div(ct_width(stream->panel.outer), stream->box_rows);
+}
+
+static void load_boxes(ct_emitter *e, const ct_stream *stream, ct_reg *barrier)
+{
+    const ct_panel *panel = &stream->panel;
+    ct_axes plane_axes = ct_plane_axes(panel);
+    ct_point point = ct_first_point(e, NULL, &panel->axes),
+             planes = ct_first_point(e, NULL, &plane_axes);
+    ct_reg *map = ct_kernel_argument(e, (ct_slot){CT_SLOT_TENSOR_MAP, stream->map, 0});
+    int across = boxes_across(stream), per_plane = box_count(stream) / planes.count;
+    for (int box = 0; box < box_count(stream); box++) {
+        ct_seek(&planes, box / per_plane);
+        ct_follow(&point, &planes);
+        ct_move(&point, panel->inner, box % across * panel->swizzle / ct_dtype_bytes(panel->type));
+        ct_move(&point, panel->outer, box % per_plane / across * stream->box_rows);
+        ct_reg *coordinates[CT_MAX_RANK];
+        ct_box_coordinates(e, stream->load, stream->map, &point, coordinates);
+        ct_m_tma_load(e->m, ct_panel_address(e, panel, ct_stream_buffer(e, stream), &point), map,
+                      barrier, e->plan->maps.at[stream->map].rank, coordinates, 0);
+    }
+}
+
+static void fill_with_tma(ct_emitter *e, const ct_ring *ring, ct_reg *full)
+{
+    int bytes = 0;
+    for (int i = 0; i < ring->streams.count; i++)
+        bytes += box_count(ring->streams.at[i]) * box_bytes(ring->streams.at[i]);
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_elect(e->m));
+    ct_m_mbarrier_expect(e->m, full, bytes);
+    for (int i = 0; i < ring->streams.count; i++)
+        load_boxes(e, ring->streams.at[i], full);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
+static void fill_with_copies(ct_emitter *e, const ct_ring *ring, ct_reg *full)
+{
+    for (int i = 0; i < ring->streams.count; i++)
+        ct_copy_stream(e, ring->streams.at[i], ct_stream_buffer(e, ring->streams.at[i]), ct_lane(e),
+                       CT_WARP);
+    ct_m_copy_commit(e->m);
+    ct_m_copy_wait(e->m, 0);
+    ct_m_fence_async_shared(e->m);
+    ct_m_sync_warp(e->m);
+    ct_m_mbarrier_arrive(e->m, full, ct_m_elect(e->m));
+}
+
+void ct_produce(ct_emitter *e, const ct_ring *ring)
+{
+    /* A new barrier counts as having completed the phase before its first. */
+    ct_reg *freed = ct_m_with(e->m, CT_XOR, e->rings[ring->id].phase, 1);
+    ct_advance_ring(e, ring);
+    ct_reg *slot = e->rings[ring->id].held_slot, *full = ct_ring_barrier(e, ring, slot, false);
+    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, slot, true), freed);
+
+    ct_reg *is_ragged = ct_bool(e, false);
+    for (int i = 0; i < ring->streams.count; i++)
+        is_ragged = ct_m_binary(e->m, CT_OR, is_ragged, ends_inside(e, ring->streams.at[i]));
+    ct_bits always;
+    if (ct_reg_is_constant(is_ragged, &always) && !always) {
+        fill_with_tma(e, ring, full);
+        return;
+    }
+    ct_m_branch *branch = ct_m_if(e->m, is_ragged);
+    fill_with_copies(e, ring, full);
+    ct_m_else(e->m, branch, 0, NULL);
+    fill_with_tma(e, ring, full);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}

@@ -1,0 +1,111 @@
+/* The order of code generation's steps. */
+#include <string.h>
+
+#include "codegen/emit/emitter.h"
+#include "tile_ir/passes.h"
+
+static void rewrite(ct_plan *plan)
+{
+    ct_kernel *kernel = plan->kernel;
+    ct_bind_variant(kernel, plan->key);
+    ct_group_blocks(kernel, plan->group);
+    ct_expand_scans_and_sorts(kernel);
+    ct_rewrite_dots(kernel, plan->key, plan->options);
+    ct_hoist_invariants(kernel);
+    ct_simplify(kernel);
+    ct_verify(kernel, "the rewrites for the GPU");
+    plan->facts = ct_analyse(kernel, plan->key);
+}
+
+static void decide(ct_plan *plan, bool may_cluster)
+{
+    plan->ops = CT_NEW_ARRAY(plan->c, ct_op_plan, plan->kernel->op_count);
+    plan->values = CT_NEW_ARRAY(plan->c, ct_value_plan, plan->kernel->value_count);
+    ct_choose_dots(plan);
+    ct_choose_threads(plan, may_cluster);
+    ct_shape_dots(plan);
+    ct_plan_streams(plan);
+    ct_assign_layouts(plan);
+    ct_defer_sums(plan);
+    ct_plan_staged_stores(plan);
+    ct_order_items(plan);
+}
+
+static ct_emitter *emit(ct_plan *plan, int scratch_bytes)
+{
+    ct_compilation *c = plan->c;
+    ct_allocate_shared(plan, scratch_bytes);
+    ct_choose_overlaps(plan);
+    ct_emitter *e = CT_NEW(c, ct_emitter);
+    *e = (ct_emitter){.c = c,
+                      .m = ct_machine_create(c, plan->options),
+                      .plan = plan,
+                      .kernel = plan->kernel,
+                      .facts = plan->facts,
+                      .values = CT_NEW_ARRAY(c, ct_value_state, plan->kernel->value_count),
+                      .lengths = CT_NEW_ARRAY(c, ct_reg *, plan->kernel->axis_count),
+                      .checks = CT_NEW_ARRAY(c, unsigned, plan->kernel->op_count),
+                      .rings = CT_NEW_ARRAY(c, ct_ring_state, plan->rings.count)};
+    ct_emit_kernel(e);
+    return e;
+}
+
+static int shared_bytes(const ct_emitter *e)
+{
+    return e->plan->scratch_offset + e->scratch_bytes;
+}
+
+/* How much scratch memory the code needs is known only once it has been emitted. */
+static ct_emitter *emit_within_shared_memory(ct_plan *plan)
+{
+    int limit = plan->options->target.shared_limit;
+    ct_emitter *e = emit(plan, 0);
+    if (shared_bytes(e) > limit)
+        e = emit(plan, e->scratch_bytes + CT_PANEL_ALIGNMENT);
+    if (shared_bytes(e) > limit)
+        ct_refuse_tile(plan->c,
+                       e->largest_scratch_user ? e->largest_scratch_user : plan->dots.at[0],
+                       ct_format(plan->c, "%d bytes of shared memory, and the limit is %d",
+                                 shared_bytes(e), limit));
+    return e;
+}
+
+static const ct_image *finish(const ct_emitter *e)
+{
+    const ct_plan *plan = e->plan;
+    ct_machine_entry entry = {.name = plan->kernel->name,
+                              .threads = (plan->warps + plan->producer_warps) * CT_WARP,
+                              .min_blocks = plan->dots.count ? 1 : 0,
+                              .cluster = plan->cluster};
+    ct_image *image = CT_NEW(plan->c, ct_image);
+    *image = (ct_image){.entry = ct_machine_entry_name(plan->c, entry.name),
+                        .ptx = ct_machine_finish(e->m, &entry),
+                        .threads = entry.threads,
+                        .shared_bytes = shared_bytes(e),
+                        .cluster = plan->cluster,
+                        .persistent = plan->persistent,
+                        .slot_count = e->slots.count,
+                        .slots = e->slots.at,
+                        .map_count = plan->maps.count,
+                        .maps = plan->maps.at};
+    memcpy(image->group, plan->group, sizeof image->group);
+    return image;
+}
+
+const ct_image *ct_generate(ct_compilation *c, const ct_kernel *kernel, const ct_variant_key *key,
+                            const ct_codegen_options *options)
+{
+    ct_plan rewritten = {
+        .c = c, .kernel = ct_clone_kernel(c, kernel), .key = key, .options = options};
+    rewrite(&rewritten);
+
+    ct_plan plan = rewritten;
+    decide(&plan, true);
+    ct_emitter *e = emit_within_shared_memory(&plan);
+    if (plan.cluster > 1 && e->needs_one_block) {
+        plan = rewritten;
+        decide(&plan, false);
+        e = emit_within_shared_memory(&plan);
+    }
+    return finish(e);
+}

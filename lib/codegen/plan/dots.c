@@ -1,0 +1,225 @@
+/* Chooses each dot's instructions, which operand is on which side, and how warps share the result.
+ */
+#include "codegen/plan/plan.h"
+
+enum { WGMMA_M = 64, MMA_M = 16, MMA_N_PAIR = 16, SEARCH_DEPTH = 12 };
+
+static bool has_tensor_core_type(ct_dtype type)
+{
+    return type == CT_F16 || type == CT_BF16 || type == CT_TF32 ||
+           (type != CT_BOOL && ct_dtype_bits(type) == 8);
+}
+
+/* The widest of `axes`, or the one that is contiguous in memory if it is wide enough. */
+static ct_axis *matrix_axis(const ct_plan *plan, const ct_axes *axes, const ct_value *operand)
+{
+    const ct_op *load = ct_given_by(operand, CT_OP_LOAD);
+    ct_axis *near = load ? ct_contiguity_of(plan->facts, load).axis : NULL, *widest = NULL;
+    if (near && ct_axes_has(axes, near) && near->width >= MMA_M)
+        return near;
+    for (int i = 0; i < axes->count; i++)
+        if (!widest || axes->at[i]->width >= widest->width)
+            widest = axes->at[i];
+    return widest;
+}
+
+/* Whether `value` is an elementwise function of a dot's result. */
+static bool follows_dot(const ct_value *value, int depth)
+{
+    const ct_op *op = value->op;
+    if (value->is_argument || depth == 0)
+        return false;
+    if (op->code == CT_OP_DOT)
+        return true;
+    if (op->code == CT_OP_IF)
+        return follows_dot(op->regions[0]->last->operands[value->index], depth - 1);
+    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
+        if (op->operands[i]->axes.count == value->axes.count &&
+            follows_dot(op->operands[i], depth - 1))
+            return true;
+    return false;
+}
+
+/* How much better it is for `axis`, of `operand`, to run along the rows of the result. */
+static int row_merit(const ct_plan *plan, const ct_value *operand, const ct_axis *axis)
+{
+    int merit = axis->width >= WGMMA_M && plan->options->target.arch == 90 ? 16 : 0;
+    bool chained = false, stored_along = false;
+    for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
+        /* Accumulators can be the next dot's left operand, summed along their columns. */
+        if (op->code == CT_OP_DOT && ct_axes_has(&op->over, axis))
+            chained |= follows_dot(op->operands[0], SEARCH_DEPTH) ||
+                       follows_dot(op->operands[1], SEARCH_DEPTH);
+        if (op->code == CT_OP_STORE || op->code == CT_OP_ATOMIC)
+            stored_along |= ct_contiguity_of(plan->facts, op).axis == axis;
+    }
+    merit += chained ? 0 : 8;
+    merit += ct_given_by(operand, CT_OP_LOAD) ? 0 : 4; /* only the left one can be in registers */
+    merit += stored_along ? 0 : 2;
+    return merit;
+}
+
+static void choose(ct_plan *plan, ct_op *op)
+{
+    ct_dot_plan *dot = plan->ops[op->id].dot = CT_NEW(plan->c, ct_dot_plan);
+    ct_value *x = op->operands[0], *y = op->operands[1];
+    ct_axes x_own = ct_axes_without(&x->axes, &y->axes),
+            y_own = ct_axes_without(&y->axes, &x->axes);
+    dot->a.value = x;
+    dot->b.value = y;
+    ct_axes all = x->axes;
+    if (!has_tensor_core_type(x->type) || !x_own.count || !y_own.count ||
+        !ct_axes_unite(&all, &y->axes))
+        return;
+
+    dot->m = matrix_axis(plan, &x_own, x);
+    dot->n = matrix_axis(plan, &y_own, y);
+    dot->k = matrix_axis(plan, &op->over, x);
+    if (row_merit(plan, y, dot->n) > row_merit(plan, x, dot->m))
+        *dot = (ct_dot_plan){.a.value = y, .b.value = x, .m = dot->n, .n = dot->m, .k = dot->k};
+
+    bool is_8_bit_float = ct_dtype_is_float(x->type) && ct_dtype_bits(x->type) == 8;
+    bool fills_warpgroups = plan->kernel->warps % CT_WARPGROUP == 0;
+    if (plan->options->target.arch == 90 && fills_warpgroups &&
+        (dot->m->width > WGMMA_M / 2 || is_8_bit_float))
+        dot->kind = CT_DOT_WGMMA;
+    else if (!is_8_bit_float)
+        dot->kind = CT_DOT_MMA;
+    dot->promoted = is_8_bit_float;
+    dot->a.in_registers = dot->kind != CT_DOT_FMA && !ct_given_by(dot->a.value, CT_OP_LOAD);
+}
+
+void ct_choose_dots(ct_plan *plan)
+{
+    for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
+        if (op->code == CT_OP_DOT) {
+            choose(plan, op);
+            CT_PUSH(plan->c, plan->dots, op);
+        }
+    }
+}
+
+/* The lanes of a warp, as all matrix instructions arrange them. */
+static ct_layout fragment_lanes(const ct_axis *rows, const ct_axis *columns, int run)
+{
+    ct_layout layout = {0};
+    ct_layout_extend(&layout, columns, 4, run);
+    ct_layout_extend(&layout, rows, 8, 1);
+    return layout;
+}
+
+static void spread_warpgroups(const ct_plan *plan, ct_dot_plan *dot)
+{
+    int groups = plan->warps / CT_WARPGROUP, m = ct_width(dot->m), n = ct_width(dot->n);
+    ct_layout_extend(&dot->result, dot->m, CT_WARPGROUP, MMA_M);
+    dot->m_step = WGMMA_M;
+    while (groups > 1 && dot->m_step < m) {
+        int digit = ct_next_digit_size(groups);
+        ct_layout_extend(&dot->result, dot->m, digit, dot->m_step);
+        dot->m_step *= digit;
+        groups /= digit;
+    }
+    /* Warpgroups left over share the columns, in whole slabs, or else repeat the work. */
+    bool splits = groups > 1 && n % (groups * 64) == 0;
+    dot->n_share =
+        splits ? n / groups : ct_round_up(n, ct_dtype_is_float(dot->a.value->type) ? 8 : 16);
+    dot->n_step = splits ? n : dot->n_share;
+    ct_layout_extend(&dot->result, splits ? dot->n : NULL, groups, dot->n_share);
+}
+
+static void spread_warps(const ct_plan *plan, ct_dot_plan *dot, bool rows_first)
+{
+    dot->m_step = MMA_M;
+    dot->n_step = MMA_N_PAIR;
+    for (int warps = plan->warps; warps > 1; warps /= ct_next_digit_size(warps)) {
+        int digit = ct_next_digit_size(warps);
+        int rows = ct_ceil_div(ct_width(dot->m), dot->m_step);
+        int columns = ct_ceil_div(ct_width(dot->n), dot->n_step);
+        if (rows > 1 && (rows_first || rows >= columns)) {
+            ct_layout_extend(&dot->result, dot->m, digit, dot->m_step);
+            dot->m_step *= digit;
+        } else if (columns > 1) {
+            ct_layout_extend(&dot->result, dot->n, digit, dot->n_step);
+            dot->n_step *= digit;
+        } else {
+            ct_layout_extend(&dot->result, NULL, digit, 0);
+        }
+    }
+}
+
+static void shape(const ct_plan *plan, ct_dot_plan *dot, bool rows_first)
+{
+    int bytes = ct_dtype_bytes(dot->a.value->type);
+    dot->result = fragment_lanes(dot->m, dot->n, 2);
+    if (dot->kind == CT_DOT_WGMMA)
+        spread_warpgroups(plan, dot);
+    else
+        spread_warps(plan, dot, rows_first);
+    dot->m_size = ct_round_up(ct_width(dot->m), dot->m_step);
+    dot->n_size = ct_round_up(ct_width(dot->n), dot->n_step);
+    dot->k_size = ct_round_up(ct_width(dot->k), CT_MMA_K_BYTES / bytes);
+    dot->fills_instructions =
+        dot->kind == CT_DOT_WGMMA &&
+        ct_slot_count(&dot->result, dot->m) == dot->m_size / dot->m_step * 2 &&
+        ct_slot_count(&dot->result, dot->n) == dot->n_share / 4;
+
+    dot->a_fragments = fragment_lanes(dot->m, dot->k, 4 / bytes);
+    for (int i = CT_LANE_DIGITS; i < dot->result.count; i++) {
+        const ct_digit *digit = &dot->result.digits[i];
+        ct_layout_extend(&dot->a_fragments, digit->axis == dot->m ? dot->m : NULL, digit->size,
+                         digit->stride);
+    }
+}
+
+void ct_shape_dots(ct_plan *plan)
+{
+    /* With whole rows in each warp, an operand in registers is made once and needs no exchange. */
+    bool rows_first = false;
+    for (int i = 0; i < plan->dots.count; i++)
+        rows_first |= plan->ops[plan->dots.at[i]->id].dot->a.in_registers;
+    for (int i = 0; i < plan->dots.count; i++) {
+        ct_dot_plan *dot = plan->ops[plan->dots.at[i]->id].dot;
+        if (dot->kind != CT_DOT_FMA)
+            shape(plan, dot, rows_first);
+    }
+}
+
+bool ct_uses_wgmma(const ct_plan *plan)
+{
+    for (int i = 0; i < plan->dots.count; i++)
+        if (plan->ops[plan->dots.at[i]->id].dot->kind == CT_DOT_WGMMA)
+            return true;
+    return false;
+}
+
+static bool stays_in_place(const ct_dot_operand *operand, const ct_op *loop)
+{
+    const ct_ring *ring = operand->stream ? operand->stream->ring : NULL;
+    if (!ring || !ct_is_inside(operand->stream->load, loop))
+        return ring != NULL;
+    return ring->kind == CT_RING_TMA && ring->slots > 1;
+}
+
+static bool can_overlap(const ct_plan *plan, const ct_op *op)
+{
+    const ct_dot_plan *dot = plan->ops[op->id].dot;
+    const ct_value *result = op->results[0];
+    const ct_op *loop = op->parent->owner;
+    const ct_value_facts *known = ct_facts_of(plan->facts, result);
+    if (!dot->fills_instructions || dot->promoted || !loop || loop->code != CT_OP_FOR ||
+        known->users.count != 1 || known->users.at[0] != op->parent->last ||
+        plan->values[result->id].demands.count != 1 ||
+        !ct_layouts_agree(plan->values[result->id].demands.at[0], &dot->result, &result->axes))
+        return false;
+    /* Registers being read must not be rewritten; waiting for an earlier dot rules that out. */
+    bool a_is_safe = dot->a.in_registers ? follows_dot(dot->a.value, SEARCH_DEPTH) &&
+                                               dot->a.value->op->parent == op->parent
+                                         : stays_in_place(&dot->a, loop);
+    return a_is_safe && stays_in_place(&dot->b, loop);
+}
+
+void ct_choose_overlaps(ct_plan *plan)
+{
+    for (int i = 0; i < plan->dots.count; i++)
+        plan->ops[plan->dots.at[i]->id].dot->overlaps = can_overlap(plan, plan->dots.at[i]);
+}

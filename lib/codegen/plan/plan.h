@@ -1,0 +1,188 @@
+/* Every decision about one variant, made before any code is emitted. */
+#ifndef CT_CODEGEN_PLAN_PLAN_H
+#define CT_CODEGEN_PLAN_PLAN_H
+
+#include "codegen/codegen.h"
+#include "codegen/plan/facts.h"
+#include "codegen/plan/layout.h"
+
+enum {
+    CT_WARPGROUP = 4, /* warps */
+    CT_VECTOR_BYTES = 16,
+    CT_PANEL_ALIGNMENT = 1024,
+    CT_MMA_K_BYTES = 32,
+    CT_STORE_ROWS = 16, /* of an accumulator, in each warp */
+};
+
+/* A tile in shared memory, in the form that TMA, wgmma and ldmatrix share: for each position of its
+ * other axes a plane, cut along `inner` into slabs, whose rows are `swizzle` bytes long. */
+typedef struct {
+    ct_dtype type;
+    ct_axes axes;
+    ct_axis *inner, *outer;
+    int inner_size, outer_size; /* padded */
+    int swizzle;
+} ct_panel;
+
+int ct_slab_bytes(const ct_panel *panel);
+int ct_plane_bytes(const ct_panel *panel);
+ct_axes ct_plane_axes(const ct_panel *panel);
+int64_t ct_panel_bytes(const ct_panel *panel);
+
+typedef struct ct_ring ct_ring;
+
+/* A load that is copied straight to shared memory for the tensor cores. */
+typedef struct {
+    ct_op *load;
+    ct_panel panel;
+    ct_axes summed;  /* positions that these lack must read as zero */
+    bool padded_sum; /* a summed axis is read past its width */
+    ct_ring *ring;
+    int offset;        /* in the ring's slot */
+    int map, box_rows; /* for TMA */
+} ct_stream;
+
+typedef enum {
+    CT_RING_TMA,       /* a producer warp runs ahead, and mbarriers hand slots over */
+    CT_RING_PIPELINED, /* every thread issues cp.async for a later iteration of `loop` */
+    CT_RING_SINGLE,    /* every thread issues cp.async and waits */
+} ct_ring_kind;
+
+/* Slots in shared memory, each holding one tile of some streams of one region. */
+struct ct_ring {
+    int id;
+    ct_ring_kind kind;
+    CT_LIST(ct_stream *) streams;
+    ct_op *loop;                 /* the FOR whose body that region is, or NULL */
+    ct_op *first_use, *last_use; /* ops of that region */
+    int slots, slot_bytes;
+    int offset, barriers; /* in shared memory; the full barriers, then the empty ones */
+};
+
+typedef enum { CT_DOT_FMA, CT_DOT_MMA, CT_DOT_WGMMA } ct_dot_kind;
+
+typedef struct {
+    ct_value *value;
+    ct_stream *stream; /* or NULL, and then it is in registers or staged in `panel` */
+    bool in_registers;
+    ct_panel panel;
+} ct_dot_operand;
+
+/* On tensor cores, a is m x k and b is n x k. Their other axes are unrolled. */
+typedef struct {
+    ct_dot_kind kind;
+    ct_dot_operand a, b;
+    ct_axis *m, *n, *k;
+    int m_size, n_size, k_size; /* padded */
+    int m_step, n_step;         /* what all warps cover with one instruction each, or one pair */
+    int n_share;                /* the columns of one warpgroup */
+    ct_layout result, a_fragments;
+    bool fills_instructions; /* no accumulator lies past the tile's edge */
+    bool promoted;           /* partial sums move to full-precision accumulators every few steps */
+    bool overlaps;           /* stays in flight into its loop's next iteration */
+} ct_dot_plan;
+
+/* A store of accumulators that each warp stages in shared memory and hands to TMA. */
+typedef struct {
+    ct_panel panel; /* one warp's box */
+    int map;
+} ct_staged_store;
+
+typedef struct {
+    const ct_layout *layout; /* in which it works on tiles */
+    ct_dot_plan *dot;
+    ct_stream *stream;
+    ct_staged_store *staged_store;
+    CT_LIST(ct_ring *) acquires, releases; /* before it, and after it */
+    bool feeds_producer;                   /* the producer warp's copies depend on it */
+    bool feeds_prefetch;                   /* its loop's copies for later iterations depend on it */
+    bool holds_ring;                       /* control flow round a ring whose slots take turns */
+    ct_ring *pipeline;                     /* a FOR's CT_RING_PIPELINED */
+    bool deferred_sum; /* a REDUCE that adds across threads only after its loop */
+} ct_op_plan;
+
+typedef struct {
+    const ct_layout *layout; /* in which it is made */
+    CT_LIST(const ct_layout *) demands;
+    const ct_op *deferred_sum; /* for a FOR's result: the REDUCE that it finishes */
+} ct_value_plan;
+
+/* The order in which work items run. */
+typedef struct {
+    int band;          /* the last two dimensions are walked in bands this many items high; or 0 */
+    int longest_first; /* the dimension along which work grows, or -1 */
+} ct_item_order;
+
+typedef struct {
+    ct_compilation *c;
+    ct_kernel *kernel;
+    const ct_variant_key *key;
+    const ct_codegen_options *options;
+    const ct_facts *facts;
+    ct_op_plan *ops;
+    ct_value_plan *values;
+
+    int warps;          /* that compute, in one thread block */
+    int producer_warps; /* that follow them */
+    int cluster;
+    bool persistent;
+    int64_t group[CT_MAX_PARTITION];
+    ct_item_order order;
+
+    CT_LIST(ct_op *) dots;
+    CT_LIST(ct_ring *) rings;
+    CT_LIST(ct_tensor_map) maps;
+    int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
+    int scratch_offset;
+} ct_plan;
+
+/* The axes over which an op works: for a REDUCE, its operand's. */
+ct_axes ct_working_axes(const ct_op *op);
+/* The op of `region` that is, or holds, `op`; or NULL. */
+ct_op *ct_ancestor_in(const ct_region *region, ct_op *op);
+/* Whether `op` is a FOR with no early exit. */
+bool ct_is_counted_loop(const ct_op *op);
+
+bool ct_uses_wgmma(const ct_plan *plan);
+/* False for a tile that is never held in registers. Known once layouts are assigned. */
+bool ct_is_emitted(const ct_plan *plan, const ct_op *op);
+/* Refuses the kernel because the tile of `op` needs too much: "N units, and the limit is M". */
+_Noreturn void ct_refuse_tile(ct_compilation *c, const ct_op *op, const char *need);
+
+/* The steps, in order. The first three rewrite the kernel. */
+
+void ct_bind_variant(ct_kernel *kernel, const ct_variant_key *key);
+void ct_rewrite_dots(ct_kernel *kernel, const ct_variant_key *key,
+                     const ct_codegen_options *options);
+/* Merges neighbouring blocks with small tiles, and fills `group`. */
+void ct_group_blocks(ct_kernel *kernel, int64_t *group);
+
+void ct_choose_dots(ct_plan *plan);
+void ct_choose_threads(ct_plan *plan, bool may_cluster);
+void ct_shape_dots(ct_plan *plan);
+void ct_plan_streams(ct_plan *plan);
+void ct_assign_layouts(ct_plan *plan);
+void ct_defer_sums(ct_plan *plan);
+void ct_plan_staged_stores(ct_plan *plan);
+void ct_order_items(ct_plan *plan);
+/* Sizes the rings to leave `scratch_bytes` free if it can. May be run again. */
+void ct_allocate_shared(ct_plan *plan, int scratch_bytes);
+void ct_choose_overlaps(ct_plan *plan);
+
+/* access.c */
+
+/* How a load, store or atomic can move neighbouring elements together. */
+typedef struct {
+    ct_axis *axis; /* along which addresses are nearest, or NULL */
+    int vector;    /* elements in one aligned access */
+} ct_contiguity;
+
+ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
+/* Whether an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
+bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims);
+/* For a box: whether the positions that the axis at `dim` lacks are all outside the tensor. */
+bool ct_range_ends_with_tensor(const ct_facts *facts, const ct_op *access, int dim);
+/* Adds a tensor map whose box is one slab wide and `rows` high, and gives its index. */
+int ct_add_tensor_map(ct_plan *plan, const ct_op *access, const ct_panel *panel, int rows);
+
+#endif

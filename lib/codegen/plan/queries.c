@@ -1,0 +1,61 @@
+/* Questions about ops and panels that several steps ask. */
+#include "codegen/plan/plan.h"
+
+ct_axes ct_working_axes(const ct_op *op)
+{
+    switch (op->code) {
+    case CT_OP_REDUCE:
+        return op->operands[0]->axes;
+    case CT_OP_STORE:
+    case CT_OP_ATOMIC:
+    case CT_OP_PRINT:
+    case CT_OP_ASSERT:
+        return ct_operand_axes(op);
+    case CT_OP_IF:
+    case CT_OP_FOR:
+    case CT_OP_LOOP:
+    case CT_OP_YIELD:
+        return (ct_axes){0};
+    default:
+        return op->results[0]->axes;
+    }
+}
+
+ct_op *ct_ancestor_in(const ct_region *region, ct_op *op)
+{
+    while (op && op->parent != region)
+        op = op->parent->owner;
+    return op;
+}
+
+bool ct_is_counted_loop(const ct_op *op)
+{
+    ct_bits again;
+    return op && op->code == CT_OP_FOR &&
+           ct_is_constant(op->regions[0]->last->operands[0], &again) && again;
+}
+
+int ct_slab_bytes(const ct_panel *panel)
+{
+    return panel->outer_size * panel->swizzle;
+}
+
+int ct_plane_bytes(const ct_panel *panel)
+{
+    return panel->outer_size * panel->inner_size * ct_dtype_bytes(panel->type);
+}
+
+ct_axes ct_plane_axes(const ct_panel *panel)
+{
+    ct_axes within = {0};
+    ct_axes_add(&within, panel->inner);
+    ct_axes_add(&within, panel->outer);
+    return ct_axes_without(&panel->axes, &within);
+}
+
+int64_t ct_panel_bytes(const ct_panel *panel)
+{
+    ct_axes planes = ct_plane_axes(panel);
+    int64_t bytes = ct_tile_size(&planes) * ct_plane_bytes(panel);
+    return (bytes + CT_PANEL_ALIGNMENT - 1) / CT_PANEL_ALIGNMENT * CT_PANEL_ALIGNMENT;
+}

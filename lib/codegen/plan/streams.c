@@ -1,0 +1,221 @@
+/* Finds the loads that can go straight to shared memory for the tensor cores, and how far ahead of
+ * their use they can be issued. */
+#include "codegen/plan/plan.h"
+
+enum { TMA_MAX_BOX = 256 };
+
+static int panel_size_for(const ct_dot_plan *dot, const ct_axis *axis)
+{
+    return axis == dot->k ? dot->k_size : axis == dot->m ? dot->m_size : dot->n_size;
+}
+
+/* Makes the panel large enough for `dot`. */
+static void fit_panel(ct_panel *panel, const ct_dot_plan *dot)
+{
+    int bytes = ct_dtype_bytes(panel->type), row = panel_size_for(dot, panel->inner) * bytes;
+    if (panel->inner != dot->k) /* unread padding is cheaper than narrow slabs */
+        row = ct_round_up(row, row > 64 ? 128 : 32);
+    panel->inner_size = ct_max(panel->inner_size, row / bytes);
+    panel->outer_size = ct_max(panel->outer_size, panel_size_for(dot, panel->outer));
+    panel->swizzle = ct_power_dividing((int64_t)panel->inner_size * bytes, 128);
+}
+
+static void plan_operand(ct_plan *plan, const ct_op *op, ct_dot_operand *operand, ct_axis *own)
+{
+    const ct_dot_plan *dot = plan->ops[op->id].dot;
+    ct_value *value = operand->value;
+    ct_op *load = ct_given_by(value, CT_OP_LOAD);
+    int bytes = ct_dtype_bytes(value->type);
+    ct_contiguity near = load ? ct_contiguity_of(plan->facts, load) : (ct_contiguity){0};
+    /* Only 16-bit operands can be read transposed. */
+    bool transposed = near.axis == own && bytes == 2;
+    operand->panel = (ct_panel){.type = value->type,
+                                .axes = value->axes,
+                                .inner = transposed ? own : dot->k,
+                                .outer = transposed ? dot->k : own};
+    fit_panel(&operand->panel, dot);
+    if (!load || !ct_facts_of(plan->facts, value)->recomputable ||
+        near.axis != operand->panel.inner || near.vector * bytes != CT_VECTOR_BYTES ||
+        plan->kernel->params.at[load->param].type != value->type)
+        return;
+
+    ct_stream *stream = plan->ops[load->id].stream;
+    if (!stream) {
+        stream = plan->ops[load->id].stream = CT_NEW(plan->c, ct_stream);
+        *stream = (ct_stream){.load = load, .panel = operand->panel};
+    }
+    if (stream->panel.outer != operand->panel.outer)
+        return;
+    fit_panel(&stream->panel, dot);
+    ct_axes_unite(&stream->summed, &op->over);
+    stream->padded_sum |= dot->k_size != dot->k->width;
+    operand->stream = stream;
+}
+
+typedef struct {
+    ct_plan *plan;
+    const ct_op *within; /* values from outside this loop are at hand; NULL if none are */
+    CT_LIST(ct_op *) needed;
+    int *visited, visit; /* by op */
+} slice;
+
+static void need(slice *s, ct_op *op)
+{
+    if (s->visited[op->id] != s->visit && (!s->within || ct_is_inside(op, s->within))) {
+        s->visited[op->id] = s->visit;
+        CT_PUSH(s->plan->c, s->needed, op);
+    }
+}
+
+static bool need_value(slice *s, const ct_value *value)
+{
+    ct_op *op = value->op;
+    if (s->within && op != s->within && !ct_is_inside(op, s->within))
+        return true;
+    if (op->regions[0]) /* of what control flow gives, only a FOR's counters are known ahead */
+        return op->code == CT_OP_FOR && value->is_argument && value->index < 2;
+    need(s, op);
+    return value->axes.count == 0 || ct_facts_of(s->plan->facts, value)->recomputable;
+}
+
+static bool need_inputs(slice *s, ct_op *op)
+{
+    int operands = op->code == CT_OP_FOR ? 2 : op->operand_count;
+    bool is_replayable =
+        op->code == CT_OP_CONST || op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT ||
+        op->code == CT_OP_PARTITION || op->code == CT_OP_AXIS || op->code == CT_OP_MAP ||
+        op->code == CT_OP_BROADCAST || op->code == CT_OP_IF || ct_is_counted_loop(op) ||
+        (op->code == CT_OP_LOAD && s->plan->kernel->params.at[op->param].mode == CT_IN);
+    if (!is_replayable)
+        return false;
+    if (op->parent->owner)
+        need(s, op->parent->owner);
+    ct_axes axes = ct_working_axes(op);
+    for (int i = 0; i < axes.count; i++)
+        need(s, axes.at[i]->op);
+    for (int d = 0; op->code == CT_OP_LOAD && d < operands; d++)
+        need_value(s, s->plan->kernel->params.at[op->param].extents[d]);
+    for (int i = 0; i < operands; i++)
+        if (!need_value(s, op->operands[i]))
+            return false;
+    return true;
+}
+
+/* Whether a load's addresses can be worked out ahead of the rest of `within`, or of the whole
+ * kernel. If so, marks the ops that this takes. */
+static bool can_run_ahead(slice *s, ct_op *load, const ct_op *within)
+{
+    s->within = within;
+    s->needed.count = 0;
+    s->visit++;
+    need(s, load);
+    for (int i = 0; i < s->needed.count; i++)
+        if (!need_inputs(s, s->needed.at[i]))
+            return false;
+    for (int i = 0; i < s->needed.count; i++) {
+        ct_op_plan *marks = &s->plan->ops[s->needed.at[i]->id];
+        *(within ? &marks->feeds_prefetch : &marks->feeds_producer) = true;
+    }
+    return true;
+}
+
+static bool dot_reads(const ct_plan *plan, const ct_op *op, const ct_stream *stream)
+{
+    const ct_dot_plan *dot = plan->ops[op->id].dot;
+    return dot && (dot->a.stream == stream || dot->b.stream == stream);
+}
+
+static ct_ring describe_ring(slice *s, ct_stream *stream)
+{
+    ct_plan *plan = s->plan;
+    ct_op *load = stream->load, *owner = load->parent->owner;
+    ct_ring ring = {.kind = CT_RING_SINGLE,
+                    .loop = owner && owner->code == CT_OP_FOR ? owner : NULL};
+    const ct_value_facts *known = ct_facts_of(plan->facts, load->results[0]);
+    for (int i = 0; i < known->users.count; i++) {
+        if (dot_reads(plan, known->users.at[i], stream)) {
+            ring.last_use = ct_ancestor_in(load->parent, known->users.at[i]);
+            ring.first_use = ring.first_use ? ring.first_use : ring.last_use;
+        }
+    }
+    int dims[CT_MAX_AXES];
+    if (plan->options->target.arch == 90 && !stream->padded_sum &&
+        ct_is_box(plan->facts, load, dims) && can_run_ahead(s, load, NULL))
+        ring.kind = CT_RING_TMA;
+    else if (ring.loop && can_run_ahead(s, load, ring.loop))
+        ring.kind = CT_RING_PIPELINED;
+    return ring;
+}
+
+static bool can_share_slots(const ct_ring *a, const ct_ring *b)
+{
+    if (a->kind != b->kind || a->kind == CT_RING_SINGLE)
+        return false;
+    if (a->kind == CT_RING_PIPELINED)
+        return a->loop == b->loop;
+    return a->first_use == b->first_use && a->last_use == b->last_use;
+}
+
+static ct_ring *find_ring(ct_plan *plan, const ct_ring *wanted)
+{
+    for (int i = 0; i < plan->rings.count; i++)
+        if (can_share_slots(plan->rings.at[i], wanted))
+            return plan->rings.at[i];
+    ct_ring *ring = CT_NEW(plan->c, ct_ring);
+    *ring = *wanted;
+    ring->id = plan->rings.count;
+    CT_PUSH(plan->c, plan->rings, ring);
+    if (ring->kind == CT_RING_TMA) {
+        CT_PUSH(plan->c, plan->ops[ring->first_use->id].acquires, ring);
+        CT_PUSH(plan->c, plan->ops[ring->last_use->id].releases, ring);
+    } else if (ring->kind == CT_RING_PIPELINED) {
+        plan->ops[ring->loop->id].pipeline = ring;
+    }
+    for (ct_op *op = ring->first_use->parent->owner; op; op = op->parent->owner)
+        plan->ops[op->id].holds_ring |= ring->kind != CT_RING_SINGLE;
+    return ring;
+}
+
+static void add_to_ring(slice *s, ct_stream *stream)
+{
+    ct_plan *plan = s->plan;
+    ct_ring wanted = describe_ring(s, stream);
+    ct_ring *ring = stream->ring = find_ring(plan, &wanted);
+    CT_PUSH(plan->c, ring->streams, stream);
+    int64_t bytes = ring->slot_bytes + ct_panel_bytes(&stream->panel);
+    int limit = plan->options->target.shared_limit;
+    if (bytes > limit)
+        ct_refuse_tile(plan->c, stream->load,
+                       ct_format(plan->c, "%lld bytes of shared memory, and the limit is %d",
+                                 (long long)bytes, limit));
+    stream->offset = ring->slot_bytes;
+    ring->slot_bytes = (int)bytes;
+    if (ring->kind != CT_RING_TMA)
+        return;
+
+    int rows = ct_round_up(ct_width(stream->panel.outer), 8);
+    stream->box_rows = ct_min(rows, TMA_MAX_BOX);
+    while (rows % stream->box_rows)
+        stream->box_rows -= 8;
+    stream->map = ct_add_tensor_map(plan, stream->load, &stream->panel, stream->box_rows);
+    plan->persistent = true;
+    /* Registers can move between whole warpgroups only, and few warps need none moved. */
+    plan->producer_warps = plan->warps >= 8 && plan->warps % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1;
+}
+
+void ct_plan_streams(ct_plan *plan)
+{
+    for (int i = 0; i < plan->dots.count; i++) {
+        const ct_op *op = plan->dots.at[i];
+        ct_dot_plan *dot = plan->ops[op->id].dot;
+        if (dot->kind == CT_DOT_FMA)
+            continue;
+        if (!dot->a.in_registers)
+            plan_operand(plan, op, &dot->a, dot->m);
+        plan_operand(plan, op, &dot->b, dot->n);
+    }
+    slice s = {.plan = plan, .visited = CT_NEW_ARRAY(plan->c, int, plan->kernel->op_count)};
+    for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
+        if (plan->ops[op->id].stream)
+            add_to_ring(&s, plan->ops[op->id].stream);
+}
