@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_REFINEMENTS = 6, WITNESS_STEPS = 3000 };
+enum { MAX_REFINEMENTS = 6, WITNESS_STEPS = 1000 };
 
 typedef struct {
     ct_moment moments[CT_SIDES];
@@ -120,9 +120,7 @@ static ct_formula *confine(ct_logic *l, const ct_point *point, ct_interval input
 static bool find_witness(const ct_prover *p, const ct_op *const *accesses, ct_formulas *collision,
                          const ct_point *first, witness *w)
 {
-    /* The last has every value, so its smallest point is far from small. */
-    static const ct_interval boxes[] = {
-        {0, 4096}, {-8, 4096}, {0, (ct_wide)1 << 64}, {-((ct_wide)1 << 64), (ct_wide)1 << 64}};
+    static const ct_interval boxes[] = {{0, 4096}, {-4096, 4096}, {-CT_UNBOUNDED, CT_UNBOUNDED}};
     ct_point *point = CT_NEW(p->l->c, ct_point);
     int box_at = collision->count;
     CT_PUSH(p->l->c, *collision, NULL);

@@ -84,7 +84,7 @@ static void add_root(ct_solver *s, ct_formula *formula)
     reach_formula(s, formula);
 }
 
-/* lexmin minimises the columns in order. */
+/* Inputs come first, then places: the order in which a point is made small. */
 static void number_columns(ct_point *point)
 {
     for (int i = 1; i < point->count; i++) {
@@ -197,14 +197,23 @@ static void retract(ct_solver *s, int count)
         s->assumed.at[--s->assumed.count]->solving.is_assumed = false;
 }
 
+static ct_wide size_of(ct_wide value)
+{
+    return value < 0 ? -value : value;
+}
+
+static isl_val *to_isl(ct_solver *s, ct_wide value)
+{
+    uint64_t chunks[] = {(uint64_t)size_of(value), (uint64_t)(size_of(value) >> 64)};
+    isl_val *size = isl_val_int_from_chunks(s->isl, 2, sizeof chunks[0], chunks);
+    return value < 0 ? isl_val_neg(size) : size;
+}
+
 static isl_mat *set_element(ct_solver *s, isl_mat *matrix, int row, int column, ct_wide value)
 {
-    if (value > INT32_MIN && value <= INT32_MAX)
+    if (size_of(value) <= INT32_MAX)
         return isl_mat_set_element_si(matrix, row, column, (int)value);
-    ct_wide size = value < 0 ? -value : value;
-    uint64_t chunks[] = {(uint64_t)size, (uint64_t)(size >> 64)};
-    isl_val *element = isl_val_int_from_chunks(s->isl, 2, sizeof chunks[0], chunks);
-    return isl_mat_set_element_val(matrix, row, column, value < 0 ? isl_val_neg(element) : element);
+    return isl_mat_set_element_val(matrix, row, column, to_isl(s, value));
 }
 
 static bool is_row(const ct_solver *s, const ct_formula *formula, ct_formula_kind kind)
@@ -285,22 +294,44 @@ static ct_verdict read_point(ct_solver *s, isl_point *from)
     return verdict;
 }
 
-static ct_verdict find_point(ct_solver *s)
+/* Frees `set`. */
+static ct_verdict find_point(ct_solver *s, isl_basic_set *set)
 {
-    if (s->steps_left <= 0 || s->query_steps++ >= MAX_QUERY_STEPS)
+    if (s->steps_left <= 0 || s->query_steps++ >= MAX_QUERY_STEPS) {
+        isl_basic_set_free(set);
         return CT_UNDECIDED;
+    }
     s->steps_left--;
-    return read_point(s, isl_basic_set_sample_point(assumed_set(s)));
+    return read_point(s, isl_basic_set_sample_point(set));
 }
 
-/* If the set is unbounded, or this is too much work, the point found before serves. */
-static ct_verdict find_smallest_point(ct_solver *s)
+static isl_basic_set *limit_size(ct_solver *s, isl_basic_set *set, int column, ct_wide size)
 {
-    isl_set *least = isl_basic_set_lexmin(assumed_set(s));
-    if (least)
-        return read_point(s, isl_set_sample_point(least));
-    isl_ctx_reset_error(s->isl);
-    return CT_POSSIBLE;
+    set = isl_basic_set_lower_bound_val(set, isl_dim_set, (unsigned)column, to_isl(s, -size));
+    return isl_basic_set_upper_bound_val(set, isl_dim_set, (unsigned)column, to_isl(s, size));
+}
+
+/* Brings each input and place in turn as near to zero as it goes, by bisection.
+ * isl's own lexmin is no use here: its cuts can grow numbers faster than it counts operations. */
+static ct_verdict shrink_point(ct_solver *s)
+{
+    const ct_point *point = s->point;
+    isl_basic_set *set = assumed_set(s);
+    ct_verdict verdict = CT_POSSIBLE;
+    for (int i = 0; i < point->count && point->vars[i]->key.kind <= CT_VAR_PLACE; i++) {
+        ct_wide least = point->vars[i]->range.lo > 0 ? point->vars[i]->range.lo : 0;
+        /* The first try is just below the sample, which is often the smallest already. */
+        for (int tries = 0; verdict != CT_UNDECIDED && least < size_of(point->values[i]); tries++) {
+            ct_wide most = size_of(point->values[i]) - 1;
+            ct_wide size = tries == 0 ? most : tries == 1 ? least : (least + most) / 2;
+            verdict = find_point(s, limit_size(s, isl_basic_set_copy(set), i, size));
+            if (verdict == CT_IMPOSSIBLE)
+                least = size + 1;
+        }
+        set = limit_size(s, set, i, size_of(point->values[i]));
+    }
+    isl_basic_set_free(set);
+    return verdict == CT_UNDECIDED ? verdict : CT_POSSIBLE;
 }
 
 /* Prefers one that has failed before: splitting first on what matters keeps the search small. */
@@ -338,10 +369,10 @@ static ct_verdict try_cases(ct_solver *s, ct_formula *formula, int depth)
 
 static ct_verdict search(ct_solver *s, int depth)
 {
-    ct_verdict verdict = find_point(s);
+    ct_verdict verdict = find_point(s, assumed_set(s));
     ct_formula *broken = verdict == CT_POSSIBLE ? broken_disjunction(s) : NULL;
     if (verdict == CT_POSSIBLE && !broken && s->smallest) {
-        verdict = find_smallest_point(s);
+        verdict = shrink_point(s);
         broken = verdict == CT_POSSIBLE ? broken_disjunction(s) : NULL;
     }
     if (!broken)

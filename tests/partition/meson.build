@@ -1,0 +1,23 @@
+proof_test_deps = [partition_dep, parse_dep, testing_dep]
+
+test(
+  'ownership',
+  executable(
+    'test_ownership',
+    ['test_ownership.c', 'prove_source.c'],
+    dependencies: proof_test_deps + failing_heap_dep,
+  ),
+  suite: 'partition',
+  timeout: 300,
+)
+
+test(
+  'brute force',
+  executable(
+    'test_brute_force',
+    ['test_brute_force.c', 'index_generate.c', 'index_print.c', 'index_run.c', 'prove_source.c'],
+    dependencies: proof_test_deps,
+  ),
+  suite: 'partition',
+  timeout: 300,
+)

@@ -1,0 +1,262 @@
+#include "index_program.h"
+#include "seeded.h"
+
+#include <string.h>
+
+#define MAX_BOUND (INT64_C(1) << 48)
+
+typedef __int128 wide;
+
+typedef struct {
+    const index_program *program;
+    const index_launch *launch;
+    int64_t values[MAX_NAMES]; /* for an axis, the current position */
+    struct {
+        int64_t start, end, block;
+    } tiles[MAX_NAMES];
+    long work;
+    touch_function *touch;
+    void *context;
+} machine;
+
+typedef enum { CARRY_ON, CONTINUED, BROKE, RETURNED } flow;
+
+static int64_t wrap(wide value)
+{
+    return (int64_t)(uint64_t)value;
+}
+
+static int64_t load(const index_launch *launch, int64_t index)
+{
+    uint64_t random = launch->data_seed * 1000003 + (uint64_t)index;
+    if (launch->data_seed == 0 || index < 0 || index >= launch->inputs[NAME_P])
+        return 0;
+    return random_between(&random, -2, 5);
+}
+
+static int64_t operate(node_kind kind, wide a, wide b)
+{
+    switch (kind) {
+    case N_FROM_BOOL:
+        return a != 0;
+    case N_NEGATE:
+        return wrap(-a);
+    case N_INVERT:
+        return wrap(~a);
+    case N_ABSOLUTE:
+        return wrap(a < 0 ? -a : a);
+    case N_TO_U8:
+        return (uint8_t)a;
+    case N_TO_I8:
+        return (int64_t)((uint8_t)a ^ 128) - 128;
+    case N_TO_U32:
+        return (uint32_t)a;
+    case N_TO_I32:
+        return (int32_t)a;
+    case N_ADD:
+        return wrap(a + b);
+    case N_SUBTRACT:
+        return wrap(a - b);
+    case N_MULTIPLY:
+        return wrap(a * b);
+    case N_DIVIDE:
+        return b ? wrap(a / b) : 0;
+    case N_REMAINDER:
+        return wrap(b ? a % b : a);
+    case N_CEILING:
+        return b ? wrap(a / b + (a % b != 0 && (a < 0) == (b < 0))) : 0;
+    case N_MINIMUM:
+        return wrap(a < b ? a : b);
+    case N_MAXIMUM:
+        return wrap(a > b ? a : b);
+    case N_BIT_AND:
+        return wrap(a & b);
+    case N_BIT_OR:
+        return wrap(a | b);
+    case N_BIT_XOR:
+        return wrap(a ^ b);
+    case N_SHIFT_LEFT:
+        return b < 0 || b > 63 ? 0 : (int64_t)((uint64_t)a << b);
+    case N_SHIFT_RIGHT:
+        return wrap(a >> (b < 0 || b > 63 ? 63 : b));
+    case N_MULTIPLY_I32:
+        return (int32_t)(a * b);
+    case N_DIVIDE_U64:
+        return b ? (int64_t)((uint64_t)a / (uint64_t)b) : 0;
+    case N_LESS:
+        return a < b;
+    case N_AT_MOST:
+        return a <= b;
+    case N_EQUAL:
+        return a == b;
+    case N_UNEQUAL:
+        return a != b;
+    case N_LESS_U32:
+        return (uint32_t)a < (uint32_t)b;
+    case N_BOTH:
+        return a && b;
+    case N_EITHER:
+        return a || b;
+    default:
+        return !a;
+    }
+}
+
+static int64_t evaluate(machine *m, const node *n);
+
+static int64_t total(machine *m, const node *n)
+{
+    int64_t sum = 0, *position = &m->values[n->name], saved = *position;
+    for (*position = m->tiles[n->name].start; *position < m->tiles[n->name].end; ++*position)
+        sum = wrap((wide)sum + evaluate(m, n->operands[0]));
+    *position = saved;
+    return sum;
+}
+
+static int64_t evaluate(machine *m, const node *n)
+{
+    switch (n->kind) {
+    case N_CONSTANT:
+        return n->constant;
+    case N_NAME:
+        return m->values[n->name];
+    case N_START:
+        return m->tiles[n->name].start;
+    case N_END:
+        return m->tiles[n->name].end;
+    case N_BLOCK:
+        return m->tiles[n->name].block;
+    case N_LANE:
+        return m->values[n->name] - m->tiles[n->name].start;
+    case N_LOAD:
+        return load(m->launch, evaluate(m, n->operands[0]));
+    case N_TOTAL:
+        return total(m, n);
+    case N_CHOOSE:
+        return evaluate(m, n->operands[evaluate(m, n->operands[0]) ? 1 : 2]);
+    default:
+        return operate(n->kind, evaluate(m, n->operands[0]),
+                       n->operands[1] ? evaluate(m, n->operands[1]) : 0);
+    }
+}
+
+/* False if the tile is past the end. */
+static bool enter_tile(machine *m, const statement *range, int64_t lo, int64_t hi, int64_t block)
+{
+    int width = range->width ? range->width : 1;
+    wide start = lo + (wide)block * width, end = start + width < hi ? start + width : hi;
+    m->values[range->name] = m->tiles[range->name].start = wrap(start);
+    m->tiles[range->name].end = wrap(end < start ? start : end);
+    m->tiles[range->name].block = block;
+    return start < hi;
+}
+
+/* Visits every position of the axes that are left. */
+static void access_elements(machine *m, const statement *access, uint32_t axes)
+{
+    if (axes) {
+        int axis = __builtin_ctz(axes);
+        for (m->values[axis] = m->tiles[axis].start; m->values[axis] < m->tiles[axis].end;
+             m->values[axis]++)
+            access_elements(m, access, axes & (axes - 1));
+        return;
+    }
+    m->work--;
+    int64_t element[2] = {0, 0};
+    for (int d = 0, rank = m->program->rank; d < rank; d++) {
+        element[d] = evaluate(m, access->indices[d]);
+        if (element[d] < 0 || element[d] >= m->launch->inputs[d == rank - 1 ? NAME_L : NAME_R])
+            return;
+    }
+    if (!access->condition || evaluate(m, access->condition))
+        m->touch(m->context, element, access->kind == S_STORE);
+}
+
+static flow run(machine *m, const statement *first);
+
+static flow run_loop(machine *m, const statement *loop)
+{
+    int64_t lo = evaluate(m, loop->lo), hi = evaluate(m, loop->hi);
+    m->values[loop->name] = lo;
+    for (int64_t trip = 0;; trip++) {
+        if (loop->kind == S_RANGE_LOOP ? !enter_tile(m, loop, lo, hi, trip)
+                                       : !evaluate(m, loop->condition))
+            return CARRY_ON;
+        flow how = run(m, loop->body);
+        if (how >= BROKE)
+            return how == BROKE ? CARRY_ON : how;
+        if (loop->kind == S_COUNTED_LOOP)
+            m->values[loop->name] = wrap((wide)m->values[loop->name] + evaluate(m, loop->value));
+    }
+}
+
+static flow run_statement(machine *m, const statement *st)
+{
+    switch (st->kind) {
+    case S_STORE:
+    case S_LOAD:
+        access_elements(m, st, st->indices[0]->axes | st->indices[m->program->rank - 1]->axes);
+        return CARRY_ON;
+    case S_DECLARE:
+    case S_ASSIGN:
+        m->values[st->name] = evaluate(m, st->value);
+        return CARRY_ON;
+    case S_AXIS:
+        enter_tile(m, st, evaluate(m, st->lo), evaluate(m, st->hi), 0);
+        return CARRY_ON;
+    case S_IF:
+        return run(m, evaluate(m, st->condition) ? st->body : st->otherwise);
+    case S_RANGE_LOOP:
+    case S_COUNTED_LOOP:
+        return run_loop(m, st);
+    default:
+        if (!evaluate(m, st->condition))
+            return CARRY_ON;
+        return st->kind == S_RETURN ? RETURNED : st->kind == S_BREAK ? BROKE : CONTINUED;
+    }
+}
+
+static flow run(machine *m, const statement *first)
+{
+    flow how = CARRY_ON;
+    for (const statement *st = first; st && how == CARRY_ON; st = st->next)
+        how = --m->work < 0 ? RETURNED : run_statement(m, st);
+    return how;
+}
+
+static machine start(const index_program *program, const index_launch *launch)
+{
+    machine m = {.program = program, .launch = launch};
+    memcpy(m.values, launch->inputs, sizeof launch->inputs);
+    return m;
+}
+
+bool launch_grid(const index_program *program, const index_launch *launch, int64_t *firsts,
+                 int64_t *counts)
+{
+    machine m = start(program, launch);
+    for (int d = 0; d < program->grid_count; d++) {
+        const statement *range = &program->grid[d];
+        int64_t lo = evaluate(&m, range->lo), hi = evaluate(&m, range->hi);
+        if (lo < -MAX_BOUND || hi > MAX_BOUND || hi <= lo)
+            return false;
+        firsts[d] = lo;
+        counts[d] = operate(N_CEILING, hi - lo, range->width ? range->width : 1);
+    }
+    return !program->requirement || evaluate(&m, program->requirement);
+}
+
+bool run_block(const index_program *program, const index_launch *launch, const int64_t *block,
+               long work, touch_function *touch, void *context)
+{
+    machine m = start(program, launch);
+    m.work = work;
+    m.touch = touch;
+    m.context = context;
+    for (int d = 0; d < program->grid_count; d++) {
+        const statement *range = &program->grid[d];
+        enter_tile(&m, range, evaluate(&m, range->lo), evaluate(&m, range->hi), block[d]);
+    }
+    run(&m, program->body);
+    return m.work >= 0;
+}
