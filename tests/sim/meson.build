@@ -36,3 +36,12 @@ foreach name : ['driver', 'faults', 'layouts', 'values']
     suite: 'sim',
   )
 endforeach
+
+test(
+  'simulator omissions',
+  executable('test_omissions', 'tests/test_omissions.c', link_with: [sim_harness, sim_driver],
+             dependencies: [cutile_dep, cuda_include_dep, cmocka, libm]),
+  env: {'LD_LIBRARY_PATH': sim_dir},
+  suite: 'sim',
+  timeout: 300,
+)
