@@ -98,3 +98,13 @@ test(
   args: [libcutile, files('../../include/cutile/cutile.h')],
   suite: 'api',
 )
+
+sanitizers = get_option('b_sanitize')
+test(
+  'api-examples',
+  find_program('check-examples'),
+  args: [meson.project_source_root(), libcutile, cc.cmd_array(),
+         sanitizers == 'none' ? [] : ['-fsanitize=' + sanitizers]],
+  suite: 'api',
+  timeout: 120,
+)

@@ -1,5 +1,6 @@
 /* Compiles and proves every tile example in the README and the docs: each fenced block that is
- * marked `tile` or has a line that starts a kernel. One that says `// refused` must be. */
+ * marked `tile` or has a line that starts a kernel. One that says `// refused` must be, and if a
+ * `text` block follows at once, with exactly those diagnostics. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +10,26 @@
 
 static int example_count;
 
-static bool check_example(const char *path, const char *text)
+static bool matches_quotation(const char *message, const char *after)
 {
+    static const char opening[] = "\n```\n\n```text\n";
+    if (strncmp(after, opening, strlen(opening)) != 0)
+        return true;
+    const char *quoted = after + strlen(opening);
+    return strncmp(quoted, message, strlen(message)) == 0 &&
+           strncmp(quoted + strlen(message), "\n```", 4) == 0;
+}
+
+/* `after` is the rest of the page. */
+static bool check_example(const char *path, const char *text, const char *after)
+{
+    cutile_compile_options options = {.size = sizeof options, .file_name = "example.tile"};
     cutile_module *module = NULL;
     cutile_error *error = NULL;
-    bool compiles = cutile_compile(device, text, NULL, &module, &error) == CUTILE_OK;
-    bool is_right = compiles != (strstr(text, "// refused") != NULL);
+    bool compiles = cutile_compile(device, text, &options, &module, &error) == CUTILE_OK;
+    bool is_right = strstr(text, "// refused")
+                        ? !compiles && matches_quotation(cutile_error_message(error), after)
+                        : compiles;
     if (!is_right)
         print_error("in %s:\n%s\n%s\n", path, text,
                     compiles ? "it compiles" : cutile_error_message(error));
@@ -38,7 +53,7 @@ static bool check_page(const char *path, const char *text)
         bool is_c = strncmp(fence, "\n```c\n", 6) == 0;
         if (memmem(fence, (size_t)(start - fence), "tile", 4) ||
             (is_c && strstr(block, "\nkernel ")))
-            is_right &= check_example(path, block);
+            is_right &= check_example(path, block + 1, end);
         free(block);
         fence = end;
     }
