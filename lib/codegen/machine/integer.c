@@ -93,7 +93,10 @@ static ct_reg *shift(ct_machine *m, ct_arith fn, ct_reg *x, ct_reg *count)
     if (ct_reg_is(count, 0) || ct_reg_is(x, 0))
         return x;
     int width = ct_dtype_bits(x->type);
-    count = ct_retype(m, ct_dtype_bits(count->type) == 64 ? CT_U64 : CT_U32, count);
+    /* LLVM turns the guarded shift into PTX's clamping one, which reads 32 bits of the count. */
+    if (ct_dtype_bits(count->type) == 64)
+        count = ct_m_cast(m, CT_U32, ct_m_with(m, CT_MIN, ct_retype(m, CT_U64, count), width));
+    count = ct_retype(m, CT_U32, count);
     if (fn == CT_SHR && ct_dtype_is_signed(x->type))
         return operation(m, fn, "llvm.ashr", x,
                          ct_m_cast(m, x->type, ct_m_with(m, CT_MIN, count, width - 1)));
