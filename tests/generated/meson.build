@@ -1,0 +1,31 @@
+comparison_dep = declare_dependency(
+  link_with: static_library('comparison', 'compare.c', 'program.c',
+                            include_directories: internal_includes, dependencies: testing_dep),
+  include_directories: internal_includes,
+  dependencies: [cutile_dep, testing_dep],
+)
+
+generated_kernels = executable(
+  'generated-kernels',
+  'choices.c', 'collectives.c', 'expressions.c', 'kernel.c', 'main.c', 'statements.c', 'tensors.c',
+  'values.c',
+  dependencies: comparison_dep,
+)
+
+foreach arch, first_seed : {'80': '1001', '90': '1'}
+  test(
+    'generated-sim-sm' + arch,
+    generated_kernels,
+    args: ['--seed', first_seed, '--count', '100'],
+    kwargs: api_devices['sim-sm' + arch],
+    timeout: 900,
+  )
+endforeach
+
+foreach label, arguments : {
+  'gpu': ['--seed', '1', '--count', '1000'],
+  'gpu-sm80': ['--seed', '1001', '--count', '300', '--arch', '80'],
+}
+  test('generated-' + label, generated_kernels, args: arguments + ['--jobs', '16'], suite: 'gpu',
+       is_parallel: false, timeout: 300)
+endforeach

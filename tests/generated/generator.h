@@ -1,0 +1,193 @@
+/* The state of generating one program.
+ *
+ * Devices may group sums differently and fuse products, so each value carries a bound on its size.
+ * Floats are summed or multiplied only while they are whole numbers too small to round.
+ *
+ * C leaves the order of operands open, so no expression here draws random numbers twice. */
+#ifndef TESTS_GENERATED_GENERATOR_H
+#define TESTS_GENERATED_GENERATOR_H
+
+#include <math.h>
+
+#include "program.h"
+
+enum { MAX_AXES = 24, MAX_EXTENTS = 48, MAX_VARIABLES = 96, MAX_RANGES = 8, PALETTE = 3 };
+
+typedef unsigned axis_set;
+#define ONLY(axis) (1u << (axis))
+
+typedef struct {
+    const char *text;
+    cutile_dtype type;
+    axis_set axes;
+    double bound;  /* it is a whole number of at most this size; if infinite, anything */
+    bool regroups; /* an addition that uses it may become part of a sum */
+} value;
+
+typedef struct {
+    const char *text; /* a name or a literal */
+    int64_t size;
+} extent;
+
+/* An axis, or the scalar of a partition or a loop. */
+typedef struct {
+    const char *name;
+    int axis;  /* -1 for a scalar */
+    int width; /* 1 for a scalar */
+    extent end;
+    int64_t tiles; /* at most */
+    bool may_be_empty;
+} range;
+
+typedef struct {
+    value value; /* its bound covers every assignment so far */
+    bool is_mutable, needs_store;
+    double repeats; /* of the place that declares it */
+    int loop_depth;
+} variable;
+
+/* The index that makes a dimension of an output belong to one block. */
+typedef struct {
+    const char *index; /* NULL if any index is safe */
+    int axis;          /* that it has, or -1 */
+} owner;
+
+typedef struct {
+    argument *argument;
+    const char *sizes[CUTILE_MAX_RANK];
+    owner owners[CUTILE_MAX_RANK];
+    int axes[CUTILE_MAX_RANK]; /* that first indexed each dimension, or -1 */
+    bool is_reusable;
+    double bound;
+} tensor;
+
+/* What is visible at one place in the kernel. */
+typedef struct {
+    axis_set axes;
+    axis_set masked; /* by tile conditions */
+    int variable_count, range_count;
+    int depth, loop_depth;
+    bool may_break, may_return;
+    double repeats; /* how often it runs in one block, at most */
+} scope;
+
+/* Each program leans its own way, so that both tidy and awkward kernels are common. */
+typedef struct {
+    bool matrices;
+    int odd_widths, odd_indices, odd_layouts, ragged; /* percentages */
+    int tile_limit, depth;
+    cutile_dtype types[PALETTE], dot_type;
+} style;
+
+typedef struct {
+    program *p;
+    uint64_t random;
+    const part_list *omitted;
+    style style;
+    scope scope;
+    const char *body;
+    unsigned functions; /* that the body calls */
+    int name_count;
+    double blocks;
+
+    range axes[MAX_AXES];
+    range ranges[MAX_RANGES]; /* the partition's, then those of the enclosing loops */
+    int axis_count, partition_count;
+    extent extents[MAX_EXTENTS];
+    int extent_count;
+    tensor tensors[MAX_ARGUMENTS];
+    variable variables[MAX_VARIABLES];
+} generator;
+
+#define TEXT(...) program_text(g->p, __VA_ARGS__)
+#define PICK(type, ...) \
+    ((type const[]){__VA_ARGS__})[below(g, COUNT_OF(((type const[]){__VA_ARGS__})))]
+#define PICK_TEXT(...) PICK(const char *, __VA_ARGS__)
+
+/* choices.c */
+
+int below(generator *g, int limit);
+int between(generator *g, int least, int most);
+bool chance(generator *g, int percent);
+/* Gives a part its own random numbers until end_part(g, *resume). False if it is omitted. */
+bool begin_part(generator *g, uint64_t *resume);
+void end_part(generator *g, uint64_t resume);
+
+const char *new_name(generator *g, const char *prefix);
+extent new_extent(generator *g, int64_t size);
+int pick_width(generator *g);
+/* A length that takes this many tiles, or now and then none. */
+int64_t pick_length(generator *g, int width, int tiles);
+/* Brings the axis into scope. */
+range add_axis(generator *g, range axis);
+
+int64_t tile_size(const generator *g, axis_set axes);
+bool fits(const generator *g, axis_set axes);
+int pick_axis(generator *g, axis_set axes); /* -1 if there is none */
+axis_set pick_subset(generator *g, axis_set axes);
+/* Adds to `axes` up to `count` of `candidates`, while the tile fits. */
+axis_set grow(generator *g, axis_set axes, axis_set candidates, int count);
+const char *axis_names(generator *g, axis_set axes);
+
+/* values.c */
+
+bool is_float(cutile_dtype type);
+cutile_dtype promoted(cutile_dtype type);
+cutile_dtype any_type(generator *g);
+cutile_dtype pick_type(generator *g);
+cutile_dtype pick_integer_type(generator *g);
+/* The type holds every whole number up to this. */
+double exact_limit(cutile_dtype type);
+/* The result of an operation whose true value is within `bound`. */
+value result(const char *text, cutile_dtype type, axis_set axes, double bound);
+value cast(generator *g, value v, cutile_dtype type);
+/* A value of `type` that depends on `v`, and is a whole number within `limit`. */
+value tame(generator *g, value v, cutile_dtype type, double limit);
+/* Casts one operand if the two cannot mix, and gives the type of their arithmetic. */
+cutile_dtype unify(generator *g, value *a, value *b);
+
+/* expressions.c: each result has exactly the axes asked for. */
+
+typedef enum { FUNCTION_COMPOSE, FUNCTION_LATEST, FUNCTION_STEPS, FUNCTION_BUMP } function;
+
+const char *use_function(generator *g, function f);
+const char *function_definitions(generator *g);
+value expression(generator *g, axis_set axes, int depth);
+value integer_expression(generator *g, axis_set axes, int depth);
+value condition(generator *g, axis_set axes, int depth);
+/* Applies a few operations to `v`. */
+value elaborate(generator *g, value v, int steps);
+/* Not for further use: devices differ in its last digits. */
+value inexact(generator *g, value v);
+/* Reads a variable with just these axes, favouring recent ones. False if there is none. */
+bool recall(generator *g, axis_set axes, value *found);
+value read_variable(generator *g, variable *v);
+
+/* collectives.c: `over` is not among `axes`. */
+
+value reduction(generator *g, axis_set axes, axis_set over, int depth);
+value sum(generator *g, axis_set axes, axis_set over, int depth);
+value dot(generator *g, axis_set axes, axis_set over, int depth);
+value scan_or_sort(generator *g, axis_set axes, int depth);
+value reindexing(generator *g, axis_set axes, int depth);
+
+/* tensors.c */
+
+argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutile_dtype type);
+bool has_room_for_tensor(const generator *g);
+value load(generator *g, axis_set axes, cutile_dtype type, double bound);
+void store(generator *g, value v, bool approximate);
+/* Each is a statement on a writable tensor, with these axes if it makes a new one. */
+void update_owned(generator *g, axis_set axes);
+void update_shared(generator *g, axis_set axes);
+/* Also adds a tensor for each extent that has none. */
+const char *parameter_list(generator *g);
+
+/* statements.c */
+
+void line(generator *g, const char *text);
+variable *declare(generator *g, value v);
+/* Some statements, and stores of the variables that would otherwise go unseen. */
+void statements(generator *g, int count);
+
+#endif

@@ -1,0 +1,130 @@
+/* A kernel's style, partition and whole axes. */
+#include <stdlib.h>
+
+#include "generator.h"
+
+enum { MAX_BLOCKS = 24 };
+
+static cutile_dtype pick_dot_type(generator *g)
+{
+    if (chance(g, g->style.matrices ? 8 : 35))
+        return PICK(cutile_dtype, CUTILE_F32, CUTILE_F32, CUTILE_F64, CUTILE_I16, CUTILE_I32,
+                    CUTILE_U32, CUTILE_I64);
+    return PICK(cutile_dtype, CUTILE_F16, CUTILE_F16, CUTILE_F16, CUTILE_BF16, CUTILE_BF16,
+                CUTILE_TF32, CUTILE_F8E4M3, CUTILE_I8);
+}
+
+static void choose_style(generator *g)
+{
+    style *s = &g->style;
+    s->matrices = chance(g, 40);
+    s->odd_widths = PICK(int, 0, 20, 60);
+    s->odd_indices = PICK(int, 0, 0, 10, 40);
+    s->odd_layouts = PICK(int, 0, 0, 20, 70);
+    s->ragged = PICK(int, 0, 50, 90, 90);
+    s->tile_limit = s->matrices ? PICK(int, 4096, 4096, 8192, 8192, 16384, 32768)
+                                : PICK(int, 64, 256, 512, 1024, 1024, 4096);
+    s->depth = s->matrices ? 1 : PICK(int, 1, 2, 2, 3);
+    s->dot_type = pick_dot_type(g);
+    for (int i = 0; i < PALETTE; i++)
+        s->types[i] = any_type(g);
+    g->p->precise = chance(g, 20);
+}
+
+/* Narrow enough to share a tile with the first axis. */
+static int pick_fitting_width(generator *g)
+{
+    int width = pick_width(g);
+    while (width > 1 && width * tile_size(g, g->scope.axes & 1) > g->style.tile_limit)
+        width /= 2;
+    return width;
+}
+
+static const char *partition_range(generator *g)
+{
+    bool is_scalar = chance(g, 25);
+    range r = {.name = new_name(g, is_scalar ? "b" : "p"), .axis = -1};
+    r.width = is_scalar ? 1 : pick_fitting_width(g);
+    int most = (int)fmax(1, fmin(MAX_BLOCKS / g->blocks, r.width > 32 ? 4 : 11));
+    r.end = new_extent(g, pick_length(g, r.width, between(g, 1, most)));
+    int start = chance(g, g->style.odd_indices / 2) ? PICK(int, -2, 1, 3, 8) : 0;
+    r.tiles = (int64_t)fmax(1, ceil((double)(r.end.size - start) / r.width));
+    g->blocks *= (double)r.tiles;
+    if (is_scalar)
+        g->variables[g->scope.variable_count++].value =
+            result(r.name, CUTILE_I64, 0, (double)r.end.size + 8);
+    g->ranges[g->scope.range_count++] = is_scalar ? r : add_axis(g, r);
+    g->partition_count++;
+    return TEXT("%s: %s%s%s", r.name, start ? TEXT("%d..", start) : "", r.end.text,
+                is_scalar ? "" : TEXT(" by %d", r.width));
+}
+
+static const char *partition_clause(generator *g)
+{
+    const char *text = "";
+    int count = PICK(int, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
+    for (int i = 0; i < count; i++)
+        text = TEXT("%s%s%s%s", text, i ? ", " : "    partition(", partition_range(g),
+                    i + 1 == count ? ")\n" : "");
+    return text;
+}
+
+static void whole_axis(generator *g)
+{
+    range r = {.name = new_name(g, "d"), .tiles = 1};
+    r.end = new_extent(g, pick_length(g, pick_fitting_width(g), 1));
+    r.width = (int)fmax(1, (double)r.end.size);
+    int start = chance(g, g->style.odd_indices / 2) ? between(g, 1, 4) : 0;
+    r.may_be_empty = r.end.size <= start;
+    line(g, TEXT("axis %s: %s%s;", r.name, start ? TEXT("%d..", start) : "", r.end.text));
+    add_axis(g, r);
+}
+
+static void scalar_parameter(generator *g)
+{
+    argument *a = add_argument(g, "s", CUTILE_SCALAR, pick_type(g));
+    a->most = between(g, is_unsigned(a->type) ? 0 : -3, (int)fmin(7, exact_limit(a->type)));
+    g->variables[g->scope.variable_count++].value = (value){a->name, a->type, 0, 7, false};
+}
+
+static const char *hints(generator *g)
+{
+    const char *text = "";
+    uint64_t resume;
+    /* Few warps for a large tile make long code. */
+    int least = g->style.tile_limit > 8192 ? 4 : g->style.tile_limit > 1024 ? 2 : 1;
+    if (begin_part(g, &resume) && chance(g, 40))
+        text = TEXT("[[warps(%d)]]\n",
+                    (int)fmax(least, PICK(int, 1, 2, 3, 4, 4, 6, 8, 8, 12, 16, 32)));
+    end_part(g, resume);
+    if (begin_part(g, &resume) && chance(g, 25))
+        text = TEXT("%s[[stages(%d)]]\n", text, PICK(int, 1, 2, 2, 3, 4, 7, 16));
+    end_part(g, resume);
+    return text;
+}
+
+program *generate_program(uint64_t seed, const part_list *omitted)
+{
+    generator *g = calloc(1, sizeof *g);
+    if (!g)
+        abort();
+    program *p = g->p = create_program();
+    g->random = seed * 0x2545f4914f6cdd1d;
+    g->omitted = omitted;
+    g->body = "";
+    g->blocks = 1;
+    g->scope = (scope){.repeats = 1, .may_return = true};
+    choose_style(g);
+    const char *prefix = hints(g), *partition = partition_clause(g);
+    g->body = TEXT("%s{\n", partition);
+    for (int count = below(g, 3); count > 0; count--)
+        scalar_parameter(g);
+    for (int count = below(g, 3); count > 0 || g->axis_count < 1 + g->style.matrices; count--)
+        whole_axis(g);
+    statements(g, g->style.matrices ? PICK(int, 1, 1, 1, 2) : between(g, 1, 4));
+    const char *parameters = parameter_list(g);
+    p->source = TEXT("%s%skernel generated(%s)\n%s}\n", function_definitions(g), prefix, parameters,
+                     g->body);
+    free(g);
+    return p;
+}

@@ -1,0 +1,82 @@
+#include "program.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+struct text_block {
+    text_block *next;
+    char text[];
+};
+
+program *create_program(void)
+{
+    program *p = calloc(1, sizeof *p);
+    if (!p)
+        abort();
+    return p;
+}
+
+void destroy_program(program *p)
+{
+    while (p->texts) {
+        text_block *block = p->texts;
+        p->texts = block->next;
+        free(block);
+    }
+    free(p);
+}
+
+const char *program_text(program *p, const char *format, ...)
+{
+    va_list measured, written;
+    va_start(measured, format);
+    va_copy(written, measured);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, measured) + 1;
+    text_block *block = malloc(sizeof *block + size);
+    if (!block)
+        abort();
+    vsnprintf(block->text, size, format, written);
+    va_end(written);
+    va_end(measured);
+    block->next = p->texts;
+    p->texts = block;
+    return block->text;
+}
+
+static void print_list(const char *label, const int64_t *numbers, int count, FILE *file)
+{
+    for (int i = 0; i < count; i++)
+        fprintf(file, "%s%" PRId64, i ? ", " : label, numbers[i]);
+}
+
+void print_program(const program *p, FILE *file)
+{
+    fprintf(file, "%s%s", p->source, p->precise ? "// precise\n" : "");
+    for (const argument *a = p->arguments; a < p->arguments + p->argument_count; a++) {
+        if (a->mode == CUTILE_SCALAR) {
+            fprintf(file, "// %s = %g\n", a->name, a->most);
+            continue;
+        }
+        fprintf(file, "// %s", a->name);
+        print_list(": shape ", a->shape, a->rank, file);
+        print_list("; strides ", a->strides, a->rank, file);
+        fprintf(file, "; offset %d; values %g to %g\n", a->misalignment, a->least, a->most);
+    }
+}
+
+bool is_packed(cutile_dtype type)
+{
+    return type == CUTILE_I4 || type == CUTILE_U4;
+}
+
+bool is_unsigned(cutile_dtype type)
+{
+    return type == CUTILE_BOOL || cutile_dtype_name(type)[0] == 'u';
+}
+
+int64_t stored_size(const argument *tensor, int dimension)
+{
+    int64_t size = tensor->shape[dimension];
+    return is_packed(tensor->type) && dimension == tensor->rank - 1 ? (size + 1) / 2 : size;
+}

@@ -1,0 +1,58 @@
+/* A kernel, with a description of the arguments of one launch. */
+#ifndef TESTS_GENERATED_PROGRAM_H
+#define TESTS_GENERATED_PROGRAM_H
+
+#include <cutile/cutile.h>
+
+#include <stdio.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024 };
+
+typedef struct {
+    const char *name;
+    cutile_mode mode;
+    cutile_dtype type;
+    int rank;
+    int64_t shape[CUTILE_MAX_RANK], strides[CUTILE_MAX_RANK];
+    int misalignment; /* elements between an aligned address and the lowest one used */
+    /* Elements start as whole numbers from `least` to `most`, or as anything if that is infinite.
+     * A scalar is `most`. */
+    double least, most;
+    bool approximate; /* it receives results of inexact functions */
+    uint64_t seed;
+} argument;
+
+/* Names of statements and expressions. A name does not depend on the other parts of its program. */
+typedef struct {
+    int count;
+    uint64_t at[MAX_PARTS];
+} part_list;
+
+typedef struct text_block text_block;
+
+typedef struct {
+    const char *source;
+    bool precise;
+    int argument_count;
+    argument arguments[MAX_ARGUMENTS];
+    part_list parts;
+    text_block *texts;
+} program;
+
+/* A program whose results the language defines. `omitted` parts are left out, or made trivial. */
+program *generate_program(uint64_t seed, const part_list *omitted);
+
+program *create_program(void);
+void destroy_program(program *p);
+void print_program(const program *p, FILE *file);
+/* The text lives as long as the program. */
+__attribute__((format(printf, 2, 3))) const char *program_text(program *p, const char *format, ...);
+
+bool is_packed(cutile_dtype type);
+bool is_unsigned(cutile_dtype type); /* bool too */
+/* The size of a dimension in the units that strides count. */
+int64_t stored_size(const argument *tensor, int dimension);
+
+#endif

@@ -1,0 +1,498 @@
+/* Tensors are made when an access needs one. */
+#include <string.h>
+
+#include "generator.h"
+#include "random.h"
+
+enum { USUAL_ARGUMENTS = 28, MAX_TENSOR_ELEMENTS = 1 << 20 };
+
+/* The dimensions of a new tensor, and the indices of its first access. */
+typedef struct {
+    int rank;
+    struct dimension {
+        extent size;
+        const char *index;
+        int axis; /* that the index has, or -1 */
+        bool is_owned;
+    } at[CUTILE_MAX_RANK];
+} access;
+
+argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutile_dtype type)
+{
+    argument *a = &g->p->arguments[g->p->argument_count++];
+    *a = (argument){.name = new_name(g, prefix), .mode = mode, .type = type};
+    a->seed = random_word(&g->random);
+    return a;
+}
+
+bool has_room_for_tensor(const generator *g)
+{
+    return g->p->argument_count < USUAL_ARGUMENTS;
+}
+
+static void add_dimension(generator *g, access *to, struct dimension added, bool may_be_last)
+{
+    int place = below(g, to->rank + (may_be_last || !to->rank));
+    memmove(&to->at[place + 1], &to->at[place], (size_t)(to->rank++ - place) * sizeof added);
+    to->at[place] = added;
+}
+
+static double element_count(const access *a)
+{
+    double count = 1;
+    for (int d = 0; d < a->rank; d++)
+        count *= (double)a->at[d].size.size + 1;
+    return count;
+}
+
+static void choose_strides(generator *g, argument *a)
+{
+    bool odd = chance(g, g->style.odd_layouts);
+    int unit = odd && chance(g, 30) ? below(g, a->rank) : a->rank - 1;
+    int64_t stride = odd && chance(g, 15) ? between(g, 2, 3) : 1;
+    /* Rows that start on 16 bytes keep the widest accesses, whatever their length. */
+    int multiple = odd ? PICK(int, 1, 1, 2, 4, 8, 16) : PICK(int, 1, 16, 16);
+    for (int i = 0; i < a->rank; i++) {
+        int d = (unit + a->rank - i) % a->rank;
+        a->strides[d] = odd && chance(g, 10) ? -stride : stride;
+        if (odd && a->mode == CUTILE_IN && chance(g, 8))
+            a->strides[d] = 0;
+        stride *= stored_size(a, d) ? stored_size(a, d) : 1;
+        if (i == 0)
+            stride = (stride + (odd ? below(g, 3) : 0) + multiple - 1) / multiple * multiple;
+    }
+    a->misalignment = odd && chance(g, 40) ? PICK(int, 1, 1, 2, 3, 4, 8) : 0;
+}
+
+static tensor *add_tensor(generator *g, const access *first, cutile_mode mode, cutile_dtype type,
+                          double bound)
+{
+    tensor *t = &g->tensors[g->p->argument_count];
+    argument *a = t->argument = add_argument(g, mode == CUTILE_IN ? "x" : "y", mode, type);
+    a->rank = first->rank;
+    for (int d = 0; d < a->rank; d++) {
+        const struct dimension *dimension = &first->at[d];
+        a->shape[d] = dimension->size.size;
+        t->sizes[d] = dimension->size.text;
+        t->axes[d] = dimension->axis;
+        t->owners[d] = (owner){dimension->is_owned ? dimension->index : NULL, dimension->axis};
+    }
+    if (isfinite(bound) || is_packed(type))
+        bound = fmin(bound, exact_limit(type));
+    t->bound = a->most = bound;
+    a->least = is_unsigned(type) ? 0 : -bound;
+    choose_strides(g, a);
+    return t;
+}
+
+static const char *element_of(generator *g, const tensor *t, const access *at)
+{
+    const char *text = TEXT("%s[", t->argument->name);
+    for (int d = 0; d < at->rank; d++)
+        text = TEXT("%s%s%s", text, at->at[d].index, d + 1 < at->rank ? ", " : "]");
+    return text;
+}
+
+static value loaded(generator *g, const tensor *t, const access *at, axis_set axes)
+{
+    cutile_dtype type = t->argument->type;
+    if (is_packed(type))
+        type = type == CUTILE_I4 ? CUTILE_I8 : CUTILE_U8;
+    return (value){element_of(g, t, at), type, axes, t->bound, false};
+}
+
+/* ---- Loads ---- */
+
+/* Indices from a tensor, a few of them out of bounds. */
+static const char *gathered(generator *g, axis_set axes, int64_t size)
+{
+    int first = g->p->argument_count;
+    const char *text = load(g, axes, pick_integer_type(g), (double)size + 1).text;
+    if (g->p->argument_count > first) {
+        argument *indices = &g->p->arguments[g->p->argument_count - 1];
+        indices->least = fmax(indices->least, -1);
+    }
+    return TEXT("(i64)%s", text);
+}
+
+static struct dimension read_along(generator *g, int axis)
+{
+    const range *r = &g->axes[axis];
+    struct dimension d = {r->end, r->name, axis, false};
+    int size = (int)r->end.size;
+    if (!chance(g, g->style.odd_indices))
+        return d;
+    switch (below(g, 12)) {
+    case 0:
+    case 1:
+        d.index = TEXT("%s + %d", r->name, PICK(int, -64, -8, -3, -1, 1, 2, 4, 8, 16, 32));
+        break;
+    case 2:
+        d.index = TEXT("2 * %s%s", r->name, PICK_TEXT("", " + 1"));
+        d.size = new_extent(g, 2 * size);
+        break;
+    case 3:
+        d.index = TEXT("%s - 1 - %s", r->end.text, r->name);
+        break;
+    case 4: {
+        const char *symbol = PICK_TEXT("/", "/", "%", "^", "&", "|");
+        d.index = TEXT("%s %s %d", r->name, symbol, PICK(int, 1, 2, 3, 4, 7, 8, 16, 32));
+        break;
+    }
+    case 5:
+        d.index = chance(g, 50) ? TEXT("%s.lane", r->name)
+                                : TEXT("(%s)%s", cutile_dtype_name(pick_integer_type(g)), r->name);
+        break;
+    case 6:
+        d.index = TEXT("%s(%s, %d)", chance(g, 50) ? "min" : "max", r->name, size / 2);
+        break;
+    case 7: {
+        const char *offset = integer_expression(g, 0, 0).text;
+        d.index = TEXT("%s + (i64)%s %% 8 * %d", r->name, offset, PICK(int, 1, 8, 16));
+        break;
+    }
+    case 8:
+    case 9:
+        d.index = gathered(g, ONLY(axis), size);
+        break;
+    default:
+        d.size = new_extent(g, (int64_t)fmax(0, size + PICK(int, -16, -5, -1, 0, 1, 8, 16, 70)));
+    }
+    return d;
+}
+
+static struct dimension read_at_scalar(generator *g)
+{
+    const range *r = g->scope.range_count ? &g->ranges[below(g, g->scope.range_count)] : NULL;
+    if (r && r->axis < 0 && chance(g, 85))
+        return (struct dimension){r->end, r->name, -1, false};
+    int size = between(g, 1, 3);
+    const char *index = r && r->axis >= 0 && chance(g, 50) ? TEXT("%s.block", r->name)
+                        : chance(g, g->style.odd_indices)  ? gathered(g, 0, size)
+                                                           : TEXT("%d", below(g, size));
+    return (struct dimension){new_extent(g, size), index, -1, false};
+}
+
+/* One dimension for two axes. */
+static struct dimension read_along_pair(generator *g, int outer, int inner)
+{
+    const range *a = &g->axes[outer], *b = &g->axes[inner];
+    int kind = below(g, 3);
+    const char *index = kind == 0   ? TEXT("%s * %s + %s", a->name, b->end.text, b->name)
+                        : kind == 1 ? TEXT("%s + %s", a->name, b->name)
+                                    : gathered(g, ONLY(outer) | ONLY(inner), 50);
+    int64_t size = kind == 0   ? a->end.size * b->end.size
+                   : kind == 1 ? a->end.size + b->end.size
+                               : 50;
+    return (struct dimension){new_extent(g, size), index, -1, false};
+}
+
+static axis_set axes_of(const tensor *t)
+{
+    axis_set axes = 0;
+    for (int d = 0; d < t->argument->rank; d++)
+        if (t->axes[d] >= 0)
+            axes |= ONLY(t->axes[d]);
+    return axes;
+}
+
+/* An index along `axis` that names no element twice. */
+static const char *permutation(generator *g, int axis)
+{
+    const range *r = &g->axes[axis];
+    switch (below(g, 6)) {
+    case 0:
+        return TEXT("%s ^ %d", r->name, PICK(int, 1, 2, 8, 32));
+    case 1:
+        return TEXT("%s + %d", r->name, PICK(int, -1, 1, 4));
+    case 2:
+        return TEXT("%s - 1 - %s", r->end.text, r->name);
+    default:
+        return r->name;
+    }
+}
+
+/* Another access to a tensor, with the same axes and within what the block owns. */
+static access revisit(generator *g, const tensor *t, bool is_store)
+{
+    access at = {.rank = t->argument->rank};
+    for (int d = 0; d < at.rank; d++) {
+        const char *index = t->owners[d].index;
+        const range *r = t->axes[d] < 0 ? NULL : &g->axes[t->axes[d]];
+        if (!index)
+            index = r ? permutation(g, r->axis) : "0";
+        else if (r && index == r->name && !is_store && chance(g, 50))
+            index = TEXT("%s.end - 1 - %s.lane", index, index);
+        at.at[d].index = index;
+    }
+    return at;
+}
+
+static tensor *find_tensor(generator *g, axis_set axes, bool writable)
+{
+    for (tensor *t = g->tensors + g->p->argument_count; t-- > g->tensors;) {
+        if (!t->is_reusable || (writable && t->argument->mode == CUTILE_IN))
+            continue;
+        if (writable ? !(axes_of(t) & ~g->scope.axes) && !(axes & ~axes_of(t)) : axes_of(t) == axes)
+            return t;
+    }
+    return NULL;
+}
+
+/* Stands in for a load when there are tensors enough. */
+static value from_positions(generator *g, axis_set axes, cutile_dtype type, double bound)
+{
+    const char *text = "1";
+    for (int a = 0; a < g->axis_count; a++)
+        if (axes & ONLY(a))
+            text = TEXT("%s + %s * %d", text, g->axes[a].name, between(g, 1, 9));
+    value v = result(TEXT("((i64)(%s))", text), CUTILE_I64, axes, INFINITY);
+    return tame(g, v, is_packed(type) ? CUTILE_I8 : type, bound);
+}
+
+value load(generator *g, axis_set axes, cutile_dtype type, double bound)
+{
+    const tensor *earlier = find_tensor(g, axes, false);
+    if (chance(g, 30) && earlier && earlier->argument->type == type && earlier->bound <= bound) {
+        access at = revisit(g, earlier, false);
+        return loaded(g, earlier, &at, axes);
+    }
+    if (!has_room_for_tensor(g))
+        return from_positions(g, axes, type, bound);
+    access at = {0};
+    bool is_reusable = true;
+    for (axis_set rest = axes; rest;) {
+        int axis = pick_axis(g, rest);
+        rest &= ~ONLY(axis);
+        if (rest && chance(g, g->style.odd_indices / 4)) {
+            int inner = pick_axis(g, rest);
+            rest &= ~ONLY(inner);
+            add_dimension(g, &at, read_along_pair(g, axis, inner), true);
+            is_reusable = false;
+            continue;
+        }
+        add_dimension(g, &at, read_along(g, axis), true);
+        if (at.rank < 3 && chance(g, g->style.odd_indices / 10))
+            add_dimension(g, &at, read_along(g, axis), true);
+    }
+    while (!at.rank || (at.rank < CUTILE_MAX_RANK && chance(g, 25))) {
+        bool may_be_last = chance(g, g->style.odd_layouts);
+        add_dimension(g, &at, read_at_scalar(g), may_be_last);
+    }
+    if (element_count(&at) > MAX_TENSOR_ELEMENTS || !has_room_for_tensor(g))
+        return from_positions(g, axes, type, bound);
+    tensor *t = add_tensor(g, &at, CUTILE_IN, type, bound);
+    t->is_reusable = is_reusable;
+    return loaded(g, t, &at, axes);
+}
+
+/* ---- Stores ---- */
+
+static struct dimension write_along(generator *g, const range *r, bool is_owned)
+{
+    struct dimension d = {r->end, r->name, r->axis, is_owned};
+    int size = (int)r->end.size;
+    if (!chance(g, g->style.odd_indices))
+        return d;
+    switch (below(g, 5)) {
+    case 0:
+        d.index = TEXT("%s + %d", r->name, PICK(int, -8, -1, 1, 3, 8, 16));
+        break;
+    case 1:
+        d.index = TEXT("2 * %s%s", r->name, PICK_TEXT("", " + 1"));
+        d.size = new_extent(g, 2 * size);
+        break;
+    case 2:
+        d.index = TEXT("%s - 1 - %s", r->end.text, r->name);
+        break;
+    default:
+        d.size = new_extent(g, (int64_t)fmax(0, size + PICK(int, -8, -1, 1, 8, 16, 70)));
+    }
+    return d;
+}
+
+static struct dimension write_each_tile(generator *g, const range *r, bool is_owned)
+{
+    if (r->axis < 0)
+        return write_along(g, r, is_owned);
+    return (struct dimension){new_extent(g, r->tiles), TEXT("%s.block", r->name), -1, is_owned};
+}
+
+/* Distinct elements for each block and position, and if `each_trip`, for each trip of some loops.
+ */
+static access owned_elements(generator *g, axis_set axes, bool each_trip)
+{
+    access at = {0};
+    for (axis_set rest = axes; rest;) {
+        int axis = pick_axis(g, rest);
+        bool is_owned = false;
+        rest &= ~ONLY(axis);
+        for (int i = 0; i < g->partition_count; i++)
+            is_owned |= g->ranges[i].axis == axis;
+        add_dimension(g, &at, write_along(g, &g->axes[axis], is_owned), true);
+    }
+    for (int i = 0; i < g->scope.range_count && at.rank < CUTILE_MAX_RANK; i++) {
+        const range *r = &g->ranges[i];
+        bool is_partition = i < g->partition_count;
+        bool may_be_last = chance(g, g->style.odd_layouts);
+        if ((r->axis < 0 || !(axes & ONLY(r->axis))) && (is_partition || each_trip))
+            add_dimension(g, &at, write_each_tile(g, r, is_partition), may_be_last);
+    }
+    if (!at.rank)
+        add_dimension(g, &at, (struct dimension){{"1", 1}, "0", -1, false}, true);
+    return at;
+}
+
+static bool may_add(const generator *g, const access *at)
+{
+    return g->p->argument_count < USUAL_ARGUMENTS + 8 &&
+           element_count(at) <= 2 * MAX_TENSOR_ELEMENTS;
+}
+
+void store(generator *g, value v, bool approximate)
+{
+    axis_set axes = v.axes | g->scope.masked;
+    if (chance(g, 5))
+        axes = grow(g, axes, g->scope.axes, 1);
+    if (!fits(g, axes))
+        return;
+    access at = owned_elements(g, axes, chance(g, 85));
+    cutile_dtype type = approximate || chance(g, 60) ? v.type : pick_type(g);
+    /* Narrow integers would hide most of a value. */
+    if (type == CUTILE_BOOL || (is_float(v.type) && !is_float(type)))
+        type = v.type;
+    if (!may_add(g, &at))
+        return;
+    tensor *t = add_tensor(g, &at, CUTILE_OUT, type, 100);
+    t->argument->approximate = approximate;
+    line(g, TEXT("%s = %s;", element_of(g, t, &at), v.text));
+}
+
+static cutile_dtype pick_atomic_type(generator *g)
+{
+    cutile_dtype type;
+    do
+        type = any_type(g);
+    while (cutile_dtype_bits(type) < 16);
+    return type;
+}
+
+static void exchange(generator *g, const tensor *t, const char *element, value v)
+{
+    cutile_dtype type = t->argument->type;
+    const char *name = PICK_TEXT("add", "min", "max", "exchange", "cas");
+    const char *expected = strcmp(name, "cas") == 0 ? "2, " : "";
+    v = tame(g, v, type, is_float(type) ? 7 : INFINITY);
+    declare(g, result(TEXT("atomic_%s(%s, %s%s)", name, element, expected, v.text), type,
+                      axes_of(t), INFINITY));
+}
+
+static void touch(generator *g, tensor *t)
+{
+    axis_set axes = axes_of(t);
+    cutile_dtype type = t->argument->type;
+    int kind = below(g, 10);
+    access at = revisit(g, t, kind >= 3);
+    if (kind < 3) {
+        declare(g, loaded(g, t, &at, axes));
+        return;
+    }
+    const char *element = element_of(g, t, &at);
+    value v = expression(g, chance(g, 80) ? axes : pick_subset(g, axes), below(g, 2));
+    if (kind < 6) {
+        at = revisit(g, t, false);
+        v = elaborate(g, loaded(g, t, &at, axes), 1);
+    }
+    /* Atomic additions flush subnormal floats. */
+    bool is_atomic = t->argument->mode == CUTILE_ATOMIC;
+    if (is_atomic && kind >= 7)
+        exchange(g, t, element, v);
+    else if (kind == 9)
+        line(g, TEXT("%s += %s;", element, tame(g, v, type, 7).text));
+    else
+        line(g, TEXT("%s = %s;", element, (is_atomic ? tame(g, v, type, 100) : v).text));
+}
+
+void update_owned(generator *g, axis_set axes)
+{
+    tensor *t = chance(g, 70) ? find_tensor(g, g->scope.masked, true) : NULL;
+    if (!t) {
+        access at = owned_elements(g, axes, false);
+        if (!may_add(g, &at))
+            return;
+        bool is_atomic = chance(g, 25);
+        t = add_tensor(g, &at, is_atomic ? CUTILE_ATOMIC : CUTILE_INOUT,
+                       is_atomic ? pick_atomic_type(g) : pick_type(g), 7);
+        t->is_reusable = true;
+        t->bound = INFINITY;
+    }
+    for (int count = between(g, 1, 3); count > 0; count--) {
+        uint64_t resume;
+        if (begin_part(g, &resume))
+            touch(g, t);
+        end_part(g, resume);
+    }
+}
+
+/* Blocks share elements, so a tensor gets one kind of update, whose order does not matter. */
+void update_shared(generator *g, axis_set axes)
+{
+    access at = {0};
+    axis_set direct = pick_subset(g, axes);
+    for (int a = 0; a < g->axis_count; a++)
+        if (direct & ONLY(a))
+            add_dimension(g, &at, write_along(g, &g->axes[a], false), true);
+    if (direct != axes || !at.rank) {
+        int size = between(g, 1, 40);
+        const char *key = gathered(g, axes & ~direct, size);
+        add_dimension(g, &at, (struct dimension){new_extent(g, size), key, -1, false}, true);
+    }
+    cutile_dtype type = pick_atomic_type(g);
+    double updates = g->blocks * g->scope.repeats * (double)tile_size(g, axes & ~direct);
+    if (is_float(type) && 7 + 3 * updates > exact_limit(type))
+        type = CUTILE_I32;
+    value v = expression(g, axes, below(g, 2));
+    v = is_float(type) ? tame(g, v, type, 3) : cast(g, v, type);
+    if (!may_add(g, &at))
+        return;
+    const char *element = element_of(g, add_tensor(g, &at, CUTILE_ATOMIC, type, 7), &at);
+    int kind = below(g, 10);
+    if (kind < 3)
+        line(g, TEXT("atomic_%s(%s, %s);", PICK_TEXT("add", "min", "max"), element, v.text));
+    else if (kind == 3)
+        line(g, TEXT("%s = 9;", element));
+    else
+        line(g,
+             TEXT("%s %s %s;", element,
+                  is_float(type) || kind < 7 ? PICK_TEXT("+=", "-=") : PICK_TEXT("&=", "|=", "^="),
+                  v.text));
+}
+
+/* ---- The signature ---- */
+
+static bool is_a_size(const generator *g, const extent *e)
+{
+    for (int i = 0; i < g->p->argument_count; i++)
+        for (int d = 0; d < g->p->arguments[i].rank; d++)
+            if (g->tensors[i].sizes[d] == e->text)
+                return true;
+    return false;
+}
+
+const char *parameter_list(generator *g)
+{
+    for (const extent *e = g->extents; e < g->extents + g->extent_count; e++)
+        if (!is_a_size(g, e) && strstr(g->body, e->text))
+            add_tensor(g, &(access){1, {{*e, "", -1, false}}}, CUTILE_IN, CUTILE_U8, 1);
+    static const char *const modes[] = {"", "", "out ", "inout ", "atomic "};
+    const char *text = "";
+    for (int i = 0; i < g->p->argument_count; i++) {
+        const argument *a = &g->p->arguments[i];
+        text = TEXT("%s%s%s%s%s %s", text, i ? "," : "", i % 3 ? " " : "\n    ", modes[a->mode],
+                    cutile_dtype_name(a->type), a->name);
+        for (int d = 0; d < a->rank; d++)
+            text = TEXT("%s%s%s%s", text, d ? ", " : "[", g->tensors[i].sizes[d],
+                        d + 1 == a->rank ? "]" : "");
+    }
+    return text;
+}
