@@ -73,6 +73,14 @@ static int terminal_cells(int32_t code)
     return 1;
 }
 
+/* Whether it is the last byte of LF, CR LF or a lone CR. */
+static bool ends_line(const ct_source *source, size_t at)
+{
+    const char *text = source->text;
+    return text[at] == '\n' ||
+           (text[at] == '\r' && (at + 1 == source->length || text[at + 1] != '\n'));
+}
+
 static source_line find_line(const ct_source *source, ct_loc loc)
 {
     const char *text = source->text;
@@ -84,13 +92,13 @@ static source_line find_line(const ct_source *source, ct_loc loc)
         line.caret = line.start;
 
     for (size_t at = line.start; at < line.caret; at++) {
-        if (text[at] == '\n') {
+        if (ends_line(source, at)) {
             line.number++;
             line.start = at + 1;
         }
     }
     line.end = line.caret;
-    while (line.end < source->length && text[line.end] != '\n')
+    while (line.end < source->length && !ends_line(source, line.end))
         line.end++;
     if (line.end > line.start && text[line.end - 1] == '\r')
         line.end--;
