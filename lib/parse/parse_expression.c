@@ -1,7 +1,7 @@
 /* The grammar of expressions and types. */
 #include "parse/parser.h"
 
-enum { COMMA_LEVEL = 1, OR_LEVEL, ADDITIVE_LEVEL = 10, MAX_GENERIC_TOKENS = 128 };
+enum { COMMA_LEVEL = 1, OR_LEVEL = 2, ADDITIVE_LEVEL = 10, MAX_GENERIC_TOKENS = 128 };
 
 static ct_expr *parse_unary(ct_parser *p);
 

@@ -28,7 +28,9 @@ static cutile_error *make_error(cutile_status status, const char *message, const
         length--;
     char *text = (char *)(error + 1);
     error->status = status;
-    error->message = memcpy(text, message, length);
+    memcpy(text, message, length);
+    text[length] = '\0';
+    error->message = text;
     if (source)
         error->file = memcpy(text + length + 1, source->name, file_size);
     if (source && loc.length > 0)

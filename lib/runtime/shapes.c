@@ -270,6 +270,7 @@ static CT_COLD const char *describe_inputs(const evaluation *e, int root, char *
         append(text, "%s%s = ", text[0] ? ", " : ", with ",
                term->kind == CT_TERM_EXTENT ? contract->extent_names[term->bits]
                                             : contract->params[term->bits].name);
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): every term has been evaluated */
         append_value(text, term->type, e->values[t]);
     }
     if (e->call->generics[0])

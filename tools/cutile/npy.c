@@ -79,7 +79,9 @@ static bool read_string(reader *r, word *w)
     while (r->at < r->end && *r->at != quote && *r->at >= ' ' && *r->at <= '~')
         r->at++;
     w->length = (size_t)(r->at - w->start);
-    return r->at < r->end && *r->at++ == quote;
+    if (r->at == r->end)
+        return false;
+    return *r->at++ == quote;
 }
 
 static bool read_descr(reader *r)
@@ -211,7 +213,7 @@ static bool measure(const reader *r)
 static void copy_from_fortran_order(const reader *r, const uint8_t *from)
 {
     const npy_array *array = r->array;
-    size_t strides[CUTILE_MAX_RANK], offset = 0, stride = r->element_size;
+    size_t strides[CUTILE_MAX_RANK] = {0}, offset = 0, stride = r->element_size;
     int64_t index[CUTILE_MAX_RANK] = {0};
     for (int d = 0; d < array->rank; d++) {
         strides[d] = stride;

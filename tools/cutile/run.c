@@ -342,11 +342,12 @@ exit_status run_kernel(session *s, const command_line *line)
     TRY(load_source(s, line));
     const cutile_signature *signature = cutile_kernel_signature(s->kernel);
     size_t count = (size_t)signature->parameter_count;
+    cutile_arg *args = calloc(count + 1, sizeof *args);
     launch l = {
         .s = s,
         .count = count,
         .arguments = calloc(count + 1, sizeof *l.arguments),
-        .args = calloc(count + 1, sizeof *l.args),
+        .args = args,
     };
     for (size_t p = 0; l.arguments && p < count; p++)
         l.arguments[p].parameter = &signature->parameters[p];
@@ -360,6 +361,6 @@ exit_status run_kernel(session *s, const command_line *line)
     }
     cutile_plan_destroy(l.plan);
     free(l.arguments);
-    free(l.args);
+    free(args);
     return status;
 }

@@ -137,7 +137,7 @@ static ct_reg *combine(ct_machine *m, ct_atomic atomic, ct_reg *old, ct_reg *val
         [CT_ATOMIC_ADD] = CT_ADD, [CT_ATOMIC_MIN] = CT_MIN, [CT_ATOMIC_MAX] = CT_MAX,
         [CT_ATOMIC_AND] = CT_AND, [CT_ATOMIC_OR] = CT_OR,   [CT_ATOMIC_XOR] = CT_XOR,
     };
-    if (atomic == CT_ATOMIC_EXCHANGE)
+    if (atomic >= CT_ATOMIC_EXCHANGE)
         return value;
     ct_dtype wide = old->type == CT_F64 ? CT_F64 : ct_dtype_is_float(old->type) ? CT_F32 : CT_I32;
     ct_reg *operands[] = {ct_m_cast(m, wide, old), ct_m_cast(m, wide, value)};
