@@ -57,7 +57,8 @@ typedef enum cutile_status {
     CUTILE_NO_DEVICE = 6,        /* no driver, no such GPU, or one that is too old */
     CUTILE_DEVICE_ERROR = 7,     /* the driver reported a failure */
     CUTILE_NO_MEMORY = 8,        /* on the host or the device */
-    CUTILE_INTERNAL_ERROR = 9    /* a bug in this library */
+    CUTILE_INTERNAL_ERROR = 9,   /* a bug in this library */
+    CUTILE_FILE_ERROR = 10       /* a file is damaged, too new, or cannot be read or written */
 } cutile_status;
 
 CUTILE_API const char *cutile_status_name(cutile_status status);
@@ -118,6 +119,7 @@ typedef struct cutile_device_info {
     int32_t compute_capability; /* 90 for 9.0; 0 for the CPU */
     int32_t arch;               /* the code it gets by default: 80 or 90; else 0 */
     int32_t shared_bytes;       /* the most shared memory of one thread block */
+    uint64_t cache_bytes;       /* a GPU's L2 cache; 0 for the CPU */
 } cutile_device_info;
 
 /* Device 0 is the CPU; the GPUs follow. These two initialise the driver, but create no context. */
@@ -319,7 +321,8 @@ CUTILE_API cutile_kernel *cutile_module_kernel_at(const cutile_module *module, i
 CUTILE_API int cutile_module_kernel_count(const cutile_module *module);
 
 /* The same kernel with more "NAME=VALUE" defines, which replace earlier ones of the same name. It
- * is checked when it is used. Equal settings give the same handle. */
+ * is checked when it is used. Equal settings give the same handle. The names "hint.warps" and
+ * "hint.stages" replace the source's hints, unless their value is 0. */
 CUTILE_API cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *defines,
                                            size_t define_count, cutile_kernel **specialized,
                                            cutile_error **error);
@@ -373,6 +376,10 @@ CUTILE_API const cutile_signature *cutile_kernel_signature(const cutile_kernel *
 typedef struct cutile_launch_options {
     size_t size;
     cutile_stream stream;
+    /* Programmatic dependent launch: the kernel may start while the stream's previous kernel ends,
+     * and waits for it before touching memory. Results are the same. Only sm_90 code heeds it. */
+    bool overlaps_earlier;
+    uint8_t reserved[7];
 } cutile_launch_options;
 
 /* Checks `args`, one for each parameter, compiles their variant if it is missing, and queues the
@@ -430,6 +437,98 @@ CUTILE_API cutile_status cutile_query_resources(cutile_kernel *kernel, const cut
                                                 size_t arg_count,
                                                 const cutile_launch_options *options,
                                                 cutile_resources *resources, cutile_error **error);
+
+/* ---- Measuring and tuning ----
+ *
+ * See docs/tuning.md. These calls wait for the launch's stream, then run the kernel many times on
+ * private copies of the writable tensors: the caller's memory never changes. They take time and
+ * device memory, and cannot be captured in a graph. */
+
+typedef struct cutile_measure_options {
+    size_t size;
+    const cutile_launch_options *launch; /* may be NULL */
+    int32_t rounds;                      /* from 1 to 1000; 0 for 15 */
+    bool warm;                           /* let the tensors stay in a GPU's cache */
+    uint8_t reserved[3];
+} cutile_measure_options;
+
+typedef enum cutile_count_kind {
+    CUTILE_COUNT_EXACT = 0,
+    CUTILE_COUNT_ESTIMATED = 1, /* from a sample of the blocks, or with a branch guessed */
+    CUTILE_COUNT_UNKNOWN = 2    /* `bytes` covers whole tensors, and the operations are 0 */
+} cutile_count_kind;
+
+/* All figures are for one launch. */
+typedef struct cutile_measurement {
+    size_t size;
+    double seconds;               /* the median of the rounds */
+    double spread;                /* their interquartile range, as a share of the median */
+    double bytes;                 /* loaded plus stored; each is at most the size of its tensor */
+    double flops;                 /* operations on floats, and those of all dots */
+    double dot_flops;             /* the dots' part: two for each product */
+    cutile_count_kind count_kind; /* of those three */
+    int32_t rounds, launches;     /* each round times this many launches */
+    bool cold;                    /* they took turns on enough copies to defeat the cache */
+    uint8_t reserved[3];
+} cutile_measurement;
+
+CUTILE_API cutile_status cutile_measure(cutile_kernel *kernel, const cutile_arg *args,
+                                        size_t arg_count, const cutile_measure_options *options,
+                                        cutile_measurement *measurement, cutile_error **error);
+
+/* A candidate that has just been tried. Only the library makes these, so later versions may add
+ * fields. It lives until the callback returns. */
+typedef struct cutile_candidate {
+    int32_t number, planned;     /* from 1, of those planned so far */
+    const char *settings;        /* its defines, between spaces: "BM=64 hint.warps=8" */
+    double seconds;              /* of one launch; 0 if it was skipped */
+    const cutile_error *problem; /* why it was skipped, or NULL */
+    bool is_best;                /* so far */
+} cutile_candidate;
+
+typedef enum cutile_tune_mode {
+    CUTILE_TUNE_IF_NEEDED = 0, /* take the saved choice; without one, search and save */
+    CUTILE_TUNE_NEVER = 1,     /* take the saved choice, or else the defaults; nothing runs */
+    CUTILE_TUNE_AGAIN = 2,     /* search, and replace the saved choice */
+    CUTILE_TUNE_UNSAVED = 3    /* search, and use no file */
+} cutile_tune_mode;
+
+typedef struct cutile_tune_options {
+    size_t size;
+    const cutile_launch_options *launch; /* may be NULL */
+    const char *folder; /* of the saved choices; NULL for "tuning" in the user's cutile cache */
+    /* Called on the caller's thread, and must not tune the same module. False ends the search, with
+     * the best candidate so far. */
+    bool (*progress)(const cutile_candidate *candidate, void *data);
+    void *progress_data;
+    cutile_tune_mode mode;
+    bool warm;       /* as for cutile_measure */
+    bool any_result; /* accept candidates whose results differ from the first one's */
+    uint8_t reserved[2];
+} cutile_tune_options;
+
+typedef enum cutile_choice_origin {
+    CUTILE_FROM_DEFAULTS = 0,
+    CUTILE_FROM_RECORD = 1,
+    CUTILE_FROM_SEARCH = 2
+} cutile_choice_origin;
+
+/* Only the library makes these, so later versions may add fields. */
+typedef struct cutile_choice {
+    cutile_kernel *kernel; /* the handle to launch; lives as long as the module */
+    const char *settings;  /* the defines that it adds, between spaces; may be "" */
+    const char *path;      /* of the record that was read or written; else NULL */
+    cutile_choice_origin origin;
+    double seconds, default_seconds; /* of one launch, when it was tuned; 0 if not known */
+} cutile_choice;
+
+/* Chooses values for the `{...}` generics that nothing else sets, and for the hints, that suit
+ * these arguments; then acts as cutile_prepare on the result. `kernel` itself does not change. The
+ * caller owns `*choice`, which is NULL on failure. */
+CUTILE_API cutile_status cutile_tune(cutile_kernel *kernel, const cutile_arg *args,
+                                     size_t arg_count, const cutile_tune_options *options,
+                                     cutile_choice **choice, cutile_error **error);
+CUTILE_API void cutile_choice_destroy(cutile_choice *choice);
 
 /* ---- Emitting ---- */
 

@@ -13,7 +13,7 @@ typedef struct {
 } origin;
 
 typedef struct {
-    ct_generics generics;
+    ct_generics *generics;
     origin origins[CT_MAX_GENERICS];
 } request;
 
@@ -39,7 +39,7 @@ static CT_COLD cutile_status refuse_conflict(const ct_call *call, const request 
     char first[256], second[256];
     return ct_refuse(call, error, signature->params[from.param].loc, "generic %s is %s, but %s",
                      signature->generics[generic].name,
-                     describe_setting(signature, generic, r->generics.values[generic],
+                     describe_setting(signature, generic, r->generics->values[generic],
                                       r->origins[generic], first, sizeof first),
                      describe_setting(signature, generic, value, from, second, sizeof second));
 }
@@ -49,12 +49,12 @@ static inline cutile_status set_generic(const ct_call *call, request *r, int gen
 {
     if (generic < 0)
         return CUTILE_OK;
-    if (r->generics.mask >> generic & 1)
-        return r->generics.values[generic] == value
+    if (r->generics->mask >> generic & 1)
+        return r->generics->values[generic] == value
                    ? CUTILE_OK
                    : refuse_conflict(call, r, generic, value, from, error);
-    r->generics.mask |= UINT32_C(1) << generic;
-    r->generics.values[generic] = value;
+    r->generics->mask |= UINT32_C(1) << generic;
+    r->generics->values[generic] = value;
     r->origins[generic] = from;
     return CUTILE_OK;
 }
@@ -86,17 +86,19 @@ static cutile_status read_argument(const ct_call *call, int p, request *r, cutil
     return CUTILE_OK;
 }
 
-static cutile_status read_generics(const cutile_kernel *kernel, const ct_call *call, request *r,
-                                   cutile_error **error)
+cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
+                               ct_generics *generics, cutile_error **error)
 {
-    r->generics.mask = kernel->generics.mask;
+    request r;
+    r.generics = generics;
+    generics->mask = kernel->generics.mask;
     for (uint32_t left = kernel->generics.mask; left; left &= left - 1) {
         int generic = __builtin_ctz(left);
-        r->generics.values[generic] = kernel->generics.values[generic];
-        r->origins[generic] = (origin){FROM_DEFINE, 0};
+        generics->values[generic] = kernel->generics.values[generic];
+        r.origins[generic] = (origin){FROM_DEFINE, 0};
     }
     for (int p = 0; p < call->signature->param_count; p++)
-        CT_TRY(read_argument(call, p, r, error));
+        CT_TRY(read_argument(call, p, &r, error));
     return CUTILE_OK;
 }
 
@@ -239,15 +241,16 @@ cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_ca
     call->signature = family->signature;
     CT_TRY(ct_check_forms(call, arg_count, error));
 
-    request r;
-    CT_TRY(read_generics(kernel, call, &r, error));
-    *instance = look_up(family, &r.generics);
+    ct_generics generics;
+    CT_TRY(ct_read_generics(kernel, call, &generics, error));
+    *instance = look_up(family, &generics);
     if (!*instance)
-        CT_TRY(make_instance(family, &r.generics, instance, error));
+        CT_TRY(make_instance(family, &generics, instance, error));
 
     call->contract = (*instance)->contract;
     call->generics = (*instance)->description;
     call->defined = &kernel->extents;
+    call->hints = kernel->hints;
     return ct_check_shapes(call, error);
 }
 

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct ct_variant {
     struct ct_variant *next;
     ct_variant_key key;
+    ct_hints hints;
     char *warnings;
     ct_program *program;               /* on a GPU */
     const ct_cpu_program *cpu_program; /* on the CPU, in `c` */
@@ -55,6 +56,7 @@ struct cutile_kernel {
     ct_family *family;
     ct_generics generics;
     ct_defined_extents extents;
+    ct_hints hints;
     cutile_signature signature; /* its arrays follow this struct */
 };
 
@@ -77,6 +79,11 @@ struct cutile_module {
     pthread_cond_t claim_ended;
     struct ct_claim *claims;
 
+    /* The tuner's own module of this source, so that launches never walk past its variants. Its
+     * device is another handle on ours, so that neither hears of the other's failed asserts. */
+    cutile_module *candidates;
+    pthread_mutex_t tuning_lock; /* held for a whole search */
+
     /* Where CPU launches record a failed assert. */
     ct_status_record cpu_status;
     ct_assert_watch cpu_watch;
@@ -93,8 +100,14 @@ cutile_status ct_choose_target(const cutile_device *device, int arch, ct_target 
 /* Gives each family its plain handle. Every define must apply to at least one of them. */
 cutile_status ct_create_handles(cutile_module *module, const char *const *defines, size_t count,
                                 cutile_error **error);
+#define CT_WARPS_DEFINE "hint.warps"
+#define CT_STAGES_DEFINE "hint.stages"
 /* The name of a type or function generic's value; NULL for an integer. */
 const char *ct_generic_text(const ct_signature *signature, int generic, int64_t value);
+
+/* The family's handle with the generics, extents and hints of `wanted`; NULL if memory is
+ * exhausted. */
+cutile_kernel *ct_find_handle(const cutile_kernel *wanted);
 
 /* Describes a kernel with some generics set. `arrays` has ct_signature_arrays_size bytes of zeros,
  * and starts with the parameters. */
@@ -104,6 +117,9 @@ void ct_describe_signature(const ct_signature *signature, const ct_generics *gen
 
 /* instance.c */
 
+/* The generics that a handle and a call's arguments set. The call has passed ct_check_forms. */
+cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
+                               ct_generics *generics, cutile_error **error);
 /* Starts `call`, whose `args` and `is_partial` are set: reads the generics from the arguments,
  * finds or makes their instance, and checks the shapes against it. */
 cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_call *call,
@@ -112,12 +128,29 @@ cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_ca
 ct_outcome ct_check_defaults(const cutile_kernel *kernel);
 void ct_destroy_instance(ct_instance *instance);
 
+/* launch.c */
+
+typedef struct {
+    cutile_launch_options options;
+    cutile_device *device;
+    ct_instance *instance;
+    ct_call call;
+} ct_checked_launch;
+
+/* Refuses a NULL kernel, and one whose module has no device. */
+cutile_status ct_require_device(const cutile_kernel *kernel, cutile_error **error);
+/* All of a launch's checks. */
+cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                              const cutile_launch_options *options, ct_checked_launch *launch,
+                              cutile_error **error);
+
 /* variant.c */
 
 /* Finds or compiles the variant for a call's key. */
 cutile_status ct_find_variant(ct_instance *instance, const ct_call *call,
                               const ct_variant **variant, cutile_error **error);
-/* A copy in `c` of the instance's IR, with a call's repeated views merged and proved. */
+/* A copy in `c` of the instance's IR, with a call's hints, and its repeated views merged and
+ * proved. */
 cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
                                  const ct_call *call, const ct_kernel **kernel,
                                  cutile_error **error);

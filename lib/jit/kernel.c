@@ -1,5 +1,6 @@
 /* Kernel handles: a family, with the generics and extents that defines have set. */
 #include "jit/jit.h"
+#include "parse/source_limits.h"
 #include "runtime/elements.h"
 
 #include <errno.h>
@@ -137,6 +138,20 @@ static bool sets_name(const char *define, const char *name)
     return strncmp(define, name, length) == 0 && define[length] == '=';
 }
 
+static cutile_status apply_hint(const char *define, const char *name, int most, int *hint,
+                                bool *applied, cutile_error **error)
+{
+    if (!sets_name(define, name))
+        return CUTILE_OK;
+    const char *text = define + strlen(name) + 1;
+    int64_t value;
+    if (!parse_integer(text, &value) || value < 0 || value > most)
+        return ct_invalid(error, "%s must be from 0 to %d, not '%s'", name, most, text);
+    *hint = (int)value;
+    *applied = true;
+    return CUTILE_OK;
+}
+
 /* Sets `*applied` if the kernel has the name. */
 static cutile_status apply_define(cutile_kernel *kernel, const char *define, bool *applied,
                                   cutile_error **error)
@@ -162,7 +177,9 @@ static cutile_status apply_define(cutile_kernel *kernel, const char *define, boo
         kernel->extents.mask |= UINT64_C(1) << e;
         *applied = true;
     }
-    return CUTILE_OK;
+    CT_TRY(apply_hint(define, CT_WARPS_DEFINE, CT_MAX_WARPS, &kernel->hints.warps, applied, error));
+    return apply_hint(define, CT_STAGES_DEFINE, CT_MAX_STAGES, &kernel->hints.stages, applied,
+                      error);
 }
 
 static cutile_kernel *allocate_handle(ct_family *family)
@@ -214,11 +231,12 @@ cutile_status ct_create_handles(cutile_module *module, const char *const *define
 static bool same_settings(const cutile_kernel *a, const cutile_kernel *b)
 {
     return a->generics.mask == b->generics.mask && a->extents.mask == b->extents.mask &&
+           ct_hints_equal(a->hints, b->hints) &&
            memcmp(a->generics.values, b->generics.values, sizeof a->generics.values) == 0 &&
            memcmp(a->extents.values, b->extents.values, sizeof a->extents.values) == 0;
 }
 
-static cutile_kernel *find_or_add_handle(const cutile_kernel *wanted)
+cutile_kernel *ct_find_handle(const cutile_kernel *wanted)
 {
     ct_family *family = wanted->family;
     pthread_mutex_lock(&family->lock);
@@ -230,6 +248,7 @@ static cutile_kernel *find_or_add_handle(const cutile_kernel *wanted)
     if (!kernel && (kernel = allocate_handle(family))) {
         kernel->generics = wanted->generics;
         kernel->extents = wanted->extents;
+        kernel->hints = wanted->hints;
         describe_handle(kernel);
         *link = kernel;
     }
@@ -247,8 +266,10 @@ cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *define
     if (define_count > 0)
         CT_REQUIRE(defines, error);
 
-    cutile_kernel wanted = {
-        .family = kernel->family, .generics = kernel->generics, .extents = kernel->extents};
+    cutile_kernel wanted = {.family = kernel->family,
+                            .generics = kernel->generics,
+                            .extents = kernel->extents,
+                            .hints = kernel->hints};
     for (size_t i = 0; i < define_count; i++) {
         bool applied = false;
         CT_TRY(apply_define(&wanted, defines[i], &applied, error));
@@ -256,6 +277,6 @@ cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *define
             return ct_invalid(error, "'%s' has no generic or extent called '%.*s'",
                               kernel->signature.name, name_length(defines[i]), defines[i]);
     }
-    *specialized = find_or_add_handle(&wanted);
+    *specialized = ct_find_handle(&wanted);
     return *specialized ? CUTILE_OK : ct_no_memory(error);
 }

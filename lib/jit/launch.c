@@ -3,37 +3,39 @@
 
 #include <string.h>
 
-typedef struct {
-    cutile_launch_options options;
-    cutile_device *device;
-    ct_instance *instance;
-    ct_call call;
-} checked_launch;
-
 /* One CPU program serves every class, so only the repeated views stay in its key. */
 static void classify_for_cpu(ct_call *call)
 {
     call->key.wide = false;
+    call->hints = (ct_hints){0};
     memset(call->key.whole_axes, 0,
            (size_t)call->contract->whole_axis_count * sizeof *call->key.whole_axes);
 }
 
-static cutile_status check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
-                                  const cutile_launch_options *options, checked_launch *launch,
-                                  cutile_error **error)
+cutile_status ct_require_device(const cutile_kernel *kernel, cutile_error **error)
 {
     if (!kernel)
         return ct_invalid(error, "the kernel is NULL: does the module have one of that name?");
-    launch->device = kernel->family->module->device;
-    if (!launch->device)
+    if (!kernel->family->module->device)
         return ct_invalid(error, "'%s' has no device: its module comes from cutile_check",
                           kernel->signature.name);
+    return CUTILE_OK;
+}
+
+cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
+                              const cutile_launch_options *options, ct_checked_launch *launch,
+                              cutile_error **error)
+{
+    CT_TRY(ct_require_device(kernel, error));
+    launch->device = kernel->family->module->device;
     launch->options = (cutile_launch_options){0};
     CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
+    CT_TRY(CT_CHECK_RESERVED(&launch->options, error));
 
     ct_call *call = &launch->call;
     call->args = args;
     call->is_partial = false;
+    call->overlaps_earlier = launch->options.overlaps_earlier;
     CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
     CT_TRY(ct_check_views(call, launch->device, error));
     if (ct_is_gpu(launch->device))
@@ -43,7 +45,7 @@ static cutile_status check_launch(cutile_kernel *kernel, const cutile_arg *args,
     return CUTILE_OK;
 }
 
-static cutile_status run_on_cpu(const checked_launch *launch, const ct_variant *variant,
+static cutile_status run_on_cpu(const ct_checked_launch *launch, const ct_variant *variant,
                                 cutile_error **error)
 {
     const ct_call *call = &launch->call;
@@ -62,8 +64,8 @@ static cutile_status run_on_cpu(const checked_launch *launch, const ct_variant *
 cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
                             const cutile_launch_options *options, cutile_error **error)
 {
-    checked_launch launch;
-    CT_TRY(check_launch(kernel, args, arg_count, options, &launch, error));
+    ct_checked_launch launch;
+    CT_TRY(ct_check_launch(kernel, args, arg_count, options, &launch, error));
     if (launch.call.block_count == 0)
         return CUTILE_OK;
     const ct_variant *variant;
@@ -78,8 +80,8 @@ cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *ar
                                      cutile_resources *resources, cutile_error **error)
 {
     CT_REQUIRE(resources, error);
-    checked_launch launch;
-    CT_TRY(check_launch(kernel, args, arg_count, options, &launch, error));
+    ct_checked_launch launch;
+    CT_TRY(ct_check_launch(kernel, args, arg_count, options, &launch, error));
     const ct_variant *variant;
     CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
 

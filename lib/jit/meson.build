@@ -1,9 +1,27 @@
 jit_layers = [parse_dep, partition_dep, cpu_dep, codegen_dep, runtime_dep, tile_ir_dep, support_dep]
+xxhash_header = dependency('libxxhash', version: '>=0.8').partial_dependency(compile_args: true)
 
 jit_lib = static_library(
   'ct_jit',
-  files('emit.c', 'instance.c', 'kernel.c', 'launch.c', 'module.c', 'query.c', 'variant.c'),
-  dependencies: jit_layers,
+  files(
+    'emit.c',
+    'instance.c',
+    'kernel.c',
+    'launch.c',
+    'measure/copies.c',
+    'measure/measure.c',
+    'measure/work.c',
+    'module.c',
+    'query.c',
+    'tune/agreement.c',
+    'tune/record.c',
+    'tune/search.c',
+    'tune/settings.c',
+    'tune/trial.c',
+    'tune/tune.c',
+    'variant.c',
+  ),
+  dependencies: [jit_layers, xxhash_header],
   pic: true,
 )
 jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_layers)

@@ -34,6 +34,7 @@ static cutile_module *create_module(cutile_device *device, const char *text, siz
     module->source.text = memcpy(strings + name_size, text, length);
     module->source.length = length;
     pthread_mutex_init(&module->claims_lock, NULL);
+    pthread_mutex_init(&module->tuning_lock, NULL);
     pthread_cond_init(&module->claim_ended, NULL);
 
     module->device = device;
@@ -99,8 +100,7 @@ static cutile_status compile(cutile_device *device, const char *source,
 {
     cutile_compile_options options = {0};
     CT_TRY(ct_read_options(&options, sizeof options, given, error));
-    if (options.reserved[0] | options.reserved[1])
-        return ct_invalid(error, "the options have reserved fields that are not zero");
+    CT_TRY(CT_CHECK_RESERVED(&options, error));
     size_t length = options.source_length ? options.source_length : strlen(source);
     if (length > INT32_MAX)
         return ct_error(error, CUTILE_PROGRAM_REFUSED, "a source of %zu bytes is too long", length);
@@ -154,6 +154,8 @@ void cutile_module_destroy(cutile_module *module)
 {
     if (!module)
         return;
+    cutile_module_destroy(module->candidates);
+    pthread_mutex_destroy(&module->tuning_lock);
     for (int i = 0; i < module->family_count; i++)
         destroy_family(&module->families[i]);
     if (module->cpu_watch.record)

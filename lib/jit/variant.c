@@ -7,7 +7,7 @@
 struct ct_claim {
     struct ct_claim *next;
     const ct_instance *instance;
-    const ct_variant_key *key;
+    const ct_call *call;
 };
 
 typedef struct {
@@ -15,6 +15,17 @@ typedef struct {
     const ct_call *call;
     ct_kernel *kernel;
 } merging;
+
+static void replace_hints(ct_kernel *kernel, ct_hints hints)
+{
+    if (hints.warps)
+        kernel->warps = hints.warps;
+    if (!hints.stages)
+        return;
+    kernel->stages = hints.stages;
+    for (ct_op *op = kernel->body->first; op; op = ct_next_op(op))
+        op->stages = 0;
+}
 
 static void merge_views(ct_compilation *c, void *data)
 {
@@ -26,6 +37,7 @@ static void merge_views(ct_compilation *c, void *data)
         repeats |= same_as[p] != p;
     }
     job->kernel = ct_clone_kernel(c, job->instance->kernel);
+    replace_hints(job->kernel, job->call->hints);
     if (repeats) {
         ct_merge_tensors(job->kernel, same_as);
         ct_prove_ownership(job->kernel);
@@ -79,6 +91,7 @@ static cutile_status fill_variant(ct_variant *variant, const ct_instance *instan
 {
     cutile_module *module = instance->module;
     ct_copy_key(call->contract, &variant->key, &call->key);
+    variant->hints = call->hints;
     ct_compilation *c = variant->c = ct_compilation_create(&module->source);
     if (!c)
         return ct_no_memory(error);
@@ -107,18 +120,23 @@ void ct_destroy_variant(ct_variant *variant)
     ct_heap_free(variant);
 }
 
-static const ct_variant *look_up(ct_instance *instance, const ct_variant_key *key)
+static bool serves(const ct_variant_key *key, ct_hints hints, const ct_call *call)
+{
+    return ct_hints_equal(hints, call->hints) && ct_keys_equal(call->contract, key, &call->key);
+}
+
+static const ct_variant *look_up(ct_instance *instance, const ct_call *call)
 {
     const ct_variant *variant = atomic_load_explicit(&instance->variants, memory_order_acquire);
-    while (variant && !ct_keys_equal(instance->contract, &variant->key, key))
+    while (variant && !serves(&variant->key, variant->hints, call))
         variant = variant->next;
     return variant;
 }
 
-static bool is_claimed(const ct_instance *instance, const ct_variant_key *key)
+static bool is_claimed(const ct_instance *instance, const ct_call *call)
 {
     for (const struct ct_claim *claim = instance->module->claims; claim; claim = claim->next)
-        if (claim->instance == instance && ct_keys_equal(instance->contract, claim->key, key))
+        if (claim->instance == instance && serves(&claim->call->key, claim->call->hints, call))
             return true;
     return false;
 }
@@ -128,9 +146,9 @@ static const ct_variant *begin_claim(ct_instance *instance, struct ct_claim *cla
 {
     cutile_module *module = instance->module;
     pthread_mutex_lock(&module->claims_lock);
-    while (is_claimed(instance, claim->key))
+    while (is_claimed(instance, claim->call))
         pthread_cond_wait(&module->claim_ended, &module->claims_lock);
-    const ct_variant *variant = look_up(instance, claim->key);
+    const ct_variant *variant = look_up(instance, claim->call);
     if (!variant) {
         claim->next = module->claims;
         module->claims = claim;
@@ -165,7 +183,7 @@ static CT_COLD cutile_status make_variant(ct_instance *instance, const ct_call *
                            "the module is frozen, and '%s' was not prepared for tensors with these "
                            "lengths, strides and alignments",
                            call->signature->name);
-    struct ct_claim claim = {.instance = instance, .key = &call->key};
+    struct ct_claim claim = {.instance = instance, .call = call};
     *found = begin_claim(instance, &claim);
     if (*found)
         return CUTILE_OK;
@@ -185,6 +203,6 @@ static CT_COLD cutile_status make_variant(ct_instance *instance, const ct_call *
 cutile_status ct_find_variant(ct_instance *instance, const ct_call *call,
                               const ct_variant **variant, cutile_error **error)
 {
-    *variant = look_up(instance, &call->key);
+    *variant = look_up(instance, call);
     return *variant ? CUTILE_OK : make_variant(instance, call, variant, error);
 }

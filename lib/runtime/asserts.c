@@ -31,16 +31,9 @@ void ct_unwatch_asserts(cutile_device *device, ct_assert_watch *watch)
 
 cutile_status ct_report_asserts(cutile_device *device, cutile_error **error)
 {
-    cutile_status status = CUTILE_OK;
     pthread_mutex_lock(&device->asserts_lock);
-    if (device->orphaned_assert) {
-        status = CUTILE_ASSERT_FAILED;
-        if (error)
-            *error = device->orphaned_assert;
-        else
-            cutile_error_destroy(device->orphaned_assert);
-        device->orphaned_assert = NULL;
-    }
+    cutile_status status = ct_pass_error(device->orphaned_assert, error);
+    device->orphaned_assert = NULL;
     for (const ct_assert_watch *watch = device->watches; watch && status == CUTILE_OK;
          watch = watch->next)
         status = take_failure(watch, error);

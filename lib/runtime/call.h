@@ -13,17 +13,29 @@ typedef struct {
     int64_t values[CT_MAX_EXTENTS];
 } ct_defined_extents;
 
+/* Replacements for the source's hints; 0 for none. */
+typedef struct {
+    int warps, stages;
+} ct_hints;
+
+static inline bool ct_hints_equal(ct_hints a, ct_hints b)
+{
+    return a.warps == b.warps && a.stages == b.stages;
+}
+
 /* Several kilobytes, of which a call touches little: do not clear or copy one. */
 typedef struct {
     const ct_source *source;
     const ct_signature *signature;
     const cutile_arg *args;
     bool is_partial; /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
+    bool overlaps_earlier; /* as in cutile_launch_options */
 
     /* Needed from ct_check_shapes on. */
     const ct_contract *contract;
     const ct_defined_extents *defined;
     const char *generics; /* "T = f32, B = 128" or "", for messages */
+    ct_hints hints;       /* with the key, they select the variant */
 
     /* Set by the checks. */
     ct_launch launch;
@@ -54,6 +66,9 @@ void ct_classify(ct_call *call);
 
 /* In place of the last two: sets the key for distinct, contiguous and aligned tensors. */
 void ct_classify_ideal(ct_call *call);
+
+/* The addresses from a checked tensor's first byte to past its last; both 0 if it is empty. */
+void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end);
 
 /* Sets `used[t]` for term `root` and for every term that it is made of. */
 void ct_mark_terms(const ct_contract *contract, int root, bool *used);

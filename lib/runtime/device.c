@@ -32,7 +32,7 @@ static cutile_status describe_gpu(const ct_driver *cu, CUdevice gpu, cutile_devi
                                   cutile_error **error)
 {
     *info = (cutile_device_info){.size = sizeof *info};
-    int major = 0, minor = 0;
+    int major = 0, minor = 0, cache_bytes = 0;
     const struct {
         CUdevice_attribute attribute;
         int *value;
@@ -41,6 +41,7 @@ static cutile_status describe_gpu(const ct_driver *cu, CUdevice gpu, cutile_devi
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->processors},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &info->shared_bytes},
+        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes},
     };
     size_t memory = 0;
     CUresult result = cu->cuDeviceGetName(info->model, (int)sizeof info->model - 1, gpu);
@@ -51,6 +52,7 @@ static cutile_status describe_gpu(const ct_driver *cu, CUdevice gpu, cutile_devi
 
     (void)snprintf(info->name, sizeof info->name, "cuda:%d", gpu);
     info->memory_bytes = memory;
+    info->cache_bytes = (uint64_t)cache_bytes;
     info->compute_capability = major * 10 + minor;
     info->arch = arch_for(info->compute_capability);
     return ct_driver_status(cu, result, "describing a GPU", error);

@@ -31,6 +31,17 @@
     X(cuMemFreeHost)                               \
     X(cuMemcpyHtoDAsync)                           \
     X(cuMemcpyDtoHAsync)                           \
+    X(cuMemcpyDtoDAsync)                           \
+    X(cuStreamBeginCapture)                        \
+    X(cuStreamEndCapture)                          \
+    X(cuGraphInstantiateWithFlags)                 \
+    X(cuGraphLaunch)                               \
+    X(cuGraphDestroy)                              \
+    X(cuGraphExecDestroy)                          \
+    X(cuEventCreate)                               \
+    X(cuEventDestroy)                              \
+    X(cuEventRecord)                               \
+    X(cuEventElapsedTime)                          \
     X(cuStreamCreate)                              \
     X(cuStreamDestroy)                             \
     X(cuStreamSynchronize)                         \

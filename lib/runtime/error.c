@@ -93,6 +93,16 @@ void ct_store_error_at(cutile_error **error, cutile_status status, const ct_sour
         ct_compilation_destroy(c);
 }
 
+cutile_status ct_pass_error(cutile_error *made, cutile_error **error)
+{
+    cutile_status status = cutile_error_status(made);
+    if (error && made)
+        *error = made;
+    else
+        cutile_error_destroy(made);
+    return status;
+}
+
 cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cutile_error **error)
 {
     if (outcome == CT_DONE)
@@ -168,6 +178,8 @@ const char *cutile_status_name(cutile_status status)
         return "out of memory";
     case CUTILE_INTERNAL_ERROR:
         return "internal error";
+    case CUTILE_FILE_ERROR:
+        return "file error";
     }
     return "unknown status";
 }

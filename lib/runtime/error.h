@@ -5,6 +5,7 @@
 #include "support/compilation.h"
 
 #include <cutile/cutile.h>
+#include <string.h>
 
 #define CT_COLD __attribute__((cold))
 
@@ -34,12 +35,20 @@ CT_COLD void ct_store_error(cutile_error **error, cutile_status status, const ch
 CT_COLD void ct_store_error_at(cutile_error **error, cutile_status status, const ct_source *source,
                                ct_loc loc, const char *format, ...) CT_PRINTF(5, 6);
 
+/* Gives away `made`, which may be NULL, or destroys it; and gives its status. */
+cutile_status ct_pass_error(cutile_error *made, cutile_error **error);
+
 /* The status for an outcome of ct_compilation_run; an error holds the compilation's diagnostics. */
 cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cutile_error **error);
 
 /* Copies a caller's options over `ours`, which is zeroed. `theirs` may be NULL, or an older or
  * newer struct; a newer one may not use the fields that we lack. */
 cutile_status ct_read_options(void *ours, size_t size, const void *theirs, cutile_error **error);
+#define CT_CHECK_RESERVED(options, error)                                 \
+    (memcmp((options)->reserved, (uint8_t[sizeof(options)->reserved]){0}, \
+            sizeof(options)->reserved) == 0                               \
+         ? CUTILE_OK                                                      \
+         : ct_invalid((error), "the options have reserved fields that are not zero"))
 /* Fills as much of a caller's struct as both sides know, and zeroes the rest. */
 cutile_status ct_write_sized(void *theirs, const void *ours, size_t size, cutile_error **error);
 

@@ -84,6 +84,18 @@ cutile_status cutile_tensor_allocate(cutile_device *device, cutile_dtype type, i
     return cutile_allocate(device, bytes, &tensor->data, error);
 }
 
+cutile_status ct_copy_within(cutile_device *device, void *to, const void *from, size_t bytes,
+                             cutile_stream stream, cutile_error **error)
+{
+    if (!ct_is_gpu(device)) {
+        memcpy(to, from, bytes);
+        return CUTILE_OK;
+    }
+    CUresult result =
+        CT_IN_CONTEXT(device, cuMemcpyDtoDAsync((uintptr_t)to, (uintptr_t)from, bytes, stream));
+    return ct_driver_status(&device->cu, result, "copying memory", error);
+}
+
 typedef enum { TO_DEVICE, TO_HOST } copy_direction;
 
 static cutile_status copy(cutile_device *device, copy_direction direction, void *to,

@@ -11,6 +11,7 @@ runtime_lib = static_library(
     'overlap.c',
     'program.c',
     'shapes.c',
+    'stopwatch.c',
     'tensor_map.c',
     'views.c',
   ),

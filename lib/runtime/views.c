@@ -52,6 +52,15 @@ static bool measure_view(const cutile_tensor *tensor, struct ct_launch_arg *arg,
            !__builtin_add_overflow(view->first, span, &view->end);
 }
 
+void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end)
+{
+    struct ct_launch_arg unused;
+    ct_footprint view = {.element_size = ct_dtype_bytes(ct_internal_dtype(tensor->type))};
+    bool has_bytes = !is_empty(tensor) && measure_view(tensor, &unused, &view);
+    *first = has_bytes ? view.first : 0;
+    *end = has_bytes ? view.end : 0;
+}
+
 static cutile_status bind_view(ct_call *call, int p, ct_footprint *view, cutile_error **error)
 {
     const ct_param_decl *param = &call->signature->params[p];

@@ -1,0 +1,251 @@
+#include "jit/tune/trial.h"
+
+#include <string.h>
+
+enum { MOST_THREADS = 16, ROUNDS = 5, HOPELESS_SPILL_BYTES = 1024 };
+
+static const double trial_burst = 1e-3;
+/* One launch that is this much slower than the best one is enough to judge by. */
+static const double hopeless_factor = 3, hopeless_margin = 50e-6;
+static const double contending_factor = 1.1;
+
+static cutile_status open_candidates(cutile_module *module, cutile_error **error)
+{
+    cutile_device *device;
+    CT_TRY(ct_is_gpu(module->device) ? cutile_device_wrap(module->device->context, &device, error)
+                                     : cutile_device_open("cpu", &device, error));
+    cutile_compile_options options = {
+        .size = sizeof options,
+        .file_name = module->source.name,
+        .source_length = module->source.length,
+        .arch = module->target.arch,
+        .precise = module->precise,
+        .deferred = true,
+    };
+    cutile_status status =
+        cutile_compile(device, module->source.text, &options, &module->candidates, error);
+    cutile_device_destroy(device);
+    return status;
+}
+
+cutile_status ct_begin_trials(ct_trials *trials, const ct_tuning *tuning, cutile_error **error)
+{
+    cutile_module *module = tuning->kernel->family->module;
+    trials->tuning = tuning;
+    pthread_mutex_lock(&module->tuning_lock);
+    if (!module->candidates)
+        CT_TRY(open_candidates(module, error));
+    trials->module = module->candidates;
+    trials->device = module->candidates->device;
+    return CUTILE_OK;
+}
+
+void ct_end_trials(ct_trials *trials)
+{
+    for (int i = 0; i < trials->planned; i++)
+        cutile_error_destroy(trials->at[i].problem);
+    ct_release_reference(&trials->reference);
+    ct_release_copies(&trials->copies);
+    pthread_mutex_unlock(&trials->tuning->kernel->family->module->tuning_lock);
+}
+
+static bool same_generics(const ct_settings *a, const ct_settings *b)
+{
+    return memcmp(a->generics.values, b->generics.values, sizeof a->generics.values) == 0;
+}
+
+void ct_plan_trial(ct_trials *trials, const ct_settings *settings)
+{
+    for (int i = 0; i < trials->planned; i++) {
+        const ct_settings *other = &trials->at[i].settings;
+        if (same_generics(other, settings) && ct_hints_equal(other->hints, settings->hints))
+            return;
+    }
+    if (trials->planned < CT_MAX_TRIALS)
+        trials->at[trials->planned++].settings = *settings;
+}
+
+static cutile_status check(const ct_trials *trials, const ct_trial *trial,
+                           ct_checked_launch *launch, cutile_error **error)
+{
+    const ct_tuning *tuning = trials->tuning;
+    CT_TRY(ct_check_launch(trial->racer.kernel, tuning->args,
+                           (size_t)tuning->signature->param_count, tuning->options.launch, launch,
+                           error));
+    return ct_require_blocks(&launch->call, error);
+}
+
+static void describe_code(ct_trial *trial, const ct_kernel *kernel, ct_hints defined)
+{
+    trial->fixed.warps = defined.warps ? defined.warps : kernel->warps;
+    trial->fixed.stages = defined.stages ? defined.stages : kernel->stages;
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
+        trial->has_loop |= op->code == CT_OP_FOR;
+        trial->has_dot |= op->code == CT_OP_DOT;
+        if (op->stages)
+            trial->fixed.stages = op->stages;
+    }
+}
+
+static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **error)
+{
+    const ct_tuning *tuning = trials->tuning;
+    ct_family *family = &trials->module->families[tuning->kernel->family->index];
+    trial->racer.copies = &trials->copies;
+    trial->racer.kernel = ct_handle_with(tuning, family, &trial->settings);
+    if (!trial->racer.kernel)
+        return ct_no_memory(error);
+    ct_checked_launch launch;
+    CT_TRY(check(trials, trial, &launch, error));
+    describe_code(trial, launch.instance->kernel, tuning->kernel->hints);
+    trial->resources.size = sizeof trial->resources;
+    return cutile_query_resources(trial->racer.kernel, tuning->args,
+                                  (size_t)tuning->signature->param_count, tuning->options.launch,
+                                  &trial->resources, error);
+}
+
+typedef struct {
+    ct_trials *trials;
+    atomic_int next;
+    int end;
+} batch;
+
+static void *compile_some(void *data)
+{
+    batch *b = data;
+    for (int i; (i = atomic_fetch_add(&b->next, 1)) < b->end;)
+        (void)compile(b->trials, &b->trials->at[i], &b->trials->at[i].problem);
+    return NULL;
+}
+
+/* One candidate for each processor. Nothing is timed meanwhile. Gives the batch's end. */
+static int compile_batch(ct_trials *trials)
+{
+    cutile_device_info host = {.size = sizeof host, .processors = 1};
+    (void)cutile_device_describe_at(0, &host, NULL);
+    int count = trials->planned - trials->tried;
+    count = count < host.processors ? count : host.processors;
+    count = count < MOST_THREADS ? count : MOST_THREADS;
+
+    batch b = {trials, trials->tried, trials->tried + count};
+    pthread_t threads[MOST_THREADS];
+    int started = 0;
+    while (ct_is_gpu(trials->device) && started < count - 1 &&
+           pthread_create(&threads[started], NULL, compile_some, &b) == 0)
+        started++;
+    compile_some(&b);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+    return b.end;
+}
+
+/* The compiler ignores a hint that it cannot follow, and may have chosen that value anyway. */
+static const ct_trial *find_twin(const ct_trials *trials, const ct_trial *trial)
+{
+    const cutile_resources *b = &trial->resources;
+    for (const ct_trial *other = trials->at; other < trial; other++) {
+        const cutile_resources *a = &other->resources;
+        if (!other->problem && same_generics(&other->settings, &trial->settings) &&
+            a->thread_blocks == b->thread_blocks && a->threads == b->threads &&
+            a->cluster == b->cluster && a->shared_bytes == b->shared_bytes &&
+            a->registers == b->registers && a->local_bytes == b->local_bytes)
+            return other;
+    }
+    return NULL;
+}
+
+static cutile_status time_trial(ct_trials *trials, ct_trial *trial, cutile_error **error)
+{
+    const ct_tuning *tuning = trials->tuning;
+    if (find_twin(trials, trial))
+        return ct_error(error, CUTILE_LAUNCH_REFUSED, "it is no different from an earlier one");
+    const ct_trial *best = trials->best;
+    if (best && trial->resources.local_bytes > best->resources.local_bytes + HOPELESS_SPILL_BYTES)
+        return ct_error(error, CUTILE_LAUNCH_REFUSED, "each thread spills %d bytes of registers",
+                        trial->resources.local_bytes);
+
+    ct_racer *racer = &trial->racer;
+    CT_TRY(ct_run_once(racer, error));
+    if (best && racer->seconds > hopeless_factor * best->racer.seconds + hopeless_margin)
+        return CUTILE_OK;
+    CT_TRY(ct_race(&racer, 1, ROUNDS, trial_burst, error));
+    /* Fetching results takes longer than timing, so only those that could win are compared. */
+    if (best && racer->seconds > contending_factor * best->racer.seconds)
+        return CUTILE_OK;
+    if (!tuning->options.any_result)
+        CT_TRY(ct_compare_results(&trials->reference, &trials->copies, tuning->signature, error));
+    trial->is_contender = true;
+    return CUTILE_OK;
+}
+
+/* Only arguments that some candidate accepts are safe to copy. */
+static cutile_status need_copies(ct_trials *trials, const ct_trial *trial, cutile_error **error)
+{
+    if (trials->copies.device)
+        return CUTILE_OK;
+    ct_checked_launch launch;
+    CT_TRY(check(trials, trial, &launch, error));
+    return ct_make_copies(&trials->copies, &launch, trials->tuning->options.warm, error);
+}
+
+/* A fault in a kernel spoils the whole context, and so does more than skip a candidate. */
+static cutile_status survive(ct_trials *trials, const ct_trial *trial, const char *settings,
+                             cutile_error **error)
+{
+    cutile_status status = cutile_error_status(trial->problem);
+    bool is_usable = cutile_synchronize(trials->device, trials->copies.launch.stream, NULL) !=
+                     CUTILE_DEVICE_ERROR;
+    while (is_usable && ct_report_asserts(trials->device, NULL) != CUTILE_OK)
+        continue;
+    if (is_usable && status != CUTILE_NO_MEMORY)
+        return CUTILE_OK;
+    return ct_error(error, status == CUTILE_NO_MEMORY ? status : CUTILE_DEVICE_ERROR,
+                    "tuning '%s' stopped at the candidate '%s': %s",
+                    trials->tuning->signature->name, settings,
+                    cutile_error_message(trial->problem));
+}
+
+static void announce(ct_trials *trials, const ct_trial *trial, const char *settings)
+{
+    const cutile_tune_options *options = &trials->tuning->options;
+    cutile_candidate candidate = {
+        .number = trials->tried,
+        .planned = trials->planned,
+        .settings = settings,
+        .seconds = trial->racer.seconds,
+        .problem = trial->problem,
+        .is_best = trial == trials->best,
+    };
+    if (options->progress && !options->progress(&candidate, options->progress_data))
+        trials->is_stopped = true;
+}
+
+static cutile_status run_next(ct_trials *trials, cutile_error **error)
+{
+    ct_trial *trial = &trials->at[trials->tried++];
+    if (!trial->problem) {
+        CT_TRY(need_copies(trials, trial, error));
+        (void)time_trial(trials, trial, &trial->problem);
+    }
+    if (trial->problem)
+        trial->racer.seconds = 0;
+    else if (!trials->best || trial->racer.seconds < trials->best->racer.seconds)
+        trials->best = trial;
+
+    char *settings = ct_format_settings(trials->tuning->signature, &trial->settings);
+    if (!settings)
+        return ct_no_memory(error);
+    cutile_status status = trial->problem ? survive(trials, trial, settings, error) : CUTILE_OK;
+    if (status == CUTILE_OK)
+        announce(trials, trial, settings);
+    ct_heap_free(settings);
+    return status;
+}
+
+cutile_status ct_run_trials(ct_trials *trials, cutile_error **error)
+{
+    while (trials->tried < trials->planned && !trials->is_stopped)
+        for (int end = compile_batch(trials); trials->tried < end && !trials->is_stopped;)
+            CT_TRY(run_next(trials, error));
+    return CUTILE_OK;
+}
