@@ -75,6 +75,7 @@ struct ct_branch {
 /* A jump only clears flags; the statements that it skips are nested under a test of one. */
 typedef struct ct_loop {
     struct ct_loop *outer;
+    const ct_stmt *stmt;
     const ct_mask *mask;
     ct_variable *again;      /* cleared by break and return */
     ct_variable *proceeding; /* cleared by those, and by continue */
@@ -121,7 +122,8 @@ void ct_begin_lowering(ct_lowering *l, ct_kernel *kernel, ct_frame *frame,
 void ct_enter_frame(ct_lowering *l, ct_frame *frame, const ct_definition *definition, ct_loc call);
 /* Reports an error, with the calls that led to it, and gives an invalid operand. */
 ct_operand ct_error(ct_lowering *l, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
-/* Such as "(m, n)". */
+/* Such as "m, n", and "(m, n)". */
+const char *ct_list_axes(ct_lowering *l, const ct_axes *axes);
 const char *ct_describe_axes(ct_lowering *l, const ct_axes *axes);
 /* Brackets a recursive step, and enforces the limits; the matching call is `l->depth--`. */
 void ct_step_in(ct_lowering *l, ct_loc loc);
@@ -221,6 +223,15 @@ ct_operand ct_apply_per_element(ct_lowering *l, const ct_builtin *builtin, ct_lo
 ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
                               const ct_operand *arguments);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
+
+/* ---- slow_paths.c ---- */
+
+bool ct_suits_tensor_cores(ct_dtype type);
+void ct_warn_of_summed_product(ct_lowering *l, ct_loc loc, const ct_value *x, const ct_axes *over);
+void ct_warn_of_widened_dot(ct_lowering *l, ct_loc loc, const ct_value *x, const ct_value *y);
+/* For an assignment of `term` to `total`, before it takes effect. */
+void ct_warn_of_slow_accumulation(ct_lowering *l, const ct_expr *update, const ct_variable *total,
+                                  const ct_value *term);
 
 /* ---- lower_statement.c and lower_loop.c ---- */
 

@@ -30,7 +30,8 @@ static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *a
     if (count != rank) {
         ct_error(l, expr->loc, "'%s' has %d dimension%s, but %d %s given%s", name, rank,
                  ct_plural(rank), count, count == 1 ? "index is" : "indices are",
-                 count < rank ? "; they share one pair of brackets, as in 'x[i, j]'" : "");
+                 count < rank ? "; give one for each, in one pair of brackets, as in 'x[i, j]'"
+                              : "");
         return false;
     }
     bool is_valid = true;
@@ -42,6 +43,11 @@ static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *a
                                       "tile is read as 'v[j = e]'",
                                       name)
                            : ct_lower_expr(l, index);
+        if (x.kind == CT_IS_LITERAL && x.literal->is_negative)
+            ct_source_warning(l->c, x.loc,
+                              "index %s is outside '%s'; a negative index does not count from the "
+                              "end",
+                              ct_excerpt(l->c, x.loc), name);
         at->indices[i] = ct_as_i64(l, x, "an index");
         is_valid &= at->indices[i] != NULL;
         if (at->indices[i] && !ct_axes_unite(&at->axes, &at->indices[i]->axes))
@@ -138,10 +144,12 @@ ct_value *ct_fit_axes(ct_lowering *l, ct_loc loc, ct_value *value, const char *n
     if (ct_axes_within(&value->axes, axes))
         return ct_build_broadcast(&l->b, value, axes);
     const char *axis = first_missing(&value->axes, axes);
+    ct_axes all = *axes;
+    ct_axes_unite(&all, &value->axes);
     ct_error(l, loc,
              "the value has axis '%s', which '%s' lacks; reduce over it, as in 'sum<%s>(...)', or "
              "declare '%s' with its axes, as in '%s[%s]'",
-             axis, name, axis, name, name, axis);
+             axis, name, axis, name, name, ct_list_axes(l, &all));
     return NULL;
 }
 
@@ -232,12 +240,29 @@ static ct_value *updated(ct_lowering *l, const ct_expr *expr, ct_value *old, ct_
     return ct_convert(l, right, type);
 }
 
+/* In Python, `total = 0` goes on to hold floats. */
+static void warn_of_inferred_integer(ct_lowering *l, const ct_variable *variable, ct_operand right)
+{
+    const ct_decl *decl = variable->decl;
+    if (decl->type.kind == CT_TYPE_AUTO && decl->initial &&
+        decl->initial->kind == CT_EXPR_LITERAL && !ct_dtype_is_float(variable->held.value->type) &&
+        right.kind == CT_IS_VALUE && ct_dtype_is_float(right.value->type))
+        ct_source_warning(l->c, right.loc,
+                          "'%s' is %s, the type of its initial value, so this loses its fraction; "
+                          "declare it '%s'",
+                          decl->name->text, ct_dtype_name(variable->held.value->type),
+                          ct_dtype_name(ct_promoted(right.value->type)));
+}
+
 static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand right)
 {
     ct_variable *variable = ct_assignable(l, expr->left);
     if (!variable || variable->held.kind != CT_IS_VALUE)
         return NULL;
     ct_value *old = variable->held.value;
+    if (right.kind == CT_IS_VALUE)
+        ct_warn_of_slow_accumulation(l, expr, variable, right.value);
+    warn_of_inferred_integer(l, variable, right);
     ct_value *value = updated(l, expr, old, right, old->type);
     value = ct_fit_axes(l, right.loc, value, variable->decl->name->text, &old->axes);
     ct_value *mask = NULL;

@@ -156,7 +156,9 @@ static ct_operand reject_form(ct_lowering *l, const ct_builtin *builtin, const c
         return ct_error(l, call->loc,
                         "'%s' is written '%s(x, y)' per element, or '%s<axis>(x)' to reduce", name,
                         name, name);
-    return ct_error(l, call->loc, "'%s' is written '%s%s'", name, name, builtin->usage);
+    bool passes_accumulator = builtin->kind == CT_BUILTIN_DOT && call->arguments.count == 3;
+    return ct_error(l, call->loc, "'%s' is written '%s%s'%s", name, name, builtin->usage,
+                    passes_accumulator ? "; to accumulate, write 'total += dot<k>(a, b)'" : "");
 }
 
 /* In NumPy and Triton, `max(x, n)` reduces. Here it compares each element with its position. */

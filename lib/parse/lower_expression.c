@@ -121,6 +121,21 @@ static ct_arith arith_of(ct_token_kind op)
     }
 }
 
+static bool is_integer_literal(ct_operand x, uint64_t magnitude)
+{
+    return x.kind == CT_IS_LITERAL && !x.literal->is_float && x.literal->magnitude == magnitude;
+}
+
+static void warn_of_integer_division(ct_lowering *l, ct_arith fn, ct_operand x, ct_operand y)
+{
+    ct_loc loc = ct_loc_through(x.loc, y.loc);
+    if (is_integer_literal(y, 0))
+        ct_source_warning(l->c, loc, "this divides by zero");
+    else if (fn == CT_DIV && is_integer_literal(x, 1))
+        ct_source_warning(l->c, loc, "'%s' divides integers, so it has no fraction; write '1.0'",
+                          ct_excerpt(l->c, loc));
+}
+
 ct_operand ct_lower_binary(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_operand x, ct_operand y)
 {
     if (op == CT_TOKEN_SHL || op == CT_TOKEN_SHR)
@@ -131,6 +146,8 @@ ct_operand ct_lower_binary(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_oper
     ct_arith fn = arith_of(op);
     if (!ct_arith_accepts(fn, type))
         return reject_float(l, op, loc, type);
+    if ((fn == CT_DIV || fn == CT_REM) && !ct_dtype_is_float(type))
+        warn_of_integer_division(l, fn, x, y);
 
     /* `a < b & c < d` has C's integer type, but stays a condition underneath. */
     bool is_logic = ct_arith_accepts(fn, CT_BOOL) && holds_only_truth(x) && holds_only_truth(y);

@@ -49,7 +49,8 @@ static void enter_body(ct_lowering *l, loop_builder *loop, ct_op *op)
         ct_value *argument = ct_add_carried(l->kernel, op, variable->held.value);
         ct_set_variable(l, variable, ct_value_operand(argument, op->loc));
     }
-    loop->jumps = (ct_loop){.outer = l->frame->loop, .mask = l->mask, .again = new_flag(l)};
+    loop->jumps = (ct_loop){
+        .outer = l->frame->loop, .stmt = loop->stmt, .mask = l->mask, .again = new_flag(l)};
     loop->jumps.proceeding = new_flag(l);
     l->frame->loop = &loop->jumps;
 }

@@ -55,58 +55,6 @@ static ct_value *operand_over(const reduction *r, ct_operand x, ct_dtype type)
     return NULL;
 }
 
-static bool is_narrow(ct_dtype type)
-{
-    return ct_dtype_is_float(type) ? ct_dtype_bits(type) < 32
-                                   : type != CT_BOOL && ct_dtype_bits(type) == 8;
-}
-
-/* The operand of a cast from a type that tensor cores take, or NULL. */
-static const ct_value *widened_from(const ct_value *value)
-{
-    const ct_op *cast = ct_mapped_by(value, CT_CAST);
-    return cast && is_narrow(cast->operands[0]->type) ? cast->operands[0] : NULL;
-}
-
-/* Whether each has an axis of some size that the other lacks, as in a product of matrices. */
-static bool is_matrix_product(const ct_value *x, const ct_value *y)
-{
-    enum { SMALLEST_WORTHWHILE = 16 };
-    const ct_axes own[] = {ct_axes_without(&x->axes, &y->axes),
-                           ct_axes_without(&y->axes, &x->axes)};
-    bool is_wide[2] = {false, false};
-    for (int side = 0; side < 2; side++)
-        for (int i = 0; i < own[side].count; i++)
-            is_wide[side] |=
-                own[side].at[i]->width == 0 || own[side].at[i]->width >= SMALLEST_WORTHWHILE;
-    return is_wide[0] && is_wide[1];
-}
-
-static void warn_of_dot_as_sum(const reduction *r, const ct_value *x)
-{
-    const ct_op *product = ct_mapped_by(x, CT_MUL);
-    if (!product || r->builtin->fn != CT_ADD)
-        return;
-    const ct_value *left = widened_from(product->operands[0]);
-    const ct_value *right = widened_from(product->operands[1]);
-    if (left && right && left->type == right->type && is_matrix_product(left, right) &&
-        ct_axes_within(&r->over, &left->axes) && ct_axes_within(&r->over, &right->axes))
-        ct_source_warning(r->l->c, r->loc,
-                          "this matrix product does not use tensor cores; write 'dot<%s>(a, b)'",
-                          r->spans[0]->axis->name);
-}
-
-static void warn_of_widened_dot(const reduction *r, const ct_value *x, const ct_value *y)
-{
-    const ct_value *narrow = widened_from(x) ? widened_from(x) : widened_from(y);
-    if (!narrow || ct_dtype_bits(x->type) < 32 || x->type == CT_TF32 || !is_matrix_product(x, y))
-        return;
-    ct_source_warning(r->l->c, r->loc,
-                      "this dot is slow: an operand was widened from %s to %s, which does not use "
-                      "tensor cores; give it operands of 16 bits or fewer, which still sum in 32",
-                      ct_dtype_name(narrow->type), ct_dtype_name(x->type));
-}
-
 static bool can_multiply(ct_dtype x, ct_dtype y)
 {
     if (x == CT_BOOL || y == CT_BOOL)
@@ -124,7 +72,8 @@ static ct_value *lower_dot(const reduction *r, ct_operand left, ct_operand right
     if (!x || !y)
         return NULL;
     if (!can_multiply(x->type, y->type)) {
-        bool casts_left = x->type == CT_BOOL || (y->type != CT_BOOL && !is_narrow(x->type));
+        bool casts_left =
+            x->type == CT_BOOL || (y->type != CT_BOOL && !ct_suits_tensor_cores(x->type));
         ct_dtype target = casts_left ? y->type : x->type;
         ct_error(r->l, r->loc,
                  "'dot' needs numbers of one type, but has %s and %s; cast one, as in '(%s)(%s)'",
@@ -133,7 +82,7 @@ static ct_value *lower_dot(const reduction *r, ct_operand left, ct_operand right
                  ct_excerpt(r->l->c, casts_left ? left.loc : right.loc));
         return NULL;
     }
-    warn_of_widened_dot(r, x, y);
+    ct_warn_of_widened_dot(r->l, r->loc, x, y);
     return ct_build_dot(ct_at(r->l, r->loc), x, y, NULL, &r->over);
 }
 
@@ -264,7 +213,8 @@ static ct_value *lower_plain(const reduction *r, ct_operand operand)
         return ct_build_reindex(b, operand_over(r, operand, own), &r->over, &order);
     }
     default:
-        warn_of_dot_as_sum(r, x);
+        if (builtin->fn == CT_ADD)
+            ct_warn_of_summed_product(r->l, r->loc, x, &r->over);
         return ct_build_reduce(b, builtin->fn, x, &r->over);
     }
 }

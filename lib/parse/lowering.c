@@ -44,14 +44,17 @@ ct_operand ct_error(ct_lowering *l, ct_loc loc, const char *format, ...)
     return (ct_operand){.kind = CT_IS_INVALID, .loc = loc};
 }
 
-const char *ct_describe_axes(ct_lowering *l, const ct_axes *axes)
+const char *ct_list_axes(ct_lowering *l, const ct_axes *axes)
 {
     ct_text text = {0};
-    ct_append(l->c, &text, "(");
     for (int i = 0; i < axes->count; i++)
         ct_append(l->c, &text, "%s%s", i ? ", " : "", axes->at[i]->name);
-    ct_append(l->c, &text, ")");
-    return text.data;
+    return text.data ? text.data : "";
+}
+
+const char *ct_describe_axes(ct_lowering *l, const ct_axes *axes)
+{
+    return ct_format(l->c, "(%s)", ct_list_axes(l, axes));
 }
 
 static _Noreturn void fail_at_limit(ct_lowering *l, ct_loc loc, const char *what, int limit,

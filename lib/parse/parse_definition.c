@@ -58,6 +58,12 @@ static ct_param_mode parse_mode(ct_parser *p)
     return ct_accept_word(p, "atomic") ? CT_ATOMIC : CT_SCALAR;
 }
 
+static bool names_mode(const ct_name *name)
+{
+    return strcmp(name->text, "out") == 0 || strcmp(name->text, "inout") == 0 ||
+           strcmp(name->text, "atomic") == 0;
+}
+
 static void check_kernel_parameter(ct_parser *p, ct_decl *decl)
 {
     const char *name = decl->name->text;
@@ -93,12 +99,19 @@ static ct_decl *parse_parameter(ct_parser *p)
 {
     bool is_const = ct_accept(p, CT_TOKEN_CONST);
     ct_param_mode mode = is_const ? CT_SCALAR : parse_mode(p);
+    if (ct_sees(p, 0, CT_TOKEN_NAME) && ct_sees(p, 1, CT_TOKEN_TYPE) &&
+        !ct_habit_advice(p->next->name->text))
+        ct_expected(p, "'out', 'inout', 'atomic' or, for an input, just its type");
     ct_type_ref type = ct_parse_type(p);
+    if (type.kind == CT_TYPE_FIXED && ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET))
+        ct_syntax_error(p, p->next->loc, "a tensor's extents follow its name, as in 'f32 x[N]'");
     if (type.kind == CT_TYPE_GENERIC &&
         (ct_sees(p, 0, CT_TOKEN_COMMA) || ct_sees(p, 0, CT_TOKEN_CLOSE_PAREN) ||
          ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET) || ct_sees(p, 0, CT_TOKEN_COLON)))
         ct_syntax_error(p, type.loc, "parameter '%s' needs a type before it", type.name->text);
     ct_decl *decl = ct_expect_decl(p, CT_DECL_PARAMETER, "the name of a parameter");
+    if (ct_sees(p, 0, CT_TOKEN_NAME) && names_mode(decl->name))
+        ct_syntax_error(p, decl->loc, "'%s' goes before the type", decl->name->text);
     decl->is_const = is_const;
     decl->mode = mode;
     decl->type = type;
@@ -188,6 +201,8 @@ static void parse_kernel(ct_parser *p, ct_definition *kernel)
 {
     kernel->is_kernel = true;
     kernel->result.kind = CT_TYPE_VOID;
+    if (ct_sees(p, 0, CT_TOKEN_VOID))
+        ct_syntax_error(p, p->next->loc, "a kernel has no result type; remove 'void'");
     parse_header(p, kernel);
     while (parse_clause(p, kernel))
         ;

@@ -158,6 +158,9 @@ static ct_expr *parse_primary(ct_parser *p)
         expr->literal = token->literal;
     } else if (ct_accept(p, CT_TOKEN_NAME)) {
         expr->name = token->name;
+        if (ct_sees(p, 0, CT_TOKEN_COLON) && ct_sees(p, 1, CT_TOKEN_COLON) &&
+            ct_sees(p, 2, CT_TOKEN_NAME))
+            ct_syntax_error(p, token->loc, "there are no namespaces; call built-ins by name");
         if (ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) || sees_generic_arguments(p, token->name))
             return parse_call(p, expr);
     } else {
@@ -185,6 +188,10 @@ static ct_expr *parse_index(ct_parser *p, ct_expr *base)
         reject_slice(p);
     } while (ct_accept(p, CT_TOKEN_COMMA));
     ct_expect(p, CT_TOKEN_CLOSE_BRACKET);
+    if (ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) && base->kind == CT_EXPR_NAME && base->name->is_callable)
+        ct_syntax_error(p, expr->op_loc,
+                        "axes and generics go between '<' and '>', as in '%s<j>(x)'",
+                        base->name->text);
     return finish(p, expr);
 }
 
@@ -393,6 +400,8 @@ ct_expr *ct_parse_generic_value(ct_parser *p)
 static ct_expr *parse_conditional(ct_parser *p)
 {
     ct_expr *condition = parse_binary(p, OR_LEVEL);
+    if (ct_sees(p, 0, CT_TOKEN_IF) && !p->next->starts_line && !ct_sees(p, 1, CT_TOKEN_OPEN_PAREN))
+        ct_syntax_error(p, p->next->loc, "a choice between values is written 'condition ? a : b'");
     if (!ct_sees(p, 0, CT_TOKEN_QUESTION))
         return condition;
     ct_expr *expr = extend(p, CT_EXPR_CONDITIONAL, condition);

@@ -73,7 +73,8 @@ ct_hints ct_parse_hints(ct_parser *p, bool on_kernel)
 ct_decl *ct_parse_range(ct_parser *p)
 {
     ct_decl *range = ct_expect_decl(p, CT_DECL_RANGE, "the name of an axis");
-    ct_expect(p, CT_TOKEN_COLON);
+    if (!ct_accept(p, CT_TOKEN_COLON))
+        ct_expected(p, "':' and a range, as in 'i: N by 128'");
     range->hi = ct_parse_assignment(p);
     if (ct_accept(p, CT_TOKEN_DOT_DOT)) {
         range->lo = range->hi;
@@ -81,6 +82,8 @@ ct_decl *ct_parse_range(ct_parser *p)
     }
     if (ct_accept_word(p, "by"))
         range->width = ct_parse_assignment(p);
+    else if (ct_sees(p, 0, CT_TOKEN_NAME) && !ct_peek(p, 0)->starts_line)
+        ct_expected(p, "'by' and a width, or the end of the range");
     return range;
 }
 
@@ -175,12 +178,20 @@ static ct_expr *parse_condition(ct_parser *p)
     return condition;
 }
 
+static void warn_of_empty_body(const ct_parser *p)
+{
+    if (ct_sees(p, 0, CT_TOKEN_SEMICOLON) && !p->next->starts_line)
+        ct_source_warning(p->c, p->next->loc,
+                          "this ';' is the whole body; remove it, or write '{}'");
+}
+
 /* if := 'if' condition statement ('else' statement)? */
 static ct_stmt *parse_if(ct_parser *p)
 {
     ct_stmt *stmt = new_stmt(p, CT_STMT_IF);
     ct_advance(p);
     stmt->expr = parse_condition(p);
+    warn_of_empty_body(p);
     stmt->body = parse_statement(p);
     if (ct_accept(p, CT_TOKEN_ELSE))
         stmt->otherwise = parse_statement(p);
@@ -207,6 +218,8 @@ static void parse_for_header(ct_parser *p, ct_stmt *loop)
             loop->step = ct_parse_expression(p);
     }
     ct_expect(p, CT_TOKEN_CLOSE_PAREN);
+    if (loop->kind == CT_STMT_RANGE_LOOP)
+        warn_of_empty_body(p);
 }
 
 /* loop := hints ('for' for-header statement | 'while' condition statement

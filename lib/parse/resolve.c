@@ -68,7 +68,7 @@ static bool names_type(const ct_name *name)
 
 static bool names_value(const ct_name *name)
 {
-    return name->decl || name->literal;
+    return (name->decl && !name->decl->is_stand_in) || name->literal;
 }
 
 static const char *advice_for(const resolver *r, const ct_name *name,
@@ -100,19 +100,40 @@ static void resolve_type(resolver *r, ct_type_ref *type)
     type->kind = CT_TYPE_AUTO;
 }
 
-static void resolve_name(resolver *r, ct_expr *expr, const char *fallback_advice)
+/* Where a name stands, which suggests what it was meant to be. */
+typedef enum { AS_OPERAND, AS_TARGET, AS_AXIS, AS_WIDTH } name_use;
+
+static const char *advice_for_value(const resolver *r, const ct_name *name, name_use use)
+{
+    const char *text = name->text, *advice = advice_for(r, name, names_value);
+    /* Beside an extent `K`, a `k` that is assigned or used as an axis is no misspelling of it. */
+    bool is_single_letter = text[1] == '\0';
+    if (use == AS_OPERAND || (*advice && (!is_single_letter || use == AS_WIDTH)))
+        return advice;
+    if (use == AS_TARGET)
+        return "; a new variable starts with its type, or 'auto'";
+    if (use == AS_WIDTH)
+        return ct_format(r->c, "; declare it as a generic, as in 'kernel k<int %s = 128>'", text);
+    return ct_format(r->c,
+                     "; an axis is declared by 'partition(%s: N by 128)', 'for (%s: N by 128)' or "
+                     "'axis %s: N;'",
+                     text, text, text);
+}
+
+static void resolve_name(resolver *r, ct_expr *expr, name_use use)
 {
     ct_name *name = expr->name;
     expr->decl = name->decl;
     if (expr->decl)
         return;
     if (names_function(name)) {
-        ct_source_error(r->c, expr->loc, "'%s' is a function, not a value", name->text);
+        ct_source_error(r->c, expr->loc, "'%s' is a function, not a value; call it, as in '%s%s'",
+                        name->text, name->text,
+                        name->builtin && !name->function ? name->builtin->usage : "(x)");
         return;
     }
-    const char *advice = advice_for(r, name, names_value);
     ct_source_error(r->c, expr->loc, "unknown name '%s'%s", name->text,
-                    *advice ? advice : fallback_advice);
+                    advice_for_value(r, name, use));
     /* Declare it, so that its other uses are not errors too. */
     ct_decl *stand_in = CT_NEW(r->c, ct_decl);
     stand_in->kind = CT_DECL_VARIABLE;
@@ -120,6 +141,14 @@ static void resolve_name(resolver *r, ct_expr *expr, const char *fallback_advice
     stand_in->loc = expr->loc;
     declare(r, stand_in);
     stand_in->is_stand_in = true;
+}
+
+static void resolve_as(resolver *r, ct_expr *expr, name_use use)
+{
+    if (expr && expr->kind == CT_EXPR_NAME)
+        resolve_name(r, expr, use);
+    else
+        resolve_expr(r, expr);
 }
 
 static void resolve_function(resolver *r, ct_expr *expr)
@@ -156,7 +185,7 @@ static void resolve_generic_value(resolver *r, ct_decl_kind kind, ct_expr *expr)
         resolve_type(r, &type);
         expr->decl = type.generic;
     } else {
-        resolve_expr(r, expr);
+        resolve_as(r, expr, kind == CT_DECL_AXIS_GENERIC ? AS_AXIS : AS_OPERAND);
     }
 }
 
@@ -215,10 +244,7 @@ static void resolve_exprs(resolver *r, const ct_exprs *exprs)
 static void resolve_assignment(resolver *r, ct_expr *expr)
 {
     resolve_expr(r, expr->right);
-    if (expr->left->kind == CT_EXPR_NAME && expr->op == CT_TOKEN_ASSIGN)
-        resolve_name(r, expr->left, "; a new variable starts with its type, or 'auto'");
-    else
-        resolve_expr(r, expr->left);
+    resolve_as(r, expr->left, expr->op == CT_TOKEN_ASSIGN ? AS_TARGET : AS_OPERAND);
     note_assignment(r, expr->left);
 }
 
@@ -228,7 +254,7 @@ static void resolve_expr(resolver *r, ct_expr *expr)
         return;
     switch (expr->kind) {
     case CT_EXPR_NAME:
-        resolve_name(r, expr, "");
+        resolve_name(r, expr, AS_OPERAND);
         return;
     case CT_EXPR_CALL:
         resolve_call(r, expr);
@@ -245,8 +271,8 @@ static void resolve_expr(resolver *r, ct_expr *expr)
     resolve_expr(r, expr->condition);
     resolve_expr(r, expr->left);
     resolve_expr(r, expr->right);
-    if (expr->kind == CT_EXPR_INDEX)
-        resolve_exprs(r, &expr->arguments);
+    for (int i = 0; expr->kind == CT_EXPR_INDEX && i < expr->arguments.count; i++)
+        resolve_as(r, expr->arguments.at[i], AS_AXIS);
     for (int i = 0; expr->kind == CT_EXPR_CHAIN && i < expr->links.count; i++)
         resolve_expr(r, expr->links.at[i].operand);
 }
@@ -255,11 +281,12 @@ static void resolve_expr(resolver *r, ct_expr *expr)
 static void resolve_uses(resolver *r, ct_decl *decl)
 {
     resolve_type(r, &decl->type);
-    resolve_exprs(r, &decl->dimensions);
+    for (int i = 0; i < decl->dimensions.count; i++)
+        resolve_as(r, decl->dimensions.at[i], AS_AXIS);
     resolve_expr(r, decl->initial);
     resolve_expr(r, decl->lo);
     resolve_expr(r, decl->hi);
-    resolve_expr(r, decl->width);
+    resolve_as(r, decl->width, AS_WIDTH);
 }
 
 static void resolve_decls(resolver *r, const ct_decls *decls)

@@ -125,20 +125,31 @@ bool ct_common_type(ct_lowering *l, ct_loc loc, int count, const ct_operand *xs,
     return false;
 }
 
+/* Whether every value of `other`, a type of the same kind, is also one of `type`. */
+static bool holds_all_of(ct_dtype type, ct_dtype other)
+{
+    if (type == other || other == CT_BOOL)
+        return true;
+    if (ct_dtype_is_float(type) != ct_dtype_is_float(other) || type == CT_TF32)
+        return false;
+    return ct_dtype_bits(type) > ct_dtype_bits(other) &&
+           (ct_dtype_is_float(type) || ct_dtype_is_signed(type) || !ct_dtype_is_signed(other));
+}
+
 static bool keeps_type(ct_operand x, ct_operand other)
 {
     if (x.kind != CT_IS_VALUE)
         return false;
     if (other.kind == CT_IS_LITERAL)
         return holds_exactly(x.value->type, other.literal);
-    return other.kind == CT_IS_VALUE && other.value->type == x.value->type;
+    return other.kind == CT_IS_VALUE && holds_all_of(x.value->type, other.value->type);
 }
 
 bool ct_choice_type(ct_lowering *l, ct_loc loc, ct_operand x, ct_operand y, ct_dtype *type)
 {
     if (!keeps_type(x, y) && !keeps_type(y, x))
         return ct_common_type(l, loc, 2, (ct_operand[]){x, y}, type);
-    *type = x.kind == CT_IS_VALUE ? x.value->type : y.value->type;
+    *type = keeps_type(x, y) ? x.value->type : y.value->type;
     return true;
 }
 

@@ -115,6 +115,15 @@ static const program_case programs[] = {
      "    z[0] = a + b + (flag ? atomic_add(n[2], 1) : atomic_add(n[2], 10));\n"
      "}",
      {"i32 0 0 4 -> 0 0 5", "i32 -> 5", "1"}},
+    {"a choice keeps the type that holds both arms",
+     "kernel k(out u16 z[3, N], f16 half[N], f8e4m3 tiny[N], i16 wide[N], u8 byte[N]) {\n"
+     "    axis j: N;\n"
+     "    z[0, j] = bitcast<u16>(j == 0 ? tiny[j] : half[j]);\n"
+     "    z[1, j] = bitcast<u16>(j == 0 ? wide[j] : byte[j]);\n"
+     "    z[2, j] = bitcast<u32>(j == 0 ? wide[j] : (u16)wide[j]) >> 16;\n"
+     "}",
+     {"u16[3,2] -> 0x4000 0x3c00 0xffff 200 0xffff 0", "f16 1 1", "f8e4m3 2 2", "i16 -1 -1",
+      "u8 200 200"}},
     {"assignments convert to the variable's type",
      "kernel k(out f32 z[4], i32 x[1]) {\n"
      "    u8 small = x[0];\n"

@@ -1,0 +1,94 @@
+/* Advice for names that people bring from Triton, NumPy, C and CUDA. */
+#include <stdio.h>
+#include <string.h>
+
+#include "parse/report.h"
+#include "parse/source_limits.h"
+
+static const struct {
+    const char *names; /* each between spaces */
+    const char *advice;
+} habits[] = {
+    {" threadIdx blockIdx blockDim gridDim program_id num_programs bid ",
+     "; blocks come from the partition clause: under 'partition(i: N by 128)', 'i' is the tile of "
+     "this block's positions and 'i.block' is its number"},
+    {" tl triton ct cuda np torch std math ",
+     "; there are no modules: call built-ins by name, as in 'exp(x)', and index tensors to load "
+     "and store, as in 'y[i] = x[i]'"},
+    {" load store gather scatter ",
+     "; index a tensor to load or store, as in 'y[i] = x[i]': bounds are checked for you"},
+    {" arange iota ", "; an axis is the tile of its positions: declare one with 'axis j: 64;'"},
+    {" range ", "; a loop is written 'for (k: K)' or 'for (k: K by 64)'"},
+    {" zeros ones full ", "; declare a tile with its axes, as in 'f32 acc[m, n] = 0;'"},
+    {" where select ", "; write 'condition ? a : b', which works per element"},
+    {" matmul mma ", "; write 'dot<k>(a, b)', naming the axis to sum over"},
+    {" trans transpose permute reshape broadcast_to expand_dims ",
+     "; tiles combine by axis name, so they have no shape to change: 'y[n, m] = x[m, n]' "
+     "transposes"},
+    {" shape size len numel sizeof ",
+     "; name the extent in the parameter, as in 'f32 x[N]', and use 'N'"},
+    {" to astype static_cast __half2float __float2half __bfloat162float __float2bfloat16 ",
+     "; a cast is written '(f32)x'"},
+    {" maximum fmaxf ", "; use 'max', or 'fmax' to ignore NaN"},
+    {" minimum fminf ", "; use 'min', or 'fmin' to ignore NaN"},
+    {" fabs fabsf ", "; use 'abs'"},
+    {" ceil_div ceildiv div_up ", "; use 'cdiv'"},
+    {" rand randn randint ", "; use 'random(seed, n)' or 'random_bits(seed, n)'"},
+    {" reinterpret_cast __float_as_int __float_as_uint __int_as_float __uint_as_float ",
+     "; write 'bitcast<u32>(x)'"},
+    {" associative_scan ", "; write 'scan<j>(x, f)'"},
+    {" __expf ", "; use 'exp', which is approximate unless the 'precise' option is on"},
+    {" __logf ", "; use 'log', which is approximate unless the 'precise' option is on"},
+    {" log10 log10f ", "; write 'log(x) / log(10.0)'"},
+    {" atan atanf ", "; write 'atan2(x, 1)'"},
+    {" asin asinf ", "; write 'atan2(x, sqrt(1 - x * x))'"},
+    {" acos acosf ", "; write 'atan2(sqrt(1 - x * x), x)'"},
+    {" fmod fmodf ", "; write 'x - y * trunc(x / y)'"},
+    {" mean ", "; write 'sum<j>(x) / N'"},
+    {" sigmoid relu silu gelu softmax ",
+     "; define it in this file, as in 'auto relu(auto x) { return max(x, 0); }'"},
+    {" M_PI ", "; define it, as in 'const f32 PI = 3.14159265;'"},
+    {" FLT_MAX HUGE_VAL HUGE_VALF CUDART_INF_F ", "; use 'INFINITY', or a literal"},
+    {" shuffle shuffle_xor __shfl_sync __shfl_xor_sync __shfl_down_sync __shfl_up_sync ",
+     "; reduce a tile, as in 'sum<j>(v)', or read its other positions, as in 'v[j = j ^ 1]'"},
+    {" float2 float4 int2 int4 half2 __half2 ",
+     "; there are no vector types: the compiler picks the width of a tile's accesses"},
+    {" printf device_print ", "; use 'print'"},
+    {" atomicAdd atomicMax atomicMin atomicCAS atomicExch ",
+     "; declare the tensor 'atomic', then write 'y[i] += v' or, for the old value, "
+     "'atomic_add(y[i], v)'"},
+    {" __syncthreads barrier debug_barrier ",
+     "; a block is one logical thread, so it needs no barriers"},
+    {" __shared__ shared ", "; keep data in tiles: the compiler decides what is in shared memory"},
+    {" __global__ def ", "; a kernel is written 'kernel name(out f32 y[N], f32 x[N]) { ... }'"},
+    {" __device__ __forceinline__ inline static ",
+     "; functions are always inlined, and take no qualifiers"},
+    {" template typename ", "; generics follow the name, as in 'kernel add<type T>(...)'"},
+    {" constexpr ", "; use 'const', or a generic such as 'kernel k<int B = 128>(...)'"},
+    {" import from using ", "; a file stands alone, and the built-ins need no import"},
+    {" struct typedef enum union class ", "; the only types are the element types"},
+    {" let var ", "; use 'auto'"},
+    {" True False ", "; use 'true' or 'false'"},
+    {" inf Inf INF ", "; use 'INFINITY'"},
+    {" nan NaN ", "; use 'NAN'"},
+    {" and or not ", "; the logical operators are '&&', '||' and '!'"},
+    {" elif ", "; write 'else if'"},
+    {" half __half float16 fp16 ", "; use 'f16'"},
+    {" bfloat16 __nv_bfloat16 ", "; use 'bf16'"},
+    {" float32 fp32 ", "; use 'f32'"},
+    {" float64 fp64 ", "; use 'f64'"},
+    {" char short long signed size_t int8 int16 int32 int64 int8_t int16_t int32_t int64_t ",
+     "; the signed integers are 'i8', 'i16', 'i32' and 'i64' (or 'int')"},
+    {" unsigned uint uint8 uint16 uint32 uint64 uint8_t uint16_t uint32_t uint64_t ",
+     "; the unsigned integers are 'u8', 'u16', 'u32' and 'u64'"},
+};
+
+const char *ct_habit_advice(const char *name)
+{
+    char word[CT_MAX_NAME_LENGTH + 3];
+    (void)snprintf(word, sizeof word, " %s ", name);
+    for (int i = 0; i < CT_COUNT_OF(habits); i++)
+        if (strstr(habits[i].names, word))
+            return habits[i].advice;
+    return NULL;
+}
