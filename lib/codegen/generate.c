@@ -26,6 +26,7 @@ static void decide(ct_plan *plan, bool may_cluster)
     ct_shape_dots(plan);
     ct_plan_streams(plan);
     ct_assign_layouts(plan);
+    ct_find_scores(plan);
     ct_defer_sums(plan);
     ct_plan_staged_stores(plan);
     ct_order_items(plan);

@@ -139,7 +139,7 @@ static void multiply_promoted(ct_emitter *e, multiplication *x)
     }
 }
 
-static void multiply(ct_emitter *e, multiplication *x, bool continues_flight)
+static void multiply(ct_emitter *e, multiplication *x, bool is_tied)
 {
     int columns = ct_ceil_div(x->dot->n_share, MAX_N), count = row_count(x) * columns;
     piece *pieces = CT_NEW_ARRAY(e->c, piece, count);
@@ -148,7 +148,7 @@ static void multiply(ct_emitter *e, multiplication *x, bool continues_flight)
         for (int i = 0; x->op->operand_count > 2 && i < p->n / 2; i++)
             p->regs[i] = p->index[i] >= 0 ? x->sums[p->index[i]]
                                           : ct_m_const(e->m, x->op->results[0]->type, 0);
-        if (p->regs[0] && !continues_flight)
+        if (p->regs[0] && !is_tied)
             ct_m_tie(e->m, p->n / 2, p->regs);
     }
     ct_m_wgmma_fence(e->m);
@@ -177,17 +177,52 @@ static ct_flight *continued_flight(ct_emitter *e, const ct_op *op)
     return NULL;
 }
 
+static multiplication begin(ct_emitter *e, const ct_op *op)
+{
+    const ct_dot_plan *dot = e->plan->ops[op->id].dot;
+    multiplication x = {.op = op, .dot = dot, .at = ct_dot_point(e, op)};
+    x.result = ct_first_point(e, &dot->result, &op->results[0]->axes);
+    x.outer = ct_dot_planes(e, op, &op->results[0]->axes);
+    x.summed = ct_dot_planes(e, op, &op->over);
+    x.k_step = CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.value->type);
+    x.steps = x.summed.count * dot->k_size / x.k_step;
+    return x;
+}
+
+static void postpone(ct_emitter *e, multiplication *x)
+{
+    ct_land(e, e->flights.count);
+    pack_fragments(e, x);
+    e->postponed.count = 0;
+    for (int i = 0; i < 4 * row_count(x) * x->steps; i++)
+        CT_PUSH(e->c, e->postponed, x->fragments[i]);
+    ct_reg **sums = ct_starting_accumulators(e, x->op);
+    ct_m_tie(e->m, x->result.count, sums);
+    ct_define(e, x->op->results[0], &x->dot->result, sums);
+}
+
+void ct_issue_postponed(ct_emitter *e, const ct_op *op, const ct_value *sums)
+{
+    multiplication x = begin(e, op);
+    ct_acquire_rings(e, op);
+    ct_find_operands(e, op, &x.a, &x.b);
+    x.fragments = e->postponed.at;
+    x.sums = e->values[sums->id].tiles.at[0].regs;
+    multiply(e, &x, true);
+    e->postponed.count = 0;
+    CT_PUSH(e->c, e->flights, ((ct_flight){.dot = op, .value = sums}));
+    ct_release_rings(e, op);
+}
+
 void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
 {
     const ct_dot_plan *dot = e->plan->ops[op->id].dot;
     const ct_value *result = op->results[0];
-    multiplication x = {.op = op, .dot = dot, .at = ct_dot_point(e, op)};
-    x.result = ct_first_point(e, &dot->result, &result->axes);
-    x.outer = ct_dot_planes(e, op, &result->axes);
-    x.summed = ct_dot_planes(e, op, &op->over);
-    x.k_step = CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.value->type);
-    x.steps = x.summed.count * dot->k_size / x.k_step;
-
+    multiplication x = begin(e, op);
+    if (dot->postponed) {
+        postpone(e, &x);
+        return;
+    }
     /* Ordinary instructions may not write a wgmma's inputs while others are in flight. */
     if (dot->a.in_registers || dot->promoted)
         ct_land(e, e->flights.count);
@@ -203,6 +238,9 @@ void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
         ct_define(e, result, &dot->result, x.sums);
         return;
     }
+    bool has_follower = dot->leads && e->postponed.count;
+    if (has_follower)
+        ct_take_turn(e);
     multiply(e, &x, continued != NULL);
 
     int finished =
@@ -213,6 +251,10 @@ void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
     if (continued)
         continued->value = NULL;
     CT_PUSH(e->c, e->flights, ((ct_flight){.dot = op, .value = result}));
+    if (has_follower) {
+        ct_issue_postponed(e, dot->leads, ct_carried_as(dot->leads));
+        ct_pass_turn(e);
+    }
     ct_land(e, finished);
     ct_define(e, result, &dot->result, x.sums);
     if (is_staged)

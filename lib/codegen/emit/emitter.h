@@ -16,6 +16,7 @@ typedef struct {
     CT_LIST(ct_held) tiles; /* the first is as it was made */
     ct_reg *remade;         /* at the point being evaluated, if `remade_at` is current */
     unsigned remade_at;
+    ct_reg **unscaled, *factor; /* of a ct_score's tile; the factor is positive */
 } ct_value_state;
 
 /* One position of a tile: along each axis, the lane base + offset. With a layout, the bases are
@@ -74,6 +75,8 @@ typedef struct {
     unsigned *checks; /* by op: the dimensions that need a bounds check, once worked out */
     ct_ring_state *rings;
     CT_LIST(ct_flight) flights;
+    CT_LIST(ct_reg *)
+    postponed; /* the left operand of the postponed dot that is yet to be issued */
     ct_pending_list pending;
 
     int scratch_bytes;
@@ -128,6 +131,11 @@ void ct_emit_map(ct_emitter *e, const ct_op *op);
 
 void ct_emit_region(ct_emitter *e, const ct_region *region);
 
+/* loops.c */
+
+void ct_emit_for(ct_emitter *e, const ct_op *op);
+void ct_emit_loop(ct_emitter *e, const ct_op *op);
+
 /* A FOR's counters, in the one integer type that holds its range. */
 typedef struct {
     ct_reg *trip, *start, *hi;
@@ -151,6 +159,13 @@ void ct_carry(ct_emitter *e, ct_carried *carried, int count, ct_reg *const *elem
 void ct_take(ct_emitter *e, ct_carried *carried, ct_dtype type, int count, ct_reg **elements);
 void ct_carry_rings(ct_emitter *e, ct_carried *carried);
 void ct_take_rings(ct_emitter *e, ct_carried *carried);
+/* Carries `sources` as the results of `op`, with the rings that it holds. */
+void ct_carry_values(ct_emitter *e, ct_carried *carried, const ct_op *op, ct_value *const *sources,
+                     bool starts_loop);
+/* Gives those registers to `targets`, as they are and in no other layout. */
+void ct_take_values(ct_emitter *e, ct_carried *carried, const ct_op *op, ct_value *const *targets);
+/* Finishes with ct_define what ct_take_values began. */
+void ct_define_taken(ct_emitter *e, const ct_op *op, ct_value *const *targets);
 
 /* address.c */
 
@@ -218,6 +233,13 @@ void ct_emit_reduce(ct_emitter *e, const ct_op *op);
 /* Combines each thread's partial results of a REDUCE, in place. */
 void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials);
 
+/* Reduces `regs`, or if NULL the operand's elements that exist. */
+ct_reg **ct_reduce_registers(ct_emitter *e, const ct_op *op, ct_reg *const *regs);
+
+/* scores.c */
+
+void ct_emit_score_op(ct_emitter *e, const ct_op *op);
+
 /* debug.c */
 
 void ct_emit_print(ct_emitter *e, const ct_op *op);
@@ -263,6 +285,8 @@ ct_point ct_dot_planes(ct_emitter *e, const ct_op *op, const ct_axes *axes);
 void ct_emit_fma_dot(ct_emitter *e, const ct_op *op);
 void ct_emit_mma_dot(ct_emitter *e, const ct_op *op);
 void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op);
+/* Issues a postponed dot, which adds to the registers of `sums`. */
+void ct_issue_postponed(ct_emitter *e, const ct_op *op, const ct_value *sums);
 
 /* flight.c */
 
@@ -274,6 +298,12 @@ void ct_land_value(ct_emitter *e, const ct_value *value);
 void ct_resume_flights(ct_emitter *e, const ct_op *loop, ct_value *const *values, ct_reg *ran);
 /* Lands all but the groups that may outlive this iteration, and forgets those. */
 void ct_end_flights(ct_emitter *e);
+
+/* If warpgroups take turns: waits for this one's, and gives the next one its own. */
+void ct_take_turn(ct_emitter *e);
+void ct_pass_turn(ct_emitter *e);
+void ct_start_turns(ct_emitter *e);
+void ct_end_turns(ct_emitter *e);
 
 /* ring.c */
 

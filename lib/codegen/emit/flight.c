@@ -4,6 +4,8 @@
 
 #include "codegen/emit/emitter.h"
 
+enum { FIRST_TURN_BARRIER = 2, TURN_THREADS = 2 * CT_WARPGROUP * CT_WARP };
+
 ct_flight *ct_flight_of(ct_emitter *e, const ct_value *value)
 {
     for (int i = 0; i < e->flights.count; i++)
@@ -64,4 +66,43 @@ void ct_end_flights(ct_emitter *e)
         count--;
     ct_land(e, count);
     e->flights.count = 0;
+}
+
+static ct_reg *warpgroup(ct_emitter *e)
+{
+    return ct_m_with(e->m, CT_DIV, e->warp, CT_WARPGROUP);
+}
+
+void ct_take_turn(ct_emitter *e)
+{
+    if (e->plan->takes_turns)
+        ct_m_barrier(e->m, ct_m_with(e->m, CT_ADD, warpgroup(e), FIRST_TURN_BARRIER), TURN_THREADS);
+}
+
+void ct_pass_turn(ct_emitter *e)
+{
+    if (!e->plan->takes_turns)
+        return;
+    ct_reg *next = ct_m_with(e->m, CT_REM, ct_m_with(e->m, CT_ADD, warpgroup(e), 1),
+                             e->plan->warps / CT_WARPGROUP);
+    ct_m_barrier_arrive(e->m, ct_m_with(e->m, CT_ADD, next, FIRST_TURN_BARRIER), TURN_THREADS);
+}
+
+static void in_one_warpgroup(ct_emitter *e, int number, void (*emit)(ct_emitter *))
+{
+    if (!e->plan->takes_turns)
+        return;
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, warpgroup(e), number));
+    emit(e);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
+void ct_start_turns(ct_emitter *e)
+{
+    in_one_warpgroup(e, e->plan->warps / CT_WARPGROUP - 1, ct_pass_turn);
+}
+
+void ct_end_turns(ct_emitter *e)
+{
+    in_one_warpgroup(e, 0, ct_take_turn);
 }

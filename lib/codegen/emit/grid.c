@@ -96,7 +96,7 @@ static void emit_items(ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     for (int i = 0; i < plan->rings.count; i++)
-        e->rings[i] = (ct_ring_state){ct_u32(e, 0), ct_u32(e, 0), NULL};
+        e->rings[i] = (ct_ring_state){.slot = ct_u32(e, 0), .phase = ct_u32(e, 0)};
     ct_reg *block = as_item(e, ct_m_with(e->m, CT_DIV, ct_m_block_id(e->m), plan->cluster));
     if (!plan->persistent && !plan->key->wide) {
         emit_item(e, block);
@@ -129,7 +129,9 @@ static void emit_items(ct_emitter *e)
 static void emit_computation(ct_emitter *e)
 {
     e->is_producer = false;
+    ct_start_turns(e);
     emit_items(e);
+    ct_end_turns(e);
     if (e->plan->store_boxes) /* shared memory must outlive the stores that read it */
         ct_m_tma_wait(e->m, 0, true);
     ct_finish_cluster_start(e);

@@ -5,6 +5,8 @@
 static ct_reg *summed_element(ct_emitter *e, const ct_op *op, const ct_value *value,
                               const ct_point *point)
 {
+    if (ct_is_zero_padded(e->plan, value, &op->over))
+        return ct_element(e, value, point);
     return ct_m_select(e->m, ct_exists(e, point, &op->over), ct_element(e, value, point),
                        ct_m_const(e->m, value->type, 0));
 }

@@ -120,12 +120,21 @@ void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials)
         reduce_across_warps(e, &at, count, partials);
 }
 
-void ct_emit_reduce(ct_emitter *e, const ct_op *op)
+static ct_reg *reduced_element(ct_emitter *e, const ct_op *op, const ct_point *point)
+{
+    ct_dtype type = op->results[0]->type;
+    ct_reg *element = ct_element_as(e, type, op->operands[0], point);
+    if (op->fn == CT_ADD && ct_is_zero_padded(e->plan, op->operands[0], &op->over))
+        return element;
+    return ct_m_select(e->m, ct_exists(e, point, &op->over), element,
+                       ct_m_const(e->m, type, ct_arith_identity(op->fn, type)));
+}
+
+ct_reg **ct_reduce_registers(ct_emitter *e, const ct_op *op, ct_reg *const *regs)
 {
     const ct_value *source = op->operands[0], *result = op->results[0];
     ct_point point = ct_first_point(e, e->plan->ops[op->id].layout, &source->axes);
     int count = (int)ct_register_count(point.layout, &result->axes);
-    ct_reg *identity = ct_m_const(e->m, result->type, ct_arith_identity(op->fn, result->type));
     /* Several chains keep the arithmetic units busy when there are few results. */
     int chains =
         ct_max(1, ct_min(2 * MAX_CHAINS / count, ct_min(MAX_CHAINS, point.count / count / 4)));
@@ -135,14 +144,17 @@ void ct_emit_reduce(ct_emitter *e, const ct_op *op)
         ct_seek(&point, r);
         int at = ct_register_index(&point, &result->axes);
         ct_reg **link = &links[at * chains + seen[at]++ % chains];
-        *link = combine(e, op->fn, *link,
-                        ct_m_select(e->m, ct_exists(e, &point, &op->over),
-                                    ct_element_as(e, result->type, source, &point), identity));
+        *link = combine(e, op->fn, *link, regs ? regs[r] : reduced_element(e, op, &point));
     }
-    ct_reg **regs = CT_NEW_ARRAY(e->c, ct_reg *, count);
+    ct_reg **results = CT_NEW_ARRAY(e->c, ct_reg *, count);
     for (int i = 0; i < count * chains; i++)
-        regs[i / chains] = combine(e, op->fn, regs[i / chains], links[i]);
+        results[i / chains] = combine(e, op->fn, results[i / chains], links[i]);
     if (!e->plan->ops[op->id].deferred_sum)
-        ct_reduce_across_threads(e, op, regs);
-    ct_define(e, result, point.layout, regs);
+        ct_reduce_across_threads(e, op, results);
+    return results;
+}
+
+void ct_emit_reduce(ct_emitter *e, const ct_op *op)
+{
+    ct_define(e, op->results[0], e->plan->ops[op->id].layout, ct_reduce_registers(e, op, NULL));
 }

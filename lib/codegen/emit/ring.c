@@ -72,10 +72,11 @@ void ct_release_rings(ct_emitter *e, const ct_op *op)
     ct_reg **slots = CT_NEW_ARRAY(e->c, ct_reg *, plan->releases.count);
     for (int i = 0; i < plan->releases.count; i++)
         slots[i] = e->rings[plan->releases.at[i]->id].held_slot;
-    ct_flight *latest = e->flights.count ? &e->flights.at[e->flights.count - 1] : NULL;
-    if (latest && latest->dot == op && !latest->earlier_trip) {
-        latest->slots = slots;
-        return;
+    for (int i = 0; i < e->flights.count; i++) {
+        if (e->flights.at[i].dot == op && !e->flights.at[i].earlier_trip) {
+            e->flights.at[i].slots = slots;
+            return;
+        }
     }
     ct_land(e, e->flights.count);
     ct_m_sync_warp(e->m); /* one lane speaks for the reads of all */

@@ -127,7 +127,6 @@ bool ct_reg_is(const ct_reg *x, ct_bits bits);
 bool ct_reg_is_arith(const ct_reg *x, ct_arith fn);
 ct_reg *ct_without_retype(ct_reg *x);
 ct_reg *ct_retype(ct_machine *m, ct_dtype type, ct_reg *x);
-ct_reg *ct_real(ct_machine *m, ct_dtype type, double value);
 /* Records `fn` as one operation of the LLVM dialect. */
 ct_reg *ct_arith_operation(ct_machine *m, ct_arith fn, const char *name, const char *attributes,
                            ct_dtype type, ct_reg *const *operands);

@@ -39,6 +39,7 @@ ct_dtype ct_reg_type(const ct_reg *x);
 bool ct_reg_is_constant(const ct_reg *x, ct_bits *bits);
 ct_reg *ct_m_const(ct_machine *m, ct_dtype type, ct_bits bits);
 ct_reg *ct_m_int(ct_machine *m, ct_dtype type, int64_t value);
+ct_reg *ct_real(ct_machine *m, ct_dtype type, double value);
 ct_reg *ct_m_arith(ct_machine *m, ct_arith fn, ct_dtype result, ct_reg *const *operands);
 ct_reg *ct_m_unary(ct_machine *m, ct_arith fn, ct_reg *x);
 ct_reg *ct_m_binary(ct_machine *m, ct_arith fn, ct_reg *x, ct_reg *y);
@@ -80,6 +81,7 @@ ct_reg *ct_m_shared_base(ct_machine *m); /* dynamic shared memory, aligned to 10
 /* Any type, across a full warp. */
 ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask);
 ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane);
+ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition);
 /* `id` is a u32 below 16. */
 void ct_m_barrier(ct_machine *m, ct_reg *id, int threads);
 void ct_m_barrier_arrive(ct_machine *m, ct_reg *id, int threads);

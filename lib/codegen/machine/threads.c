@@ -65,6 +65,16 @@ ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane)
     return shuffle(m, "{kind = #nvvm<shfl_kind idx>}", x, ct_m_cast(m, CT_U32, lane));
 }
 
+ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition)
+{
+    if (condition->kind == CT_NODE_CONSTANT)
+        return condition;
+    ct_reg *any;
+    ct_inline_ptx(m, (ct_ptx){"vote.sync.any.pred $0, $1, -1;", CT_NODE_ORDERED, CT_BOOL, 1, 0}, 1,
+                  &condition, &any);
+    return any;
+}
+
 void ct_m_barrier(ct_machine *m, ct_reg *id, int threads)
 {
     ct_effect_operation(m, "nvvm.barrier", "{operandSegmentSizes = array<i32: 1, 1, 0>}",

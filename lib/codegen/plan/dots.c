@@ -2,7 +2,7 @@
  */
 #include "codegen/plan/plan.h"
 
-enum { WGMMA_M = 64, MMA_M = 16, MMA_N_PAIR = 16, SEARCH_DEPTH = 12 };
+enum { WGMMA_M = 64, MMA_M = 16, MMA_N_PAIR = 16 };
 
 static bool has_tensor_core_type(ct_dtype type)
 {
@@ -23,23 +23,6 @@ static ct_axis *matrix_axis(const ct_plan *plan, const ct_axes *axes, const ct_v
     return widest;
 }
 
-/* Whether `value` is an elementwise function of a dot's result. */
-static bool follows_dot(const ct_value *value, int depth)
-{
-    const ct_op *op = value->op;
-    if (value->is_argument || depth == 0)
-        return false;
-    if (op->code == CT_OP_DOT)
-        return true;
-    if (op->code == CT_OP_IF)
-        return follows_dot(op->regions[0]->last->operands[value->index], depth - 1);
-    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
-        if (op->operands[i]->axes.count == value->axes.count &&
-            follows_dot(op->operands[i], depth - 1))
-            return true;
-    return false;
-}
-
 /* How much better it is for `axis`, of `operand`, to run along the rows of the result. */
 static int row_merit(const ct_plan *plan, const ct_value *operand, const ct_axis *axis)
 {
@@ -48,8 +31,7 @@ static int row_merit(const ct_plan *plan, const ct_value *operand, const ct_axis
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
         /* Accumulators can be the next dot's left operand, summed along their columns. */
         if (op->code == CT_OP_DOT && ct_axes_has(&op->over, axis))
-            chained |= follows_dot(op->operands[0], SEARCH_DEPTH) ||
-                       follows_dot(op->operands[1], SEARCH_DEPTH);
+            chained |= ct_follows_dot(op->operands[0]) || ct_follows_dot(op->operands[1]);
         if (op->code == CT_OP_STORE || op->code == CT_OP_ATOMIC)
             stored_along |= ct_contiguity_of(plan->facts, op).axis == axis;
     }
@@ -190,36 +172,4 @@ bool ct_uses_wgmma(const ct_plan *plan)
         if (plan->ops[plan->dots.at[i]->id].dot->kind == CT_DOT_WGMMA)
             return true;
     return false;
-}
-
-static bool stays_in_place(const ct_dot_operand *operand, const ct_op *loop)
-{
-    const ct_ring *ring = operand->stream ? operand->stream->ring : NULL;
-    if (!ring || !ct_is_inside(operand->stream->load, loop))
-        return ring != NULL;
-    return ring->kind == CT_RING_TMA && ring->slots > 1;
-}
-
-static bool can_overlap(const ct_plan *plan, const ct_op *op)
-{
-    const ct_dot_plan *dot = plan->ops[op->id].dot;
-    const ct_value *result = op->results[0];
-    const ct_op *loop = op->parent->owner;
-    const ct_value_facts *known = ct_facts_of(plan->facts, result);
-    if (!dot->fills_instructions || dot->promoted || !loop || loop->code != CT_OP_FOR ||
-        known->users.count != 1 || known->users.at[0] != op->parent->last ||
-        plan->values[result->id].demands.count != 1 ||
-        !ct_layouts_agree(plan->values[result->id].demands.at[0], &dot->result, &result->axes))
-        return false;
-    /* Registers being read must not be rewritten; waiting for an earlier dot rules that out. */
-    bool a_is_safe = dot->a.in_registers ? follows_dot(dot->a.value, SEARCH_DEPTH) &&
-                                               dot->a.value->op->parent == op->parent
-                                         : stays_in_place(&dot->a, loop);
-    return a_is_safe && stays_in_place(&dot->b, loop);
-}
-
-void ct_choose_overlaps(ct_plan *plan)
-{
-    for (int i = 0; i < plan->dots.count; i++)
-        plan->ops[plan->dots.at[i]->id].dot->overlaps = can_overlap(plan, plan->dots.at[i]);
 }

@@ -80,7 +80,20 @@ typedef struct {
     bool fills_instructions; /* no accumulator lies past the tile's edge */
     bool promoted;           /* partial sums move to full-precision accumulators every few steps */
     bool overlaps;           /* stays in flight into its loop's next iteration */
+    bool postponed;          /* is issued only in the next iteration, just behind its first dot */
+    const ct_op *leads;      /* for that first dot: the postponed one */
 } ct_dot_plan;
+
+enum { CT_MAX_SCORE_STEPS = 4 };
+
+/* Products whose maximum along an axis is taken, and that are then shifted and exponentiated. They
+ * are kept unscaled, and masked only in the tiles that need it. */
+typedef struct {
+    ct_value *core, *tile;
+    int step_count;
+    const ct_op *steps[CT_MAX_SCORE_STEPS]; /* masks and one scaling, from `tile` back to `core` */
+    const ct_op *maximum, *difference, *power;
+} ct_score;
 
 /* A store of accumulators that each warp stages in shared memory and hands to TMA. */
 typedef struct {
@@ -93,11 +106,13 @@ typedef struct {
     ct_dot_plan *dot;
     ct_stream *stream;
     ct_staged_store *staged_store;
+    const ct_score *score;                 /* of which it is a part */
     CT_LIST(ct_ring *) acquires, releases; /* before it, and after it */
     bool feeds_producer;                   /* the producer warp's copies depend on it */
     bool feeds_prefetch;                   /* its loop's copies for later iterations depend on it */
     bool holds_ring;                       /* control flow round a ring whose slots take turns */
     ct_ring *pipeline;                     /* a FOR's CT_RING_PIPELINED */
+    const ct_op *postponed;                /* a FOR's postponed dot */
     bool deferred_sum; /* a REDUCE that adds across threads only after its loop */
 } ct_op_plan;
 
@@ -126,6 +141,7 @@ typedef struct {
     int producer_warps; /* that follow them */
     int cluster;
     bool persistent;
+    bool takes_turns; /* warpgroups issue their dots in rotation, so that they fall out of step */
     int64_t group[CT_MAX_PARTITION];
     ct_item_order order;
 
@@ -143,6 +159,12 @@ ct_op *ct_ancestor_in(const ct_region *region, ct_op *op);
 /* Whether `op` is a FOR with no early exit. */
 bool ct_is_counted_loop(const ct_op *op);
 
+/* The one op that uses `value`, or NULL. */
+ct_op *ct_only_user(const ct_plan *plan, const ct_value *value);
+/* Whether `value` is an elementwise function of a dot's result. */
+bool ct_follows_dot(const ct_value *value);
+/* Whether every use takes `value` in this layout, and it is made in it. */
+bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout);
 bool ct_uses_wgmma(const ct_plan *plan);
 /* False for a tile that is never held in registers. Known once layouts are assigned. */
 bool ct_is_emitted(const ct_plan *plan, const ct_op *op);
@@ -162,12 +184,25 @@ void ct_choose_threads(ct_plan *plan, bool may_cluster);
 void ct_shape_dots(ct_plan *plan);
 void ct_plan_streams(ct_plan *plan);
 void ct_assign_layouts(ct_plan *plan);
+void ct_find_scores(ct_plan *plan);
 void ct_defer_sums(ct_plan *plan);
 void ct_plan_staged_stores(ct_plan *plan);
 void ct_order_items(ct_plan *plan);
 /* Sizes the rings to leave `scratch_bytes` free if it can. May be run again. */
 void ct_allocate_shared(ct_plan *plan, int scratch_bytes);
 void ct_choose_overlaps(ct_plan *plan);
+
+/* overlaps.c */
+
+/* The argument of its loop that receives the result of a dot that overlaps or is postponed. */
+const ct_value *ct_carried_as(const ct_op *dot);
+
+/* scores.c */
+
+/* For a step of a score: which operand carries it. */
+int ct_score_operand(const ct_op *step);
+/* Whether `value` is zero at the positions that the axes in `over` lack. */
+bool ct_is_zero_padded(const ct_plan *plan, const ct_value *value, const ct_axes *over);
 
 /* access.c */
 

@@ -1,6 +1,8 @@
 /* Questions about ops and panels that several steps ask. */
 #include "codegen/plan/plan.h"
 
+enum { SEARCH_DEPTH = 12 };
+
 ct_axes ct_working_axes(const ct_op *op)
 {
     switch (op->code) {
@@ -58,4 +60,40 @@ int64_t ct_panel_bytes(const ct_panel *panel)
     ct_axes planes = ct_plane_axes(panel);
     int64_t bytes = ct_tile_size(&planes) * ct_plane_bytes(panel);
     return (bytes + CT_PANEL_ALIGNMENT - 1) / CT_PANEL_ALIGNMENT * CT_PANEL_ALIGNMENT;
+}
+
+ct_op *ct_only_user(const ct_plan *plan, const ct_value *value)
+{
+    const ct_value_facts *known = ct_facts_of(plan->facts, value);
+    return known->users.count == 1 ? known->users.at[0] : NULL;
+}
+
+static bool follows_dot(const ct_value *value, int depth)
+{
+    const ct_op *op = value->op;
+    if (value->is_argument || depth == 0)
+        return false;
+    if (op->code == CT_OP_DOT)
+        return true;
+    if (op->code == CT_OP_IF)
+        return follows_dot(op->regions[0]->last->operands[value->index], depth - 1);
+    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
+        if (op->operands[i]->axes.count == value->axes.count &&
+            follows_dot(op->operands[i], depth - 1))
+            return true;
+    return false;
+}
+
+bool ct_follows_dot(const ct_value *value)
+{
+    return follows_dot(value, SEARCH_DEPTH);
+}
+
+bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout)
+{
+    const ct_value_plan *known = &plan->values[value->id];
+    for (int i = 0; i < known->demands.count; i++)
+        if (!ct_layouts_agree(known->demands.at[i], layout, &value->axes))
+            return false;
+    return ct_layouts_agree(known->layout, layout, &value->axes);
 }

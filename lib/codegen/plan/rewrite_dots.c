@@ -38,6 +38,11 @@ static ct_value *fuse_addend(ct_builder *b, const ct_facts *facts, const ct_op *
         const ct_op *dot = ct_given_by(product, CT_OP_DOT);
         if (dot && dot->parent == add->parent && ct_facts_of(facts, product)->users.count == 1 &&
             ct_axes_within(&addend->axes, &product->axes)) {
+            /* Rescaled accumulators are touched as late as possible, as they may be in flight. */
+            ct_op *rescaling = ct_mapped_by(addend, CT_MUL);
+            if (rescaling && rescaling->parent == add->parent &&
+                ct_facts_of(facts, addend)->users.count == 1)
+                ct_move_op(b, rescaling);
             b->loc = dot->loc;
             return ct_build_dot(b, dot->operands[0], dot->operands[1],
                                 ct_build_broadcast(b, addend, &product->axes), &dot->over);

@@ -75,8 +75,10 @@ void ct_plan_staged_stores(ct_plan *plan)
 
 static int most_slots(const ct_plan *plan, const ct_ring *ring)
 {
-    if (ring->kind == CT_RING_SINGLE || !ring->loop)
+    if (ring->kind == CT_RING_SINGLE)
         return 1;
+    if (!ring->loop) /* the second slot is for the next work item */
+        return ring->last_use->regions[0] || plan->rings.count == 1 ? 2 : 1;
     int hint = ring->loop->stages ? ring->loop->stages : plan->kernel->stages;
     return hint ? hint : ring->kind == CT_RING_TMA ? MAX_TMA_SLOTS : MAX_PIPELINED_SLOTS;
 }

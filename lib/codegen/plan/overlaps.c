@@ -1,0 +1,93 @@
+/* Lets the tensor cores work across the end of a loop's iteration. A dot that only accumulates
+ * stays in flight. One that multiplies a function of an earlier dot is postponed behind that dot's
+ * next instance, and then runs while the function is computed. */
+#include "codegen/plan/plan.h"
+
+static bool stays_in_place(const ct_dot_operand *operand, const ct_op *loop)
+{
+    const ct_ring *ring = operand->stream ? operand->stream->ring : NULL;
+    if (!ring || !ct_is_inside(operand->stream->load, loop))
+        return ring != NULL;
+    return ring->kind == CT_RING_TMA && ring->slots > 1;
+}
+
+static bool can_overlap(const ct_plan *plan, const ct_op *op)
+{
+    const ct_dot_plan *dot = plan->ops[op->id].dot;
+    const ct_value *result = op->results[0];
+    const ct_op *loop = op->parent->owner;
+    if (!dot->fills_instructions || dot->promoted || !loop || loop->code != CT_OP_FOR ||
+        ct_only_user(plan, result) != op->parent->last ||
+        !ct_stays_laid_out_as(plan, result, &dot->result))
+        return false;
+    /* Registers being read must not be rewritten; waiting for an earlier dot rules that out. */
+    bool a_is_safe = dot->a.in_registers
+                         ? ct_follows_dot(dot->a.value) && dot->a.value->op->parent == op->parent
+                         : stays_in_place(&dot->a, loop);
+    return a_is_safe && stays_in_place(&dot->b, loop);
+}
+
+const ct_value *ct_carried_as(const ct_op *dot)
+{
+    const ct_region *body = dot->parent;
+    int index = 0;
+    while (body->last->operands[1 + index] != dot->results[0])
+        index++;
+    return body->arguments[ct_first_carried(body->owner) + index];
+}
+
+/* The first dot of the loop's body, if `op` could be issued behind it with no barrier between. */
+static const ct_op *leader_of(const ct_plan *plan, const ct_op *op)
+{
+    const ct_value *sums = ct_carried_as(op);
+    const ct_op *first = op->parent->first;
+    while (!plan->ops[first->id].dot)
+        first = first->next;
+    const ct_dot_plan *dot = plan->ops[first->id].dot;
+    if (first == op || dot->kind != CT_DOT_WGMMA || dot->promoted || !dot->b.stream ||
+        (!dot->a.stream && !dot->a.in_registers))
+        return NULL;
+    const ct_value_facts *known = ct_facts_of(plan->facts, sums);
+    for (int i = 0; i < known->users.count; i++) {
+        const ct_op *user = ct_ancestor_in(op->parent, known->users.at[i]);
+        for (const ct_op *early = first; early; early = early->prev)
+            if (early == user)
+                return NULL;
+    }
+    return first;
+}
+
+static void try_to_postpone(ct_plan *plan, const ct_op *op)
+{
+    ct_dot_plan *dot = plan->ops[op->id].dot;
+    const ct_op *loop = op->parent->owner;
+    if (!dot->overlaps || !dot->a.in_registers || op->operand_count < 3 ||
+        !ct_stays_laid_out_as(plan, ct_carried_as(op), &dot->result))
+        return;
+    const ct_ring *ring = dot->b.stream->ring;
+    const ct_op *leader = leader_of(plan, op);
+    if (!leader || ring->loop != loop || ring->first_use != op || ring->last_use != op)
+        return;
+    CT_EACH_OP (other, op->parent)
+        if (plan->ops[other->id].dot)
+            plan->ops[other->id].dot->overlaps = false;
+    dot->postponed = true;
+    plan->ops[leader->id].dot->leads = plan->ops[loop->id].postponed = op;
+    plan->takes_turns = plan->warps > CT_WARPGROUP;
+}
+
+void ct_choose_overlaps(ct_plan *plan)
+{
+    plan->takes_turns = false;
+    for (int i = 0; i < plan->dots.count; i++) {
+        const ct_op *op = plan->dots.at[i];
+        ct_dot_plan *dot = plan->ops[op->id].dot;
+        dot->overlaps = can_overlap(plan, op);
+        dot->postponed = false;
+        dot->leads = NULL;
+        if (op->parent->owner)
+            plan->ops[op->parent->owner->id].postponed = NULL;
+    }
+    for (int i = 0; i < plan->dots.count; i++)
+        try_to_postpone(plan, plan->dots.at[i]);
+}
