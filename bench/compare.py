@@ -40,10 +40,13 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--json", type=Path, metavar="FILE", help="write the results, after every case")
     add("--library", type=Path, metavar="FILE", help="libcutile.so (default: the one in build/)")
     add("--list", action="store_true", help="print the chosen cases")
+    add("--no-overlap", action="store_true", help="launch ours without overlaps_earlier")
+    add("--records", type=Path, metavar="FOLDER", help="keep and reuse our tuned choices there")
     add("--rounds", type=int, default=15, help="timed rounds, of about 3 ms a contender")
     add("--skip", action="append", default=[], metavar="PEER", help="such as torch.compile")
     add("--timeout", type=float, default=180, metavar="SECONDS", help="for one case")
     add("--tiny", action="store_true", help="shrink the cases")
+    add("--untuned", action="store_true", help="run our kernels with their defaults")
     options = parser.parse_intermixed_args()
 
     def matches(case: Case, word: str) -> bool:
@@ -74,14 +77,14 @@ def work(cases: list[Case], options: argparse.Namespace, results: Connection) ->
         torch.manual_seed(0)
         name = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
         arch = int(options.arch.removeprefix("sm_")) if options.arch else 0
-        cutile = Cutile(options.library.resolve(), options.device, arch)
+        cutile = Cutile(options.library.resolve(), options.device, arch, not options.no_overlap)
     except Exception as error:
         sys.exit(f"compare.py: {describe(error)}")
     results.send(name)
     referee = Referee(cutile, options.rounds, options.skip, options.tiny)
     for case in cases:
         try:
-            result = referee.judge(case)
+            result = referee.judge(case, None if options.untuned else options.records)
         except Exception as error:
             result = {"failure": describe(error)}
         try:
@@ -123,7 +126,9 @@ def print_result(result: Result) -> None:
     line = f"{result['suite']:<10}{result['case']:<36}"
     if "ratio" in result:
         ours, peer = (result["seconds"][name] * 1e6 for name in (OURS, result["peer"]))
-        print(f"{line}{ours:11.1f} us {peer:11.1f} us  {result['peer']:<14}{result['ratio']:6.3f}")
+        line += f"{ours:11.1f} us {peer:11.1f} us  {result['peer']:<14}{result['ratio']:6.3f}"
+        choices = (choice["settings"] or "defaults" for choice in result["tuned"].values())
+        print(f"{line}  {'; '.join(choices)}".rstrip())
     else:
         print(f"{line}FAILED {result['failure']}")
     for name, reason in result.get("left_out", {}).items():
@@ -149,6 +154,7 @@ def main() -> int:
         print("On the CPU, PyTorch's own code stands in for the peers: the ratios mean nothing.")
     results: list[Result] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty_cache:
+        options.records = options.records or Path(empty_cache, "cutile")
         if any(case.suite == "compile" for case in cases):
             os.environ.update(CUDA_CACHE_DISABLE="1", TRITON_CACHE_DIR=empty_cache)
         for result in supervise(cases, options):

@@ -1,6 +1,7 @@
 """Just enough of libcutile, through ctypes, to launch kernels on PyTorch tensors."""
 
 import ctypes
+import time
 from ctypes import Structure, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +59,31 @@ class CompileOptions(Structure):
 
 
 class LaunchOptions(Structure):
-    _fields_ = (("size", c_size_t), ("stream", c_void_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("stream", c_void_p),
+        ("overlaps_earlier", ctypes.c_bool),
+        ("reserved", c_uint8 * 7),
+    )
+
+
+class TuneOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("launch", ctypes.POINTER(LaunchOptions)),
+        ("folder", c_char_p),
+    )
+
+
+class Choice(Structure):
+    _fields_ = (
+        ("kernel", c_void_p),
+        ("settings", c_char_p),
+        ("path", c_char_p),
+        ("origin", c_int32),
+        ("seconds", ctypes.c_double),
+        ("default_seconds", ctypes.c_double),
+    )
 
 
 @dataclass
@@ -75,11 +100,15 @@ class CutileError(Exception):
 class Cutile:
     """A device of the library. On a GPU it shares PyTorch's context and current stream."""
 
-    def __init__(self, library: Path, device: str, arch: int) -> None:
+    def __init__(self, library: Path, device: str, arch: int, overlaps: bool) -> None:
         self.library = ctypes.CDLL(str(library))
         self.library.cutile_error_message.restype = c_char_p
         self.library.cutile_module_kernel.restype = c_void_p
-        self.arch = arch
+        self.arch, self.overlaps = arch, overlaps
+        # While this is set, a kernel is tuned at its first launch in a case, with the records kept here.
+        self.tuning_folder: Path | None = None
+        self.tuned_handles: dict[str, c_void_p] = {}
+        self.choices: dict[str, dict[str, Any]] = {}
         self.on_gpu = device != "cpu"
         self.device = c_void_p()
         self.modules: dict[str, c_void_p] = {}
@@ -116,15 +145,40 @@ class Cutile:
         )
         return Arg(ARG_TENSOR, 0, ArgValue(tensor=ctypes.pointer(view)))
 
+    def begin_case(self, tuning_folder: Path | None) -> None:
+        self.tuning_folder, self.tuned_handles, self.choices = tuning_folder, {}, {}
+
+    def tune(self, kernel: str, handle: c_void_p, args: Any, launch: LaunchOptions) -> c_void_p:
+        assert self.tuning_folder
+        options = TuneOptions(
+            ctypes.sizeof(TuneOptions), ctypes.pointer(launch), bytes(self.tuning_folder)
+        )
+        pointer = ctypes.POINTER(Choice)()
+        start = time.perf_counter()
+        references = ctypes.byref(options), ctypes.byref(pointer)
+        self.call("cutile_tune", handle, args, c_size_t(len(args)), *references)
+        choice = pointer.contents
+        self.choices[kernel] = {
+            "settings": choice.settings.decode(),
+            "gain": choice.default_seconds / choice.seconds if choice.seconds else 0.0,
+            "tuning_seconds": time.perf_counter() - start,
+        }
+        tuned = c_void_p(choice.kernel)
+        self.library.cutile_choice_destroy(pointer)
+        return tuned
+
     def launch(
         self, kernel: str, *values: torch.Tensor | PackedInt4 | float, file: str = ""
     ) -> None:
         """Launches a kernel of kernels/FILE.tile; by default the file has the kernel's name."""
-        handle = self.library.cutile_module_kernel(self.module(file or kernel), kernel.encode())
+        module = self.module(file or kernel)
+        handle = c_void_p(self.library.cutile_module_kernel(module, kernel.encode()))
         args = [self.arg(value) for value in values]
         array = (Arg * len(args))(*args)
         stream = torch.cuda.current_stream().cuda_stream if self.on_gpu else None
-        options = LaunchOptions(ctypes.sizeof(LaunchOptions), stream)
-        self.call(
-            "cutile_launch", c_void_p(handle), array, c_size_t(len(args)), ctypes.byref(options)
-        )
+        options = LaunchOptions(ctypes.sizeof(LaunchOptions), stream, self.overlaps)
+        if self.tuning_folder:
+            if kernel not in self.tuned_handles:
+                self.tuned_handles[kernel] = self.tune(kernel, handle, array, options)
+            handle = self.tuned_handles[kernel]
+        self.call("cutile_launch", handle, array, c_size_t(len(args)), ctypes.byref(options))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -191,12 +192,14 @@ class Referee:
             seconds[CEILING] *= trial.streamed_bytes / self.ceiling[1]
         return {"seconds": seconds, "errors": errors, "left_out": left_out}
 
-    def judge(self, case: Case) -> dict[str, Any]:
+    def judge(self, case: Case, tuning_folder: Path | None) -> dict[str, Any]:
         """The case's timings, its fastest peer, and that peer's time over ours."""
         trial = case.trial(self.cutile)
+        self.cutile.begin_case(None if trial.first_call else tuning_folder)
         inputs = trial.make_inputs()
         method = self.time_first_calls if trial.first_call else self.time_launches
         result = method(trial, inputs, trial.reference(*inputs))
+        result["tuned"] = self.cutile.choices
         seconds = result["seconds"]
         peers = [name for name in seconds if name != OURS]
         if not peers:

@@ -30,6 +30,11 @@ enum {
     OPTION_ARCH = 4,
     OPTION_PRECISE = 8,
     OPTION_DEVICE = 16,
+    OPTION_RECORDS = 32,
+    OPTION_UNTUNED = 64,
+    OPTION_TIMING = 128, /* --json and --warm */
+    OPTION_ROUNDS = 256,
+    OPTION_SEARCH = 512, /* --again, --any-result and --seconds */
 };
 
 /* The words after the command's name. */
@@ -38,8 +43,9 @@ typedef struct {
     int operand_count, define_count;
     cutile_format format;
     int arch;
-    bool precise, wants_help;
-    const char *device;
+    bool precise, wants_help, untuned, json, warm, again, any_result;
+    const char *device, *records;
+    int rounds, seconds; /* 0 if not given */
 } command_line;
 
 /* A source file in the library. Zero-initialise it. */
@@ -62,7 +68,16 @@ exit_status report(cutile_error *error);
 exit_status load_source(session *s, const command_line *line);
 void end_session(session *s);
 
-/* run.c */
+/* run.c, bench.c and tune.c */
 exit_status run_kernel(session *s, const command_line *line);
+exit_status bench_kernel(session *s, const command_line *line);
+exit_status tune_kernel(session *s, const command_line *line);
+
+/* filling.c: for contiguous tensors. Floats are normal, and other types take any value. */
+exit_status fill_with_noise(const cutile_tensor *tensor, uint64_t seed);
+exit_status fill_with_zeros(const cutile_tensor *tensor);
+
+/* ceiling.c: the bytes that a plain add moves each second; 0, with a warning, if it cannot run. */
+double measure_ceiling(cutile_device *device, const cutile_device_info *info, int arch);
 
 #endif

@@ -5,10 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_ROUNDS = 1000, MOST_SECONDS = 1000000 };
+
 static const struct option long_options[] = {
-    {"to", required_argument, NULL, 't'},     {"arch", required_argument, NULL, 'a'},
-    {"device", required_argument, NULL, 'd'}, {"precise", no_argument, NULL, 'p'},
-    {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
+    {"to", required_argument, NULL, 't'},      {"arch", required_argument, NULL, 'a'},
+    {"device", required_argument, NULL, 'd'},  {"precise", no_argument, NULL, 'p'},
+    {"records", required_argument, NULL, 'r'}, {"untuned", no_argument, NULL, 'u'},
+    {"json", no_argument, NULL, 'j'},          {"warm", no_argument, NULL, 'w'},
+    {"rounds", required_argument, NULL, 'n'},  {"again", no_argument, NULL, 'g'},
+    {"any-result", no_argument, NULL, 'y'},    {"seconds", required_argument, NULL, 's'},
+    {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0},
 };
 
 static exit_status read_format(const char *name, cutile_format *format)
@@ -38,6 +44,17 @@ static exit_status read_arch(const char *name, int *arch)
     return SUCCEEDED;
 }
 
+static exit_status read_count(const char *option, const char *text, long most, int *count)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (*end || value < 1 || value > most)
+        return complain(MISUSED, "%s takes a whole number from 1 to %ld, not '%s'", option, most,
+                        text);
+    *count = (int)value;
+    return SUCCEEDED;
+}
+
 static exit_status permit(unsigned allowed, unsigned option, const char *name)
 {
     return allowed & option ? SUCCEEDED : complain(MISUSED, "this command does not take %s", name);
@@ -61,6 +78,30 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
     case 'p':
         line->precise = true;
         return permit(allowed, OPTION_PRECISE, "--precise");
+    case 'r':
+        line->records = optarg;
+        return permit(allowed, OPTION_RECORDS, "--records");
+    case 'u':
+        line->untuned = true;
+        return permit(allowed, OPTION_UNTUNED, "--untuned");
+    case 'j':
+        line->json = true;
+        return permit(allowed, OPTION_TIMING, "--json");
+    case 'w':
+        line->warm = true;
+        return permit(allowed, OPTION_TIMING, "--warm");
+    case 'n':
+        TRY(permit(allowed, OPTION_ROUNDS, "--rounds"));
+        return read_count("--rounds", optarg, MOST_ROUNDS, &line->rounds);
+    case 'g':
+        line->again = true;
+        return permit(allowed, OPTION_SEARCH, "--again");
+    case 'y':
+        line->any_result = true;
+        return permit(allowed, OPTION_SEARCH, "--any-result");
+    case 's':
+        TRY(permit(allowed, OPTION_SEARCH, "--seconds"));
+        return read_count("--seconds", optarg, MOST_SECONDS, &line->seconds);
     case 'h':
         line->wants_help = true;
         return SUCCEEDED;

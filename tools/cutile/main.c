@@ -12,18 +12,29 @@ static const char help[] =
     "  cutile check FILE [KERNEL]                   type-check, and prove ownership\n"
     "  cutile emit FILE KERNEL --to FORMAT          print the generated code\n"
     "  cutile run FILE KERNEL NAME=VALUE...         run a kernel on .npy files\n"
+    "  cutile bench FILE KERNEL [NAME=VALUE]...     time a kernel\n"
+    "  cutile tune FILE KERNEL [NAME=VALUE]...      find and save its fastest settings\n"
     "  cutile devices                               list the devices\n"
     "  cutile --help | --version\n"
     "\n"
     "Options:\n"
-    "  -D NAME=VALUE                    set a generic or an extent (check, emit, run)\n"
+    "  -D NAME=VALUE                    set a generic, an extent, hint.warps or hint.stages\n"
     "  --to ir|mlir|llvm|ptx            what to print; ptx by default (emit)\n"
-    "  --arch sm_80|sm_90               the code to generate (emit, run)\n"
-    "  --precise                        no fused or approximate float math (emit, run)\n"
-    "  --device auto|cpu|cuda|cuda:N    where to run; auto prefers a GPU (run)\n"
+    "  --arch sm_80|sm_90               the code to generate (all but check)\n"
+    "  --precise                        no fused or approximate float math (all but check)\n"
+    "  --device auto|cpu|cuda|cuda:N    where to run; auto prefers a GPU (run, bench, tune)\n"
+    "  --records FOLDER                 where tuned settings are kept (run, bench, tune)\n"
+    "  --untuned                        ignore them (run, bench)\n"
+    "  --json                           print the result as JSON (bench, tune)\n"
+    "  --warm                           let tensors stay in the GPU's cache (bench, tune)\n"
+    "  --rounds N                       timed rounds; 15 by default (bench)\n"
+    "  --again                          search even if settings are saved (tune)\n"
+    "  --seconds N                      end the search after about this long (tune)\n"
+    "  --any-result                     accept settings that change the results (tune)\n"
     "\n"
     "In run, a scalar's VALUE is a number and a tensor's is a .npy file. Inputs are read,\n"
     "out tensors are written, and inout and atomic tensors are read and written back.\n"
+    "bench and tune write no tensor, and make up those not given: set their extents with -D.\n"
     "\n"
     "Exit status: 0; 1 for a refused program or launch; 2 for bad usage or an unusable file.\n";
 
@@ -81,12 +92,19 @@ typedef struct {
     exit_status (*perform)(session *, const command_line *);
 } command;
 
+enum {
+    LAUNCH_OPTIONS = OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_DEVICE | OPTION_RECORDS
+};
+
 static const command commands[] = {
     {"check", "FILE [KERNEL]", 1, 2, OPTION_DEFINE, check_source},
     {"emit", "FILE KERNEL", 2, 2, OPTION_DEFINE | OPTION_TO | OPTION_ARCH | OPTION_PRECISE,
      emit_kernel},
-    {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX,
-     OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_DEVICE, run_kernel},
+    {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX, LAUNCH_OPTIONS | OPTION_UNTUNED, run_kernel},
+    {"bench", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
+     LAUNCH_OPTIONS | OPTION_UNTUNED | OPTION_TIMING | OPTION_ROUNDS, bench_kernel},
+    {"tune", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
+     LAUNCH_OPTIONS | OPTION_TIMING | OPTION_SEARCH, tune_kernel},
     {"devices", "no operands", 0, 0, 0, list_devices},
 };
 

@@ -3,8 +3,20 @@ command_includes = include_directories('.')
 
 cutile_command = executable(
   'cutile',
-  files('command_line.c', 'files.c', 'main.c', 'run.c', 'session.c') + npy_source,
-  dependencies: cutile_dep,
+  files(
+    'arguments.c',
+    'bench.c',
+    'ceiling.c',
+    'command_line.c',
+    'files.c',
+    'filling.c',
+    'main.c',
+    'printing.c',
+    'run.c',
+    'session.c',
+    'tune.c',
+  ) + npy_source,
+  dependencies: [cutile_dep, libm],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -29,9 +29,9 @@ exit_status report(cutile_error *error)
         fprintf(stderr, "%s\n", cutile_error_message(error));
     else
         print_error("%s", cutile_error_message(error));
-    exit_status status = cutile_error_status(error) == CUTILE_INVALID_ARGUMENT ? MISUSED : REFUSED;
+    cutile_status status = cutile_error_status(error);
     cutile_error_destroy(error);
-    return status;
+    return status == CUTILE_INVALID_ARGUMENT || status == CUTILE_FILE_ERROR ? MISUSED : REFUSED;
 }
 
 static exit_status find_kernel(session *s, const command_line *line)

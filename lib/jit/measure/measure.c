@@ -46,14 +46,14 @@ static void summarize(ct_racer *racer, double *seconds, int rounds)
     racer->spread = (seconds[rounds - 1 - rounds / 4] - seconds[rounds / 4]) / median;
 }
 
-cutile_status ct_run_once(ct_racer *racer, cutile_error **error)
+cutile_status ct_time_roughly(ct_racer *racer, cutile_error **error)
 {
     const ct_copies *copies = racer->copies;
     ct_contender contender = {reset_for_launches, queue_launches, racer};
-    double seconds;
+    double seconds[2]; /* another program may interrupt one of them */
     racer->launches = 1;
-    CT_TRY(ct_time_turns(copies->device, copies->launch.stream, &contender, 1, 1, &seconds, error));
-    summarize(racer, &seconds, 1);
+    CT_TRY(ct_time_turns(copies->device, copies->launch.stream, &contender, 1, 2, seconds, error));
+    racer->seconds = fmax(fmin(seconds[0], seconds[1]), clock_tick);
     return CUTILE_OK;
 }
 
@@ -90,7 +90,7 @@ static cutile_status measure_on_copies(ct_racer *racer, int rounds, cutile_measu
                                        cutile_error **error)
 {
     const ct_copies *copies = racer->copies;
-    CT_TRY(ct_run_once(racer, error));
+    CT_TRY(ct_time_roughly(racer, error));
     CT_TRY(ct_race(&racer, 1, rounds, measuring_burst, error));
 
     cutile_measurement found = copies->work;

@@ -76,7 +76,7 @@ static inline cutile_status ct_require_blocks(const ct_call *call, cutile_error 
 
 /* Sets `seconds` roughly. After either of these two, copy 0 holds the results of the last launch.
  */
-cutile_status ct_run_once(ct_racer *racer, cutile_error **error);
+cutile_status ct_time_roughly(ct_racer *racer, cutile_error **error);
 /* Times racers that have `seconds` set, in interleaved rounds of about `burst` seconds each. */
 cutile_status ct_race(ct_racer *const *racers, int count, int rounds, double burst,
                       cutile_error **error);

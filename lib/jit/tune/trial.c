@@ -1,8 +1,10 @@
 #include "jit/tune/trial.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_THREADS = 16, ROUNDS = 5, HOPELESS_SPILL_BYTES = 1024 };
+enum { WARP = 32, THREAD_REGISTERS = 255, BLOCK_REGISTERS = 1 << 16 };
 
 static const double trial_burst = 1e-3;
 /* One launch that is this much slower than the best one is enough to judge by. */
@@ -87,6 +89,41 @@ static void describe_code(ct_trial *trial, const ct_kernel *kernel, ct_hints def
     }
 }
 
+/* Whole axes, whose lengths are not in the IR, count as 1. */
+static double registers_of(const ct_value *tile)
+{
+    double words = ct_dtype_bytes(tile->type) / 4.0;
+    for (int i = 0; i < tile->axes.count; i++)
+        words *= fmax((double)tile->axes.at[i]->width, 1);
+    return words;
+}
+
+/* The dots' results, or all that a loop carries, are held in registers at once. */
+static double fewest_registers(const ct_kernel *kernel)
+{
+    double most = 0;
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
+        double sum = 0;
+        for (int i = 0; (op->code == CT_OP_DOT || ct_is_loop(op)) && i < op->result_count; i++)
+            sum += registers_of(op->results[i]);
+        most = fmax(most, sum);
+    }
+    return most;
+}
+
+/* Code that is bound to spill takes the driver longest of all to compile. */
+static cutile_status check_registers(const ct_trial *trial, const ct_checked_launch *launch,
+                                     cutile_error **error)
+{
+    int warps = trial->settings.hints.warps ? trial->settings.hints.warps : trial->fixed.warps;
+    double available =
+        warps ? fmin(warps * WARP * THREAD_REGISTERS, BLOCK_REGISTERS) : BLOCK_REGISTERS;
+    if (!ct_is_gpu(launch->device) || !trial->has_dot ||
+        fewest_registers(launch->instance->kernel) < available)
+        return CUTILE_OK;
+    return ct_error(error, CUTILE_LAUNCH_REFUSED, "its tiles cannot fit in registers");
+}
+
 static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **error)
 {
     const ct_tuning *tuning = trials->tuning;
@@ -98,6 +135,8 @@ static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **
     ct_checked_launch launch;
     CT_TRY(check(trials, trial, &launch, error));
     describe_code(trial, launch.instance->kernel, tuning->kernel->hints);
+    if (trial != &trials->at[0])
+        CT_TRY(check_registers(trial, &launch, error));
     trial->resources.size = sizeof trial->resources;
     return cutile_query_resources(trial->racer.kernel, tuning->args,
                                   (size_t)tuning->signature->param_count, tuning->options.launch,
@@ -165,7 +204,7 @@ static cutile_status time_trial(ct_trials *trials, ct_trial *trial, cutile_error
                         trial->resources.local_bytes);
 
     ct_racer *racer = &trial->racer;
-    CT_TRY(ct_run_once(racer, error));
+    CT_TRY(ct_time_roughly(racer, error));
     if (best && racer->seconds > hopeless_factor * best->racer.seconds + hopeless_margin)
         return CUTILE_OK;
     CT_TRY(ct_race(&racer, 1, ROUNDS, trial_burst, error));
