@@ -47,16 +47,33 @@ extent new_extent(generator *g, int64_t size)
 {
     if (chance(g, 15) || g->extent_count == MAX_EXTENTS || !has_room_for_tensor(g))
         return (extent){TEXT("%" PRId64, size), size};
+    for (const extent *e = g->extents; e < g->extents + g->extent_count; e++) {
+        if (e->size == size && chance(g, 50))
+            return *e;
+        if (e->size * 2 == size && chance(g, 50))
+            return (extent){TEXT("(2 * %s)", e->text), size};
+        if (e->size / 2 == size && chance(g, 30))
+            return (extent){TEXT("(%s / 2)", e->text), size};
+    }
     return g->extents[g->extent_count++] = (extent){new_name(g, "N"), size};
+}
+
+const char *pick_comparator(generator *g)
+{
+    return PICK_TEXT("<", "<=", ">", ">=", "<", ">", "==", "!=");
 }
 
 int pick_width(generator *g)
 {
     bool odd = chance(g, g->style.odd_widths);
+    if (g->style.rows)
+        return odd ? PICK(int, 3, 5) : PICK(int, 1, 1, 2, 4);
+    if (g->style.layers && !odd)
+        return PICK(int, 16, 32, 64, 64, 64, 128, 128, 128, 256);
     if (g->style.matrices && odd)
-        return PICK(int, 1, 5, 8, 20, 24, 40, 48, 63, 72, 80, 96, 100, 112, 160, 192);
+        return PICK(int, 1, 2, 3, 5, 20, 24, 40, 48, 63, 72, 80, 96, 100, 112, 160, 192);
     if (g->style.matrices)
-        return PICK(int, 8, 16, 16, 32, 32, 64, 64, 64, 64, 128, 128, 256);
+        return PICK(int, 2, 4, 8, 16, 16, 32, 32, 64, 64, 64, 64, 128, 128, 256);
     if (odd)
         return PICK(int, 3, 3, 5, 6, 7, 12, 17, 24, 31, 33, 48, 96, 100, 129, 384, 1000);
     return PICK(int, 1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 256, 1024);

@@ -100,21 +100,26 @@ value scan_or_sort(generator *g, axis_set axes, int depth)
     return sorted;
 }
 
+value load_matrix(generator *g, axis_set axes, cutile_dtype type)
+{
+    return load(g, axes, type == CUTILE_TF32 ? CUTILE_F32 : type, DOT_OPERAND_LIMIT);
+}
+
 static value dot_operand(generator *g, axis_set axes, cutile_dtype type, int depth)
 {
     uint64_t resume;
     value v;
     int kind = begin_part(g, &resume) ? below(g, 100) : 99;
-    cutile_dtype stored = type == CUTILE_TF32 ? CUTILE_F32 : type;
+
     if (kind < 70 && recall(g, axes, &v))
         v = elaborate(g, v, below(g, 2));
-    else if (kind < (g->style.matrices ? 12 : 50))
+    else if (kind < (g->style.layers ? 4 : g->style.matrices ? 12 : 50))
         v = expression(g, axes, depth);
     else if (kind >= 70 && kind < 76)
         v = load(g, axes, PICK(cutile_dtype, CUTILE_I4, CUTILE_U4, CUTILE_I8, CUTILE_F32),
                  DOT_OPERAND_LIMIT);
     else
-        v = load(g, axes, stored, DOT_OPERAND_LIMIT);
+        v = load_matrix(g, axes, type);
     v = is_float(type) ? tame(g, v, type, DOT_OPERAND_LIMIT) : cast(g, v, type);
     end_part(g, resume);
     return v;
@@ -202,7 +207,7 @@ value reindexing(generator *g, axis_set axes, int depth)
     if (second >= 0 && chance(g, 20))
         moves = TEXT("%s, %s = %s", moves, g->axes[second].name,
                      position_in(g, &g->axes[second], ONLY(second)));
-    /* Brackets after a tensor's element or a variable would mean something else. */
+
     v.text = TEXT("(%s)[%s]", v.text, moves);
     v.axes = axes;
     return v;

@@ -22,6 +22,7 @@ typedef struct {
     const program *p;
     const char *label;
     image images[MAX_ARGUMENTS];
+    bool asserted[2]; /* on the CPU, and on the GPU */
 } trial;
 
 static uint8_t *blank_memory(size_t bytes)
@@ -153,7 +154,7 @@ static outcome classify(const trial *t, const cutile_error *error, bool is_gpu)
 }
 
 /* Leaves the tensors' memory in each image's `found` for the GPU, or `expected` for the CPU. */
-static outcome run(const trial *t, bool is_gpu)
+static outcome run(trial *t, bool is_gpu)
 {
     const program *p = t->p;
     cutile_device *device = is_gpu ? t->how->gpu : t->how->cpu;
@@ -174,7 +175,9 @@ static outcome run(const trial *t, bool is_gpu)
         const argument *a = &p->arguments[i];
         const image *m = &t->images[i];
         args[i] = a->rank ? cutile_tensor_arg(&tensors[i]) : scalar_argument(a);
-        if (!a->rank || cutile_allocate(device, m->bytes, &memory[i], &error) != CUTILE_OK)
+        if (a->same_as)
+            args[i] = args[a->same_as - p->arguments];
+        if (!m->tensor || cutile_allocate(device, m->bytes, &memory[i], &error) != CUTILE_OK)
             continue;
         cutile_copy_to_device(device, memory[i], m->initial, m->bytes, NULL, &error);
         tensors[i] =
@@ -185,6 +188,13 @@ static outcome run(const trial *t, bool is_gpu)
         inspect(t, kernel, args, &is_bad_ptx, &error);
     if (!error)
         cutile_launch(kernel, args, (size_t)p->argument_count, NULL, &error);
+    if (!error)
+        cutile_synchronize(device, NULL, &error);
+    t->asserted[is_gpu] = cutile_error_status(error) == CUTILE_ASSERT_FAILED;
+    if (t->asserted[is_gpu]) {
+        cutile_error_destroy(error);
+        error = NULL;
+    }
     for (int i = 0; i < p->argument_count; i++) {
         const image *m = &t->images[i];
         if (!error && memory[i])
@@ -255,11 +265,15 @@ outcome compare_devices(const comparison *how, const program *p, const char *lab
 {
     trial t = {.how = how, .p = p, .label = label};
     for (int i = 0; i < p->argument_count; i++)
-        if (p->arguments[i].rank)
+        if (p->arguments[i].rank && !p->arguments[i].same_as)
             t.images[i] = make_image(&p->arguments[i]);
     outcome result = run(&t, false);
     if (result == AGREED)
         result = run(&t, true);
+    if (result == AGREED && t.asserted[0] != t.asserted[1]) {
+        printf("%s: an assert failed only on the %s\n", label, t.asserted[0] ? "CPU" : "GPU");
+        result = DIFFERED;
+    }
     for (image *m = t.images; m < t.images + p->argument_count; m++) {
         if (result == AGREED && m->tensor && !agrees(&t, m))
             result = DIFFERED;

@@ -74,7 +74,7 @@ static value position(generator *g, int axis, bool is_tile)
     const char *member =
         is_tile ? PICK_TEXT("", "", ".lane") : PICK_TEXT(".start", ".end", ".block");
     return result(TEXT("%s%s", r->name, member), CUTILE_I64, is_tile ? ONLY(axis) : 0,
-                  (double)r->end.size + r->width + 64);
+                  fabs((double)r->origin) + (double)r->end.size + r->width + 64);
 }
 
 static value plain_load(generator *g, axis_set axes)
@@ -90,6 +90,8 @@ static value leaf(generator *g, axis_set axes)
         return found;
     if (__builtin_popcount(axes) == 1 && chance(g, 25))
         return position(g, __builtin_ctz(axes), true);
+    if (chance(g, 8))
+        return position_arithmetic(g, axes);
     if (!axes && chance(g, 40))
         return literal(g);
     if (!axes && g->scope.axes && chance(g, 40))
@@ -116,26 +118,9 @@ static void operands(generator *g, axis_set axes, int depth, value *a, value *b)
     *b = expression(g, second, below(g, depth + 1));
 }
 
-static const char *comparator(generator *g)
-{
-    return PICK_TEXT("<", "<=", ">", ">=", "<", ">", "==", "!=");
-}
-
-/* The kind of mask that the compiler reasons about. */
-static value compare_positions(generator *g, axis_set axes)
-{
-    int first = pick_axis(g, axes);
-    axis_set rest = axes & ~ONLY(first);
-    const range *r = &g->axes[first];
-    const char *other =
-        rest ? g->axes[__builtin_ctz(rest)].name : TEXT("%d", below(g, (int)r->end.size + 1));
-    const char *shift = chance(g, 30) ? TEXT(" + %d", between(g, -20, 20)) : "";
-    return result(TEXT("(%s %s %s%s)", r->name, comparator(g), other, shift), CUTILE_BOOL, axes, 1);
-}
-
 value condition(generator *g, axis_set axes, int depth)
 {
-    if (axes && __builtin_popcount(axes) <= 2 && chance(g, 35))
+    if (axes && chance(g, 35))
         return compare_positions(g, axes);
     value a, b;
     if (depth > 0 && chance(g, 20)) {
@@ -150,7 +135,7 @@ value condition(generator *g, axis_set axes, int depth)
     }
     operands(g, axes, depth, &a, &b);
     unify(g, &a, &b);
-    return result(TEXT("(%s %s %s)", a.text, comparator(g), b.text), CUTILE_BOOL, axes, 1);
+    return result(TEXT("(%s %s %s)", a.text, pick_comparator(g), b.text), CUTILE_BOOL, axes, 1);
 }
 
 static value add(generator *g, value a, value b)

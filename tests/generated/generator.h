@@ -32,8 +32,10 @@ typedef struct {
 /* An axis, or the scalar of a partition or a loop. */
 typedef struct {
     const char *name;
-    int axis;  /* -1 for a scalar */
-    int width; /* 1 for a scalar */
+    int64_t origin;       /* added to both its bounds */
+    const char *position; /* its value, less the origin */
+    int axis;             /* -1 for a scalar */
+    int width;            /* 1 for a scalar */
     extent end;
     int64_t tiles; /* at most */
     bool may_be_empty;
@@ -59,6 +61,7 @@ typedef struct {
     int axes[CUTILE_MAX_RANK]; /* that first indexed each dimension, or -1 */
     bool is_reusable;
     double bound;
+    const char *second_name; /* of another parameter with the same view, or NULL */
 } tensor;
 
 /* What is visible at one place in the kernel. */
@@ -68,13 +71,16 @@ typedef struct {
     int variable_count, range_count;
     int depth, loop_depth;
     bool may_break, may_return;
-    double repeats; /* how often it runs in one block, at most */
+    const char *ending; /* follows its closing brace */
+    double repeats;     /* how often it runs in one block, at most */
 } scope;
 
 /* Each program leans its own way, so that both tidy and awkward kernels are common. */
 typedef struct {
     bool matrices;
-    int odd_widths, odd_indices, odd_layouts, ragged; /* percentages */
+    bool layers; /* matrices, arranged as in a model's layers */
+    bool rows;   /* one very long axis */
+    int odd_widths, odd_indices, odd_layouts, ragged, far_ranges; /* percentages */
     int tile_limit, depth;
     cutile_dtype types[PALETTE], dot_type;
 } style;
@@ -115,6 +121,7 @@ void end_part(generator *g, uint64_t resume);
 
 const char *new_name(generator *g, const char *prefix);
 extent new_extent(generator *g, int64_t size);
+const char *pick_comparator(generator *g);
 int pick_width(generator *g);
 /* A length that takes this many tiles, or now and then none. */
 int64_t pick_length(generator *g, int width, int tiles);
@@ -146,6 +153,13 @@ value tame(generator *g, value v, cutile_dtype type, double limit);
 /* Casts one operand if the two cannot mix, and gives the type of their arithmetic. */
 cutile_dtype unify(generator *g, value *a, value *b);
 
+/* positions.c */
+
+/* Sets the origin and position of `r`, and gives its bounds as text. `start` may be NULL. */
+const char *place_range(generator *g, range *r, const char *start, const char *end);
+value position_arithmetic(generator *g, axis_set axes);
+value compare_positions(generator *g, axis_set axes);
+
 /* expressions.c: each result has exactly the axes asked for. */
 
 typedef enum { FUNCTION_COMPOSE, FUNCTION_LATEST, FUNCTION_STEPS, FUNCTION_BUMP } function;
@@ -169,6 +183,8 @@ value reduction(generator *g, axis_set axes, axis_set over, int depth);
 value sum(generator *g, axis_set axes, axis_set over, int depth);
 value dot(generator *g, axis_set axes, axis_set over, int depth);
 value scan_or_sort(generator *g, axis_set axes, int depth);
+/* A load that suits the tensor cores. */
+value load_matrix(generator *g, axis_set axes, cutile_dtype type);
 value reindexing(generator *g, axis_set axes, int depth);
 
 /* tensors.c */
@@ -177,9 +193,11 @@ argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutil
 bool has_room_for_tensor(const generator *g);
 value load(generator *g, axis_set axes, cutile_dtype type, double bound);
 void store(generator *g, value v, bool approximate);
-/* Each is a statement on a writable tensor, with these axes if it makes a new one. */
+/* Reads and writes a block's own elements, with these axes if it makes a new tensor. */
 void update_owned(generator *g, axis_set axes);
-void update_shared(generator *g, axis_set axes);
+void update_shared(generator *g, value v);
+/* Has no elements to speak of, but makes the launch use 64-bit sizes. */
+void add_huge_tensor(generator *g);
 /* Also adds a tensor for each extent that has none. */
 const char *parameter_list(generator *g);
 

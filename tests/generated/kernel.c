@@ -17,14 +17,25 @@ static cutile_dtype pick_dot_type(generator *g)
 static void choose_style(generator *g)
 {
     style *s = &g->style;
-    s->matrices = chance(g, 40);
+    int kind = below(g, 100);
+    s->matrices = kind < 50;
+    s->layers = kind < 25;
+    s->rows = kind >= 95;
     s->odd_widths = PICK(int, 0, 20, 60);
     s->odd_indices = PICK(int, 0, 0, 10, 40);
     s->odd_layouts = PICK(int, 0, 0, 20, 70);
     s->ragged = PICK(int, 0, 50, 90, 90);
     s->tile_limit = s->matrices ? PICK(int, 4096, 4096, 8192, 8192, 16384, 32768)
                                 : PICK(int, 64, 256, 512, 1024, 1024, 4096);
-    s->depth = s->matrices ? 1 : PICK(int, 1, 2, 2, 3);
+    s->far_ranges = chance(g, 10) ? 50 : 0;
+    if (s->layers) {
+        s->odd_indices /= 4;
+        s->odd_layouts /= 4;
+        s->tile_limit = PICK(int, 8192, 16384, 16384, 32768);
+    }
+    if (s->rows)
+        s->tile_limit = PICK(int, 8192, 32768, 65536, 131072);
+    s->depth = s->matrices || s->rows ? 1 : PICK(int, 1, 2, 2, 3);
     s->dot_type = pick_dot_type(g);
     for (int i = 0; i < PALETTE; i++)
         s->types[i] = any_type(g);
@@ -45,24 +56,27 @@ static const char *partition_range(generator *g)
     bool is_scalar = chance(g, 25);
     range r = {.name = new_name(g, is_scalar ? "b" : "p"), .axis = -1};
     r.width = is_scalar ? 1 : pick_fitting_width(g);
-    int most = (int)fmax(1, fmin(MAX_BLOCKS / g->blocks, r.width > 32 ? 4 : 11));
+    int most =
+        (int)fmax(1, fmin((g->style.rows ? 2 : MAX_BLOCKS) / g->blocks, r.width > 64 ? 4 : 11));
     r.end = new_extent(g, pick_length(g, r.width, between(g, 1, most)));
     int start = chance(g, g->style.odd_indices / 2) ? PICK(int, -2, 1, 3, 8) : 0;
     r.tiles = (int64_t)fmax(1, ceil((double)(r.end.size - start) / r.width));
     g->blocks *= (double)r.tiles;
+    const char *bounds = place_range(g, &r, start ? TEXT("%d", start) : NULL, r.end.text);
     if (is_scalar)
         g->variables[g->scope.variable_count++].value =
-            result(r.name, CUTILE_I64, 0, (double)r.end.size + 8);
+            result(r.position, CUTILE_I64, 0, (double)r.end.size + 8);
     g->ranges[g->scope.range_count++] = is_scalar ? r : add_axis(g, r);
     g->partition_count++;
-    return TEXT("%s: %s%s%s", r.name, start ? TEXT("%d..", start) : "", r.end.text,
-                is_scalar ? "" : TEXT(" by %d", r.width));
+    return TEXT("%s: %s%s", r.name, bounds, is_scalar ? "" : TEXT(" by %d", r.width));
 }
 
 static const char *partition_clause(generator *g)
 {
     const char *text = "";
-    int count = PICK(int, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
+    int count = g->style.layers ? PICK(int, 1, 2, 2, 2, 3)
+                : g->style.rows ? below(g, 3)
+                                : PICK(int, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
     for (int i = 0; i < count; i++)
         text = TEXT("%s%s%s%s", text, i ? ", " : "    partition(", partition_range(g),
                     i + 1 == count ? ")\n" : "");
@@ -72,11 +86,14 @@ static const char *partition_clause(generator *g)
 static void whole_axis(generator *g)
 {
     range r = {.name = new_name(g, "d"), .tiles = 1};
-    r.end = new_extent(g, pick_length(g, pick_fitting_width(g), 1));
+    int64_t room = g->style.tile_limit / tile_size(g, g->scope.axes);
+    int width = g->style.rows && room >= 1024 ? (int)room : pick_fitting_width(g);
+    r.end = new_extent(g, pick_length(g, width, 1));
     r.width = (int)fmax(1, (double)r.end.size);
     int start = chance(g, g->style.odd_indices / 2) ? between(g, 1, 4) : 0;
     r.may_be_empty = r.end.size <= start;
-    line(g, TEXT("axis %s: %s%s;", r.name, start ? TEXT("%d..", start) : "", r.end.text));
+    line(g, TEXT("axis %s: %s;", r.name,
+                 place_range(g, &r, start ? TEXT("%d", start) : NULL, r.end.text)));
     add_axis(g, r);
 }
 
@@ -92,8 +109,11 @@ static const char *hints(generator *g)
     const char *text = "";
     uint64_t resume;
     /* Few warps for a large tile make long code. */
-    int least = g->style.tile_limit > 8192 ? 4 : g->style.tile_limit > 1024 ? 2 : 1;
-    if (begin_part(g, &resume) && chance(g, 40))
+    int least = g->style.rows                ? 16
+                : g->style.tile_limit > 8192 ? 4
+                : g->style.tile_limit > 1024 ? 2
+                                             : 1;
+    if (begin_part(g, &resume) && chance(g, g->style.rows ? 10 : 35))
         text = TEXT("[[warps(%d)]]\n",
                     (int)fmax(least, PICK(int, 1, 2, 3, 4, 4, 6, 8, 8, 12, 16, 32)));
     end_part(g, resume);
@@ -119,9 +139,12 @@ program *generate_program(uint64_t seed, const part_list *omitted)
     g->body = TEXT("%s{\n", partition);
     for (int count = below(g, 3); count > 0; count--)
         scalar_parameter(g);
-    for (int count = below(g, 3); count > 0 || g->axis_count < 1 + g->style.matrices; count--)
+    for (int count = g->style.rows ? 1 : below(g, 3);
+         count > 0 || g->axis_count < 1 + g->style.matrices; count--)
         whole_axis(g);
-    statements(g, g->style.matrices ? PICK(int, 1, 1, 1, 2) : between(g, 1, 4));
+    statements(g, g->style.matrices || g->style.rows ? PICK(int, 1, 1, 1, 2) : between(g, 1, 4));
+    if (chance(g, 8))
+        add_huge_tensor(g);
     const char *parameters = parameter_list(g);
     p->source = TEXT("%s%skernel generated(%s)\n%s}\n", function_definitions(g), prefix, parameters,
                      g->body);

@@ -58,6 +58,10 @@ void print_program(const program *p, FILE *file)
             fprintf(file, "// %s = %g\n", a->name, a->most);
             continue;
         }
+        if (a->same_as) {
+            fprintf(file, "// %s = %s\n", a->name, a->same_as->name);
+            continue;
+        }
         fprintf(file, "// %s", a->name);
         print_list(": shape ", a->shape, a->rank, file);
         print_list("; strides ", a->strides, a->rank, file);
@@ -78,5 +82,7 @@ bool is_unsigned(cutile_dtype type)
 int64_t stored_size(const argument *tensor, int dimension)
 {
     int64_t size = tensor->shape[dimension];
+    if (size && tensor->strides[dimension] == 0)
+        return 1;
     return is_packed(tensor->type) && dimension == tensor->rank - 1 ? (size + 1) / 2 : size;
 }

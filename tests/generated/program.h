@@ -10,7 +10,7 @@
 
 enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024 };
 
-typedef struct {
+typedef struct argument {
     const char *name;
     cutile_mode mode;
     cutile_dtype type;
@@ -22,6 +22,7 @@ typedef struct {
     double least, most;
     bool approximate; /* it receives results of inexact functions */
     uint64_t seed;
+    const struct argument *same_as; /* an earlier one whose view it repeats, or NULL */
 } argument;
 
 /* Names of statements and expressions. A name does not depend on the other parts of its program. */
@@ -52,7 +53,7 @@ __attribute__((format(printf, 2, 3))) const char *program_text(program *p, const
 
 bool is_packed(cutile_dtype type);
 bool is_unsigned(cutile_dtype type); /* bool too */
-/* The size of a dimension in the units that strides count. */
+/* How many places in memory a dimension has. */
 int64_t stored_size(const argument *tensor, int dimension);
 
 #endif

@@ -71,8 +71,7 @@ static value charge(generator *g, variable *target, value v)
     target->needs_store = true;
     if (!is_float(held->type)) {
         held->bound = INFINITY;
-        return is_float(v.type) || promoted(v.type) != promoted(held->type) ? cast(g, v, held->type)
-                                                                            : v;
+        return promoted(v.type) == promoted(held->type) ? v : cast(g, v, held->type);
     }
     double room = (exact_limit(held->type) - held->bound) / times / 2;
     if (room < 1)
@@ -114,7 +113,7 @@ static variable *pick_target(generator *g)
 static void assignment(generator *g, variable *target)
 {
     axis_set axes = chance(g, 85) ? target->value.axes : pick_subset(g, target->value.axes);
-    value v = expression(g, axes, pick_depth(g));
+    value v = expression(g, axes, below(g, g->style.depth + 1));
     if (chance(g, 50))
         accumulate(g, target, v);
     else
@@ -129,7 +128,11 @@ static void store_variables(generator *g, int first)
         uint64_t resume;
         if (begin_part(g, &resume) && g->variables[i].needs_store) {
             value v = read_variable(g, &g->variables[i]);
-            store(g, elaborate(g, v, PICK(int, 0, 0, 0, 1, 2)), false);
+            v = elaborate(g, v, PICK(int, 0, 0, 0, 1, 2));
+            if (chance(g, 6))
+                update_shared(g, v);
+            else
+                store(g, v, false);
         }
         end_part(g, resume);
     }
@@ -140,13 +143,15 @@ static scope open_block(generator *g, const char *head)
     scope outer = g->scope;
     line(g, TEXT("%s {", head));
     g->scope.depth++;
+    g->scope.ending = "";
     return outer;
 }
 
-static void close_block(generator *g, const scope *outer, const char *tail)
+static void close_block(generator *g, const scope *outer)
 {
+    const char *ending = g->scope.ending;
     g->scope = *outer;
-    line(g, TEXT("}%s", tail));
+    line(g, TEXT("}%s", ending));
 }
 
 void statements(generator *g, int count)
@@ -157,16 +162,28 @@ void statements(generator *g, int count)
     store_variables(g, first);
 }
 
+/* Often one that holds in just some blocks or trips. */
+static const char *block_condition(generator *g)
+{
+    if (!g->scope.range_count || chance(g, 30))
+        return condition(g, 0, 1).text;
+    const range *r = &g->ranges[chance(g, 70) ? g->scope.range_count - 1 : 0];
+    const char *number = r->axis < 0 ? r->position : TEXT("%s.block", r->name);
+    const char *test = PICK_TEXT("==", "==", "!=", ">", "% 3 ==");
+    return TEXT("%s %s %d", number, test, below(g, 3));
+}
+
 static void branch(generator *g, axis_set axes)
 {
-    const char *head = TEXT("if (%s)", condition(g, axes, below(g, 2)).text);
+    const char *head =
+        TEXT("if (%s)", axes ? condition(g, axes, below(g, 2)).text : block_condition(g));
     for (int arms = between(g, 1, 2); arms > 0; arms--, head = "else") {
         scope outer = open_block(g, head);
         g->scope.masked |= axes;
         if (axes)
             g->scope.may_break = g->scope.may_return = false;
         statements(g, between(g, 1, 2));
-        close_block(g, &outer, "");
+        close_block(g, &outer);
     }
 }
 
@@ -175,11 +192,7 @@ static void jump(generator *g)
     const char *word = g->scope.may_break && (chance(g, 85) || !g->scope.may_return)
                            ? PICK_TEXT("break", "continue")
                            : "return";
-    const char *test = condition(g, 0, 1).text;
-    const range *r = g->scope.range_count ? &g->ranges[g->scope.range_count - 1] : NULL;
-    if (r && chance(g, 70))
-        test = TEXT("%s%s == %d", r->name, r->axis < 0 ? "" : ".block", below(g, 3));
-    line(g, TEXT("if (%s) %s;", test, word));
+    line(g, TEXT("if (%s) %s;", block_condition(g), word));
 }
 
 /* ---- Loops ---- */
@@ -193,7 +206,7 @@ static int pick_trips(generator *g)
 static const range *pick_outer_axis(generator *g)
 {
     int axis = pick_axis(g, g->scope.axes);
-    return axis < 0 ? NULL : &g->axes[axis];
+    return axis < 0 || g->axes[axis].origin ? NULL : &g->axes[axis];
 }
 
 /* Sets the end and the number of tiles of `r`, and gives its bounds as text. */
@@ -213,12 +226,15 @@ static const char *pick_bounds(generator *g, range *r)
                        PICK(int, 1, 3, 16));
     }
     r->tiles = (r->end.size + r->width - 1) / r->width + 1;
-    if (!chance(g, 10 + g->style.odd_indices / 2))
-        return end;
-    if (outer && chance(g, 40))
-        return TEXT("max(%s.start, 0)..%s", outer->name, end);
-    return TEXT("%d..%s",
-                chance(g, 50) ? PICK(int, 1, 3, 8, 16) : -below(g, (int)fmin(r->width, 17)), end);
+    const char *start = NULL;
+    if (chance(g, 10 + g->style.odd_indices / 2)) {
+        int lowest = (int)fmin(r->width, 17);
+        start = outer && chance(g, 40) ? TEXT("max(%s.start, 0)", outer->name)
+                : chance(g, 20)        ? TEXT("((i64)%s & 24)", expression(g, 0, 0).text)
+                : chance(g, 50)        ? TEXT("%d", PICK(int, 1, 3, 8, 16))
+                                       : TEXT("%d", -below(g, lowest));
+    }
+    return place_range(g, r, start, end);
 }
 
 static void enter_loop(generator *g, range r)
@@ -228,7 +244,7 @@ static void enter_loop(generator *g, range r)
     g->scope.may_break = true;
     g->ranges[g->scope.range_count++] = r;
     if (r.axis < 0)
-        add_variable(g, result(r.name, CUTILE_I64, 0, (double)r.end.size + 17));
+        add_variable(g, result(r.position, CUTILE_I64, 0, (double)r.end.size + 17));
 }
 
 /* The loop's axis fits in a tile with any one of `partners`, or all if `together`. */
@@ -248,10 +264,10 @@ static scope open_tile_loop(generator *g, axis_set partners, bool together)
     return outer;
 }
 
-static void scalar_loop(generator *g)
+static scope open_scalar_loop(generator *g)
 {
     range r = {.name = new_name(g, "n"), .axis = -1, .width = 1, .tiles = pick_trips(g)};
-    const char *name = r.name, *head, *tail = "";
+    const char *name = r.position = r.name, *head, *tail = "";
     int kind = below(g, 5);
     const char *bounds = kind < 2 ? pick_bounds(g, &r) : (r.end = new_extent(g, r.tiles)).text;
     if (kind < 2) {
@@ -265,15 +281,15 @@ static void scalar_loop(generator *g)
     }
     scope outer = open_block(g, head);
     enter_loop(g, r);
-    statements(g, between(g, 1, 2));
-    close_block(g, &outer, tail);
+    g->scope.ending = tail;
+    return outer;
 }
 
-static void tile_loop(generator *g)
+static void any_loop(generator *g)
 {
-    scope outer = open_tile_loop(g, 0, false);
+    scope outer = chance(g, 50) ? open_scalar_loop(g) : open_tile_loop(g, 0, false);
     statements(g, between(g, 1, 3));
-    close_block(g, &outer, "");
+    close_block(g, &outer);
 }
 
 static value contribution(generator *g, axis_set axes, axis_set over, bool by_dot)
@@ -296,41 +312,99 @@ static void intermediate(generator *g, axis_set rows, axis_set loop_axis)
 }
 
 /* Variables that gather sums and dots over the trips of a loop. */
-static void accumulation(generator *g)
+typedef struct {
+    bool by_dot;
+    axis_set axes, rows, over;
+    variable *targets[3];
+    int count;
+} accumulation;
+
+/* An operand with a name can have several users. */
+static void name_operand(generator *g, const accumulation *a)
 {
-    bool by_dot = chance(g, g->style.matrices ? 95 : 20), is_chained = by_dot && chance(g, 35);
-    axis_set axes = pick_axes(g);
+    axis_set own = chance(g, 50) ? a->rows : a->axes & ~a->rows;
+    if (fits(g, own | a->over))
+        declare(g, load_matrix(g, own | a->over, g->style.dot_type));
+}
+
+static void add_trip(generator *g, const accumulation *a, variable *target)
+{
+    axis_set own = target->value.axes;
+    bool is_conditional = chance(g, 8);
+    scope outer = g->scope;
+    if (is_conditional)
+        open_block(g, TEXT("if (%s)", block_condition(g)));
+    for (int count = chance(g, 12) ? 2 : 1; count > 0; count--) {
+        axis_set over = chance(g, 6) ? grow(g, own | a->over, g->scope.axes, 1) & ~own : a->over;
+        value added = contribution(g, own, over, a->by_dot && own == a->axes);
+        accumulate(g, target, elaborate(g, added, chance(g, 12)));
+    }
+    if (is_conditional)
+        close_block(g, &outer);
+}
+
+static void interrupt(generator *g, const accumulation *a)
+{
+    variable *target = a->targets[below(g, a->count)];
+    int kind = below(g, 10);
+    value seen;
+    if (kind < 3)
+        jump(g);
+    else if (kind < 5 && recall(g, target->value.axes, &seen))
+        line(g, TEXT("%s = %s;", target->value.text, charge(g, target, seen).text));
+    else if (kind == 5)
+        declare(g, read_variable(g, target));
+    else
+        statement(g);
+}
+
+static void trip_step(generator *g, const accumulation *a, int step)
+{
+    if (step == 0 && a->by_dot && chance(g, 20))
+        name_operand(g, a);
+    if (chance(g, 7))
+        interrupt(g, a);
+    if (step == 1 && a->by_dot && chance(g, 35))
+        intermediate(g, a->rows, a->over);
+    if (step >= 2 && step - 2 < a->count)
+        add_trip(g, a, a->targets[step - 2]);
+}
+
+static axis_set accumulator_axes(generator *g, bool by_dot)
+{
+    axis_set axes = g->style.layers ? grow(g, g->scope.masked, ONLY(0) | ONLY(1), 2) : pick_axes(g);
     if (by_dot && chance(g, 90))
         axes = grow(g, axes, g->scope.axes, 2 - __builtin_popcount(axes));
-    axis_set rows = axes ? (axes & ~ONLY(pick_axis(g, axes))) | g->scope.masked : 0;
-    variable *targets[3];
-    int count = PICK(int, 1, 1, 1, 2, 2, 3);
-    for (int i = 0; i < count; i++) {
-        axis_set own = i == 0 || (tile_size(g, axes) <= 8192 && chance(g, 40)) ? axes : rows;
-        cutile_dtype type = promoted(by_dot ? g->style.dot_type : pick_type(g));
-        targets[i] = declare_mutable(g, own, type);
+    return axes;
+}
+
+static void accumulating_loop(generator *g)
+{
+    accumulation a = {.by_dot = chance(g, g->style.matrices ? 95 : 20)};
+    a.axes = accumulator_axes(g, a.by_dot);
+    a.rows = a.axes ? (a.axes & ~ONLY(pick_axis(g, a.axes))) | g->scope.masked : 0;
+    a.count = PICK(int, 1, 1, 1, 2, 2, 3);
+    for (int i = 0; i < a.count; i++) {
+        bool is_whole = i == 0 || (tile_size(g, a.axes) <= 8192 && chance(g, 40));
+        cutile_dtype type = promoted(a.by_dot ? g->style.dot_type : pick_type(g));
+        a.targets[i] = declare_mutable(g, is_whole ? a.axes : a.rows, type);
     }
-    scope outer = open_tile_loop(g, axes, !by_dot);
-    axis_set over = ONLY(g->axis_count - 1);
-    for (int step = -2; step <= count; step++) {
+    scope outermost = g->scope;
+    bool is_nested = chance(g, 12);
+    if (is_nested)
+        open_scalar_loop(g);
+    scope outer = open_tile_loop(g, a.axes, !a.by_dot);
+    a.over = ONLY(g->axis_count - 1);
+    for (int step = 0; step < a.count + 3; step++) {
         uint64_t resume;
-        bool is_kept = begin_part(g, &resume);
-        if (is_kept && step == -1 && is_chained) {
-            intermediate(g, rows, over);
-        } else if (is_kept && step >= 0 && step < count) {
-            axis_set own = targets[step]->value.axes;
-            value added = contribution(g, own, over, by_dot && own == axes);
-            accumulate(g, targets[step], elaborate(g, added, chance(g, 12)));
-        } else if (is_kept && chance(g, 12)) {
-            if (chance(g, 30))
-                jump(g);
-            else
-                statement(g);
-        }
+        if (begin_part(g, &resume))
+            trip_step(g, &a, step);
         end_part(g, resume);
     }
     store_variables(g, outer.variable_count);
-    close_block(g, &outer, "");
+    close_block(g, &outer);
+    if (is_nested)
+        close_block(g, &outermost);
 }
 
 /* ---- Statements ---- */
@@ -351,6 +425,16 @@ static void lone_dot(generator *g)
     declare(g, over < 0 ? expression(g, axes, 1) : dot(g, axes, ONLY(over), 1));
 }
 
+/* Some hold just at the positions that exist. */
+static const char *assertion(generator *g, axis_set axes)
+{
+    const char *text = condition(g, axes, 1).text;
+    int axis = pick_axis(g, axes);
+    if (axis >= 0 && chance(g, 60))
+        return TEXT("%s || %s < %s.end", text, g->axes[axis].name, g->axes[axis].name);
+    return text;
+}
+
 static void simple_statement(generator *g)
 {
     axis_set axes = pick_axes(g);
@@ -365,11 +449,11 @@ static void simple_statement(generator *g)
     else if (kind < 45)
         update_owned(g, axes);
     else if (kind < 54)
-        update_shared(g, axes);
+        update_shared(g, expression(g, axes, below(g, 2)));
     else if (kind < 59)
         store(g, inexact(g, expression(g, axes, 1)), true);
     else if (kind < 61)
-        line(g, TEXT("assert(%s > -99);", tame(g, expression(g, axes, 1), CUTILE_I32, 50).text));
+        line(g, TEXT("assert(%s);", assertion(g, axes)));
     else if (kind < 66 && (g->scope.may_break || g->scope.may_return))
         jump(g);
     else if (kind < 69 && g->axis_count < MAX_AXES)
@@ -382,13 +466,12 @@ static void compound_statement(generator *g)
 {
     int kind = below(g, 100);
     if (kind < (g->style.matrices ? 75 : 25)) {
-        accumulation(g);
+        accumulating_loop(g);
         return;
     }
     axis_set axes = pick_axes(g);
     if (chance(g, 60)) {
-        cutile_dtype type = pick_type(g);
-        declare_mutable(g, axes, type == CUTILE_BOOL ? CUTILE_I32 : type);
+        declare_mutable(g, axes, pick_type(g));
     }
     switch (below(g, 4)) {
     case 0:
@@ -397,11 +480,8 @@ static void compound_statement(generator *g)
     case 1:
         branch(g, chance(g, 50) ? axes : pick_subset(g, axes));
         break;
-    case 2:
-        scalar_loop(g);
-        break;
     default:
-        tile_loop(g);
+        any_loop(g);
     }
 }
 

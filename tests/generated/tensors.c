@@ -51,7 +51,7 @@ static void choose_strides(generator *g, argument *a)
     int unit = odd && chance(g, 30) ? below(g, a->rank) : a->rank - 1;
     int64_t stride = odd && chance(g, 15) ? between(g, 2, 3) : 1;
     /* Rows that start on 16 bytes keep the widest accesses, whatever their length. */
-    int multiple = odd ? PICK(int, 1, 1, 2, 4, 8, 16) : PICK(int, 1, 16, 16);
+    int multiple = odd ? PICK(int, 1, 1, 2, 4, 8, 16) : chance(g, 15) ? 1 : 16;
     for (int i = 0; i < a->rank; i++) {
         int d = (unit + a->rank - i) % a->rank;
         a->strides[d] = odd && chance(g, 10) ? -stride : stride;
@@ -85,9 +85,9 @@ static tensor *add_tensor(generator *g, const access *first, cutile_mode mode, c
     return t;
 }
 
-static const char *element_of(generator *g, const tensor *t, const access *at)
+static const char *element_of(generator *g, const char *name, const access *at)
 {
-    const char *text = TEXT("%s[", t->argument->name);
+    const char *text = TEXT("%s[", name);
     for (int d = 0; d < at->rank; d++)
         text = TEXT("%s%s%s", text, at->at[d].index, d + 1 < at->rank ? ", " : "]");
     return text;
@@ -98,7 +98,8 @@ static value loaded(generator *g, const tensor *t, const access *at, axis_set ax
     cutile_dtype type = t->argument->type;
     if (is_packed(type))
         type = type == CUTILE_I4 ? CUTILE_I8 : CUTILE_U8;
-    return (value){element_of(g, t, at), type, axes, t->bound, false};
+    const char *name = t->second_name && chance(g, 70) ? t->second_name : t->argument->name;
+    return (value){element_of(g, name, at), type, axes, t->bound, false};
 }
 
 /* ---- Loads ---- */
@@ -118,39 +119,46 @@ static const char *gathered(generator *g, axis_set axes, int64_t size)
 static struct dimension read_along(generator *g, int axis)
 {
     const range *r = &g->axes[axis];
-    struct dimension d = {r->end, r->name, axis, false};
+    struct dimension d = {r->end, r->position, axis, false};
     int size = (int)r->end.size;
     if (!chance(g, g->style.odd_indices))
         return d;
-    switch (below(g, 12)) {
+    switch (below(g, 17)) {
     case 0:
     case 1:
-        d.index = TEXT("%s + %d", r->name, PICK(int, -64, -8, -3, -1, 1, 2, 4, 8, 16, 32));
+        d.index = TEXT("%s + %d", r->position, PICK(int, -64, -8, -3, -1, 1, 2, 4, 8, 16, 32));
         break;
     case 2:
-        d.index = TEXT("2 * %s%s", r->name, PICK_TEXT("", " + 1"));
+        d.index = TEXT("2 * %s%s", r->position, PICK_TEXT("", " + 1"));
         d.size = new_extent(g, 2 * size);
         break;
     case 3:
-        d.index = TEXT("%s - 1 - %s", r->end.text, r->name);
+        d.index = TEXT("%s - 1 - %s", r->end.text, r->position);
         break;
     case 4: {
         const char *symbol = PICK_TEXT("/", "/", "%", "^", "&", "|");
-        d.index = TEXT("%s %s %d", r->name, symbol, PICK(int, 1, 2, 3, 4, 7, 8, 16, 32));
+        d.index = TEXT("%s %s %d", r->position, symbol, PICK(int, 1, 2, 3, 4, 7, 8, 16, 32));
         break;
     }
     case 5:
-        d.index = chance(g, 50) ? TEXT("%s.lane", r->name)
-                                : TEXT("(%s)%s", cutile_dtype_name(pick_integer_type(g)), r->name);
+        d.index = chance(g, 50)
+                      ? TEXT("%s.lane", r->name)
+                      : TEXT("(%s)%s", cutile_dtype_name(pick_integer_type(g)), r->position);
         break;
     case 6:
-        d.index = TEXT("%s(%s, %d)", chance(g, 50) ? "min" : "max", r->name, size / 2);
+        d.index = TEXT("%s(%s, %d)", chance(g, 50) ? "min" : "max", r->position, size / 2);
         break;
     case 7: {
         const char *offset = integer_expression(g, 0, 0).text;
-        d.index = TEXT("%s + (i64)%s %% 8 * %d", r->name, offset, PICK(int, 1, 8, 16));
+        d.index = TEXT("%s + (i64)%s %% 8 * %d", r->position, offset, PICK(int, 1, 8, 16));
         break;
     }
+    case 10:
+    case 11:
+    case 12:
+    case 13:
+        d.index = position_arithmetic(g, ONLY(axis)).text;
+        break;
     case 8:
     case 9:
         d.index = gathered(g, ONLY(axis), size);
@@ -165,7 +173,7 @@ static struct dimension read_at_scalar(generator *g)
 {
     const range *r = g->scope.range_count ? &g->ranges[below(g, g->scope.range_count)] : NULL;
     if (r && r->axis < 0 && chance(g, 85))
-        return (struct dimension){r->end, r->name, -1, false};
+        return (struct dimension){r->end, r->position, -1, false};
     int size = between(g, 1, 3);
     const char *index = r && r->axis >= 0 && chance(g, 50) ? TEXT("%s.block", r->name)
                         : chance(g, g->style.odd_indices)  ? gathered(g, 0, size)
@@ -177,9 +185,13 @@ static struct dimension read_at_scalar(generator *g)
 static struct dimension read_along_pair(generator *g, int outer, int inner)
 {
     const range *a = &g->axes[outer], *b = &g->axes[inner];
+    if (chance(g, 25)) {
+        const char *mixed = position_arithmetic(g, ONLY(outer) | ONLY(inner)).text;
+        return (struct dimension){new_extent(g, 4 * a->end.size + b->end.size), mixed, -1, false};
+    }
     int kind = below(g, 3);
-    const char *index = kind == 0   ? TEXT("%s * %s + %s", a->name, b->end.text, b->name)
-                        : kind == 1 ? TEXT("%s + %s", a->name, b->name)
+    const char *index = kind == 0   ? TEXT("%s * %s + %s", a->position, b->end.text, b->position)
+                        : kind == 1 ? TEXT("%s + %s", a->position, b->position)
                                     : gathered(g, ONLY(outer) | ONLY(inner), 50);
     int64_t size = kind == 0   ? a->end.size * b->end.size
                    : kind == 1 ? a->end.size + b->end.size
@@ -202,13 +214,13 @@ static const char *permutation(generator *g, int axis)
     const range *r = &g->axes[axis];
     switch (below(g, 6)) {
     case 0:
-        return TEXT("%s ^ %d", r->name, PICK(int, 1, 2, 8, 32));
+        return TEXT("%s ^ %d", r->position, PICK(int, 1, 2, 8, 32));
     case 1:
-        return TEXT("%s + %d", r->name, PICK(int, -1, 1, 4));
+        return TEXT("%s + %d", r->position, PICK(int, -1, 1, 4));
     case 2:
-        return TEXT("%s - 1 - %s", r->end.text, r->name);
+        return TEXT("%s - 1 - %s", r->end.text, r->position);
     default:
-        return r->name;
+        return r->position;
     }
 }
 
@@ -253,7 +265,8 @@ static value from_positions(generator *g, axis_set axes, cutile_dtype type, doub
 value load(generator *g, axis_set axes, cutile_dtype type, double bound)
 {
     const tensor *earlier = find_tensor(g, axes, false);
-    if (chance(g, 30) && earlier && earlier->argument->type == type && earlier->bound <= bound) {
+    if (chance(g, 30) && earlier && earlier->argument->type == type &&
+        (earlier->bound <= bound || earlier->argument->mode != CUTILE_IN)) {
         access at = revisit(g, earlier, false);
         return loaded(g, earlier, &at, axes);
     }
@@ -290,20 +303,20 @@ value load(generator *g, axis_set axes, cutile_dtype type, double bound)
 
 static struct dimension write_along(generator *g, const range *r, bool is_owned)
 {
-    struct dimension d = {r->end, r->name, r->axis, is_owned};
+    struct dimension d = {r->end, r->position, r->axis, is_owned};
     int size = (int)r->end.size;
     if (!chance(g, g->style.odd_indices))
         return d;
     switch (below(g, 5)) {
     case 0:
-        d.index = TEXT("%s + %d", r->name, PICK(int, -8, -1, 1, 3, 8, 16));
+        d.index = TEXT("%s + %d", r->position, PICK(int, -8, -1, 1, 3, 8, 16));
         break;
     case 1:
-        d.index = TEXT("2 * %s%s", r->name, PICK_TEXT("", " + 1"));
+        d.index = TEXT("2 * %s%s", r->position, PICK_TEXT("", " + 1"));
         d.size = new_extent(g, 2 * size);
         break;
     case 2:
-        d.index = TEXT("%s - 1 - %s", r->end.text, r->name);
+        d.index = TEXT("%s - 1 - %s", r->end.text, r->position);
         break;
     default:
         d.size = new_extent(g, (int64_t)fmax(0, size + PICK(int, -8, -1, 1, 8, 16, 70)));
@@ -365,7 +378,7 @@ void store(generator *g, value v, bool approximate)
         return;
     tensor *t = add_tensor(g, &at, CUTILE_OUT, type, 100);
     t->argument->approximate = approximate;
-    line(g, TEXT("%s = %s;", element_of(g, t, &at), v.text));
+    line(g, TEXT("%s = %s;", element_of(g, t->argument->name, &at), v.text));
 }
 
 static cutile_dtype pick_atomic_type(generator *g)
@@ -397,7 +410,7 @@ static void touch(generator *g, tensor *t)
         declare(g, loaded(g, t, &at, axes));
         return;
     }
-    const char *element = element_of(g, t, &at);
+    const char *element = element_of(g, t->argument->name, &at);
     value v = expression(g, chance(g, 80) ? axes : pick_subset(g, axes), below(g, 2));
     if (kind < 6) {
         at = revisit(g, t, false);
@@ -413,6 +426,18 @@ static void touch(generator *g, tensor *t)
         line(g, TEXT("%s = %s;", element, (is_atomic ? tame(g, v, type, 100) : v).text));
 }
 
+static void add_second_name(generator *g, tensor *t)
+{
+    tensor *twin = &g->tensors[g->p->argument_count];
+    argument *a = add_argument(g, "x", CUTILE_IN, t->argument->type);
+    t->second_name = a->name;
+    *twin = *t;
+    twin->argument = a;
+    twin->is_reusable = false;
+    a->rank = t->argument->rank;
+    a->same_as = t->argument;
+}
+
 void update_owned(generator *g, axis_set axes)
 {
     tensor *t = chance(g, 70) ? find_tensor(g, g->scope.masked, true) : NULL;
@@ -425,6 +450,8 @@ void update_owned(generator *g, axis_set axes)
                        is_atomic ? pick_atomic_type(g) : pick_type(g), 7);
         t->is_reusable = true;
         t->bound = INFINITY;
+        if (!is_atomic && chance(g, 25))
+            add_second_name(g, t);
     }
     for (int count = between(g, 1, 3); count > 0; count--) {
         uint64_t resume;
@@ -435,10 +462,13 @@ void update_owned(generator *g, axis_set axes)
 }
 
 /* Blocks share elements, so a tensor gets one kind of update, whose order does not matter. */
-void update_shared(generator *g, axis_set axes)
+void update_shared(generator *g, value v)
 {
     access at = {0};
-    axis_set direct = pick_subset(g, axes);
+    axis_set axes = v.axes | g->scope.masked;
+    if (!fits(g, axes))
+        return;
+    axis_set direct = chance(g, 40) ? axes : pick_subset(g, axes);
     for (int a = 0; a < g->axis_count; a++)
         if (direct & ONLY(a))
             add_dimension(g, &at, write_along(g, &g->axes[a], false), true);
@@ -451,11 +481,11 @@ void update_shared(generator *g, axis_set axes)
     double updates = g->blocks * g->scope.repeats * (double)tile_size(g, axes & ~direct);
     if (is_float(type) && 7 + 3 * updates > exact_limit(type))
         type = CUTILE_I32;
-    value v = expression(g, axes, below(g, 2));
     v = is_float(type) ? tame(g, v, type, 3) : cast(g, v, type);
     if (!may_add(g, &at))
         return;
-    const char *element = element_of(g, add_tensor(g, &at, CUTILE_ATOMIC, type, 7), &at);
+    const char *element =
+        element_of(g, add_tensor(g, &at, CUTILE_ATOMIC, type, 7)->argument->name, &at);
     int kind = below(g, 10);
     if (kind < 3)
         line(g, TEXT("atomic_%s(%s, %s);", PICK_TEXT("add", "min", "max"), element, v.text));
@@ -479,10 +509,25 @@ static bool is_a_size(const generator *g, const extent *e)
     return false;
 }
 
+static bool is_mentioned(const generator *g, const extent *e)
+{
+    for (int i = 0; i < g->p->argument_count; i++)
+        for (int d = 0; d < g->p->arguments[i].rank; d++)
+            if (strstr(g->tensors[i].sizes[d], e->text))
+                return true;
+    return strstr(g->body, e->text);
+}
+
+void add_huge_tensor(generator *g)
+{
+    access at = {1, {{{new_name(g, "N"), INT64_C(1) << 33}, "", -1, false}}};
+    add_tensor(g, &at, CUTILE_IN, CUTILE_U8, 1)->argument->strides[0] = 0;
+}
+
 const char *parameter_list(generator *g)
 {
     for (const extent *e = g->extents; e < g->extents + g->extent_count; e++)
-        if (!is_a_size(g, e) && strstr(g->body, e->text))
+        if (!is_a_size(g, e) && is_mentioned(g, e))
             add_tensor(g, &(access){1, {{*e, "", -1, false}}}, CUTILE_IN, CUTILE_U8, 1);
     static const char *const modes[] = {"", "", "out ", "inout ", "atomic "};
     const char *text = "";
