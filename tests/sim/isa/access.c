@@ -1,4 +1,5 @@
 /* Loads, stores and atomics. One warp runs at a time, so every ordering holds by itself. */
+#include "isa/barrier.h"
 #include "isa/formats.h"
 #include "ptx/decode.h"
 #include "run/address.h"
@@ -99,10 +100,8 @@ SIM_HANDLER(load)
         unpack_element(w, in, mask, packets, i);
 }
 
-SIM_HANDLER(store)
+static inline void pack_elements(const sim_warp *w, const sim_instruction *in, packet *packets)
 {
-    packet packets[SIM_LANES];
-    uint32_t size = access_size(in);
     int bits = sim_types[in->type].bits;
     for (int i = 0; i < in->count; i++) {
         SIM_EVERY_LANE (l) {
@@ -117,6 +116,13 @@ SIM_HANDLER(store)
                 packets[l].u8[i] = (uint8_t)value;
         }
     }
+}
+
+SIM_HANDLER(store)
+{
+    packet packets[SIM_LANES];
+    uint32_t size = access_size(in);
+    pack_elements(w, in, packets);
     SIM_ACTIVE_LANES (l, mask) {
         target t = locate(w, in, l, size, true);
         if (t.place.block) {
@@ -124,6 +130,29 @@ SIM_HANDLER(store)
             sim_race_write(&access, t.place, size, memcmp(t.bytes, &packets[l], size) == 0);
         }
         copy_small(t.bytes, &packets[l], size);
+    }
+}
+
+/* The bytes land at once, so that they may come before the mbarrier expects them. Signalling it
+ * also releases the sender's earlier accesses. */
+SIM_HANDLER(store_and_signal)
+{
+    packet packets[SIM_LANES];
+    uint32_t size = access_size(in);
+    pack_elements(w, in, packets);
+    SIM_ACTIVE_LANES (l, mask) {
+        sim_shared place = sim_locate_shared(w, l, in->space, sim_address(w, in, 0, l), size, size);
+        sim_shared signal =
+            sim_locate_shared(w, l, in->space, sim_second_address(w, in, 1 + in->count, l), 8, 8);
+        if (signal.block != place.block)
+            sim_fault(w, (int)l, SIM_FAULT_INSTRUCTION,
+                      "an st.async's mbarrier must be in the block that it writes to");
+        sim_mbarrier *barrier = sim_find_mbarrier(w, l, signal);
+        sim_access access = sim_mbarrier_begin_load(w, l, barrier, SIM_BY_ASYNC_STORE);
+        sim_race_write(&access, place, size, false);
+        copy_small(place.block->shared + place.offset, &packets[l], size);
+        sim_release(w, barrier->arrivals);
+        sim_mbarrier_deliver(w->cluster, barrier, barrier->loads, (int)size);
     }
 }
 
@@ -176,6 +205,18 @@ static void decode_load_or_store(sim_parser *p, bool is_load)
         (is_load ? sim_define : sim_use)(p, &data[i], width);
     if (is_load)
         use_address(p, sim_next(p));
+}
+
+static void decode_async_store(sim_parser *p)
+{
+    sim_need_target(p, 90);
+    sim_require(p, "mbarrier::complete_tx::bytes");
+    decode_load_or_store(p, false);
+    if (sim_types[p->in->type].bits < 32 ||
+        (p->in->space != SIM_CLUSTER && p->in->space != SIM_GENERIC))
+        sim_unknown(p);
+    sim_use_second_address(p, sim_next(p));
+    p->in->run = store_and_signal;
 }
 
 typedef enum { ADD, MIN, MAX, AND, OR, XOR, EXCHANGE, COMPARE_AND_SWAP, INC, DEC } atomic_operation;
@@ -269,7 +310,9 @@ static void decode_atomic(sim_parser *p, bool gives_old)
 
 bool sim_decode_access(sim_parser *p)
 {
-    if (sim_named(p, "ld") || sim_named(p, "st"))
+    if (sim_named(p, "st") && sim_take(p, "async"))
+        decode_async_store(p);
+    else if (sim_named(p, "ld") || sim_named(p, "st"))
         decode_load_or_store(p, sim_named(p, "ld"));
     else if (sim_named(p, "atom") || sim_named(p, "red"))
         decode_atomic(p, sim_named(p, "atom"));

@@ -50,6 +50,14 @@ static void advance_if_complete(const sim_cluster *c, sim_mbarrier *barrier)
     sim_clock_join(c, barrier->released, barrier->arrivals);
 }
 
+sim_access sim_mbarrier_begin_load(const sim_warp *w, uint32_t lane, sim_mbarrier *barrier,
+                                   sim_means means)
+{
+    if (!barrier->agent)
+        barrier->agent = sim_agent_create(w);
+    return sim_async_access(w, lane, means, barrier->agent, ++barrier->loads);
+}
+
 void sim_mbarrier_deliver(const sim_cluster *c, sim_mbarrier *barrier, uint32_t load, int bytes)
 {
     barrier->transactions -= bytes;

@@ -136,10 +136,8 @@ static void start_load_into(sim_warp *w, const sim_instruction *in, uint32_t lan
         sim_fault(w, (int)lane, SIM_FAULT_INSTRUCTION,
                   "a TMA load's mbarrier must be in the block that it writes to");
     sim_mbarrier *barrier = t->barrier = sim_find_mbarrier(w, lane, signal);
-    if (!barrier->agent)
-        barrier->agent = sim_agent_create(w);
-    t->number = ++barrier->loads;
-    sim_access access = sim_async_access(w, lane, SIM_BY_TMA, barrier->agent, t->number);
+    sim_access access = sim_mbarrier_begin_load(w, lane, barrier, SIM_BY_TMA);
+    t->number = barrier->loads;
     for (uint32_t position = 0; position < t->rows * t->row_bytes; position += CHUNK)
         sim_race_write(&access, chunk_at(t, position), CHUNK, false);
 }

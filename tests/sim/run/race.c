@@ -147,6 +147,8 @@ static const char *means_name(sim_stamp stamp, bool writes)
         return writes ? "TMA load" : "TMA store";
     case SIM_BY_WGMMA:
         return "wgmma";
+    case SIM_BY_ASYNC_STORE:
+        return "st.async";
     default:
         return writes ? "write" : "read";
     }

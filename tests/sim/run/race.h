@@ -1,9 +1,9 @@
 /* Finds races on shared memory with vector clocks.
  *
  * An agent is something that accesses memory in its own order: a warp, a warpgroup's wgmmas, the
- * TMA loads that signal one mbarrier, or one thread's TMA stores. Each byte remembers its last
- * write and a few reads since, and an access must come after those that it conflicts with. An
- * asynchronous access is recorded when it is issued, with a time that only a wait makes known.
+ * TMA loads and st.asyncs that signal one mbarrier, or one thread's TMA stores. Each byte remembers
+ * its last write and a few reads since, and an access must come after those that it conflicts with.
+ * An asynchronous access is recorded when it is issued, with a time that only a wait makes known.
  *
  * With W warps in the cluster, a clock's first W entries say how far each warp's writes have passed
  * a proxy fence, the next W are the warps as agents, and the other agents follow. */
@@ -31,6 +31,7 @@ typedef enum {
     SIM_BY_COPY, /* cp.async: at SIM_NEVER while in flight, and then at the time of the wait */
     SIM_BY_TMA,
     SIM_BY_WGMMA,
+    SIM_BY_ASYNC_STORE,
 } sim_means;
 
 enum {

@@ -258,6 +258,29 @@ static void clusters(void **state)
         assert_int_equal(buffer[1024 + i], 64 + i % 64 + 1000 * (i / 64 ^ 1));
 }
 
+#define ASYNC_STORE "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+
+static void stores_that_signal_another_block(void **state)
+{
+    (void)state;
+    /* clang-format off */
+    expect_every_line_needed(&(fragment){.blocks = 2, .cluster = 2, .body =
+        "xor.b32 %r0, %b, 1; mad.lo.u32 %r1, %t, 8, %s; mad.lo.u32 %r5, %b, 100, %t;\n"
+        "mapa.shared::cluster.u32 %r2, %r1, %r0; mapa.shared::cluster.u32 %r3, %s, %r0;\n"
+        "@%first mbarrier.init.shared.b64 [%s+1024], 1;\n"
+        "fence.mbarrier_init.release.cluster; // else after the mbarrier.init\n"
+        "barrier.cluster.arrive.relaxed; barrier.cluster.wait; // else rank\n"
+        ASYNC_STORE ".b32 [%r2], %r5, [%r3+1024]; // else deadlock\n"
+        "cvt.u64.u32 %d0, %r5; " ASYNC_STORE ".b64 [%r2+512], %d0, [%r3+1024];\n"
+        "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], 384; // else deadlock\n"
+        WAIT("%s+1024", "0") " // else shared\n"
+        "ld.shared.b32 %r4, [%r1]; ld.shared.b32 %r6, [%r1+512]; add.u32 %r4, %r4, %r6;\n"
+        "mul.wide.u32 %d1, %b, 128; add.u64 %d1, %d1, %gt; st.global.b32 [%d1], %r4;"});
+    /* clang-format on */
+    for (uint32_t i = 0; i < 64; i++)
+        assert_int_equal(buffer[i], 2 * (i % 32 + (i < 32 ? 100 : 0)));
+}
+
 #define WGMMA "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 "
 
 static void wgmma_in_flight(void **state)
@@ -316,6 +339,7 @@ int main(void)
         cmocka_unit_test(producer_and_consumers),
         cmocka_unit_test(tensor_stores),
         cmocka_unit_test(clusters),
+        cmocka_unit_test(stores_that_signal_another_block),
         cmocka_unit_test(wgmma_in_flight),
         cmocka_unit_test(register_budgets),
     };

@@ -56,6 +56,9 @@ static void results_of_32_bits(void **state)
 {
     (void)state;
     static const example examples[] = {
+        {"mov.b32 %r1, 0x40003c00; fma.rn.f16x2 %r0, %r1, %r1, %r1", 0x46004000},
+        {"mov.b32 %r1, 0x40003f80; fma.rn.bf16x2 %r0, %r1, %r1, %r1", 0x40c04000},
+        {"ld.global.nc.L1::no_allocate.b32 %r0, [%g+4]", 0},
         {"mad.lo.s32 %r0, -3, 5, 1", 0xfffffff2},
         {"mul.hi.s32 %r0, -1, 1", 0xffffffff},
         {"mul.wide.s16 %r0, -2, 3", 0xfffffffa},
