@@ -30,6 +30,7 @@ static void decide(ct_plan *plan, bool may_cluster)
     ct_defer_sums(plan);
     ct_plan_staged_stores(plan);
     ct_order_items(plan);
+    ct_form_teams(plan);
 }
 
 static ct_emitter *emit(ct_plan *plan, int scratch_bytes)
@@ -76,7 +77,10 @@ static const ct_image *finish(const ct_emitter *e)
     const ct_plan *plan = e->plan;
     ct_machine_entry entry = {.name = plan->kernel->name,
                               .threads = (plan->warps + plan->producer_warps) * CT_WARP,
-                              .min_blocks = plan->dots.count ? 1 : 0,
+                              .min_blocks = plan->dots.count ? 1
+                                            : plan->cluster > 1 && KNOB(REGS, 0)
+                                                ? 2048 / KNOB(REGS, 0) / plan->warps
+                                                : 0,
                               .cluster = plan->cluster};
     ct_image *image = CT_NEW(plan->c, ct_image);
     *image = (ct_image){.entry = ct_machine_entry_name(plan->c, entry.name),
@@ -90,6 +94,14 @@ static const ct_image *finish(const ct_emitter *e)
                         .map_count = plan->maps.count,
                         .maps = plan->maps.at};
     memcpy(image->group, plan->group, sizeof image->group);
+    for (int r = 0; r < plan->rings.count; r++) {
+        for (int i = 0; i < plan->rings.at[r]->streams.count; i++) {
+            const ct_stream *stream = plan->rings.at[r]->streams.at[i];
+            if (stream->team >= 0)
+                image->team_bytes[plan->teams.at[stream->team]] +=
+                    (int)ct_panel_bytes(&stream->panel);
+        }
+    }
     return image;
 }
 

@@ -244,5 +244,6 @@ void ct_report_conflict(const ct_prover *p, const ct_op *const accesses[CT_SIDES
         ct_report(
             c, CT_NOTE, (ct_loc){0},
             "the proof reached its limit on work: simplify the indices, or use fewer accesses");
-    suggest_remedy(p, accesses[0], w);
+    if (tensor->mode != CT_ATOMIC)
+        suggest_remedy(p, accesses[0], w);
 }

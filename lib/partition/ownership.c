@@ -293,9 +293,9 @@ void ct_prove_ownership(const ct_kernel *kernel)
         unsigned flags = ct_op_flags(op->code);
         if (!(flags & (CT_READS | CT_WRITES)))
             continue;
-        ct_param_mode mode = kernel->params.at[op->param].mode;
+        const ct_param *tensor = &kernel->params.at[op->param];
         accesses *list = flags & CT_WRITES ? &stores[op->param] : &loads[op->param];
-        if (mode == CT_OUT || mode == CT_INOUT)
+        if (tensor->mode == CT_OUT || tensor->mode == CT_INOUT || tensor->merges_modes)
             CT_PUSH(c, *list, (access){.op = op});
     }
 

@@ -3,12 +3,14 @@
 #include "runtime/asserts.h"
 #include "runtime/tensor_map.h"
 
+#include <stdlib.h> //KNOB
 #include <string.h>
+#define KNOB(n, d) (getenv("K_" #n) ? atoi(getenv("K_" #n)) : (d)) // KNOB
 
 enum {
     MAX_MAPS = 32,
     MAX_SLOTS =
-        CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + CT_MAX_PARTITION + 1 + MAX_MAPS,
+        CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 2 * CT_MAX_PARTITION + 1 + MAX_MAPS,
     PORTABLE_CLUSTER = 8,
     LOG_SIZE = 2048,
 };
@@ -18,7 +20,8 @@ struct ct_program {
     ct_image image; /* without its text; its arrays follow this struct */
     CUmodule module;
     CUfunction function;
-    int64_t most_items; /* that one grid may hold */
+    int64_t most_items;    /* that one grid may hold */
+    int64_t most_teams[2]; /* likewise, of two thread blocks and of four */
     int registers, local_bytes;
     CUdeviceptr status_address;
     ct_assert_watch watch; /* with a NULL record if the code has no asserts */
@@ -76,49 +79,74 @@ static CUresult exchange_attributes(ct_program *program)
     return result;
 }
 
-/* The result points to `attribute`. */
-static CUlaunchConfig cluster_config(const ct_image *image, int64_t items, CUstream stream,
-                                     CUlaunchAttribute *attribute)
+typedef struct {
+    int64_t items; /* in the grid */
+    int cluster;
+    int64_t along[CT_MAX_PARTITION], team[CT_MAX_PARTITION];
+} grid;
+
+/* The result points to `attributes`, which has room for two. */
+static CUlaunchConfig configure(const ct_image *image, const grid *g, bool overlapped,
+                                CUlaunchAttribute *attributes)
 {
-    *attribute = (CUlaunchAttribute){
-        .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-        .value.clusterDim = {.x = (unsigned)image->cluster, .y = 1, .z = 1},
-    };
-    return (CUlaunchConfig){
-        .gridDimX = (unsigned)(items * image->cluster),
+    CUlaunchConfig config = {
+        .gridDimX = (unsigned)(g->items * g->cluster),
         .gridDimY = 1,
         .gridDimZ = 1,
         .blockDimX = (unsigned)image->threads,
         .blockDimY = 1,
         .blockDimZ = 1,
         .sharedMemBytes = (unsigned)image->shared_bytes,
-        .hStream = stream,
-        .attrs = attribute,
-        .numAttrs = 1,
+        .attrs = attributes,
     };
+    if (g->cluster > 1)
+        attributes[config.numAttrs++] = (CUlaunchAttribute){
+            .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+            .value.clusterDim = {.x = (unsigned)g->cluster, .y = 1, .z = 1},
+        };
+    if (overlapped)
+        attributes[config.numAttrs++] = (CUlaunchAttribute){
+            .id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            .value.programmaticStreamSerializationAllowed = 1,
+        };
+    return config;
 }
 
-static CUresult limit_grid(ct_program *program)
+static CUresult count_resident(const ct_program *program, int cluster, int64_t *count)
 {
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
-    program->most_items = INT32_MAX / image->cluster;
-    if (!image->persistent)
-        return CUDA_SUCCESS;
-
     int processors = program->device->info.processors, resident = 0;
     CUresult result;
-    if (image->cluster > 1) {
-        CUlaunchAttribute attribute;
-        CUlaunchConfig config = cluster_config(image, processors, NULL, &attribute);
+    if (cluster > 1) {
+        CUlaunchAttribute attributes[2];
+        CUlaunchConfig config =
+            configure(image, &(grid){.items = processors, .cluster = cluster}, false, attributes);
         result = cu->cuOccupancyMaxActiveClusters(&resident, program->function, &config);
     } else {
         result = cu->cuOccupancyMaxActiveBlocksPerMultiprocessor(
             &resident, program->function, image->threads, (size_t)image->shared_bytes);
         resident *= processors;
     }
-    /* If none fits, let the launch say why. */
-    program->most_items = resident > 0 ? resident : 1;
+    *count = resident;
+    return result;
+}
+
+static CUresult limit_grid(ct_program *program)
+{
+    const ct_image *image = &program->image;
+    program->most_items = INT32_MAX / image->cluster;
+    if (!image->persistent)
+        return CUDA_SUCCESS;
+    CUresult result = count_resident(program, image->cluster, &program->most_items);
+    if (program->most_items == 0) /* let the launch say why */
+        program->most_items = 1;
+    for (int d = 0, found = 0; result == CUDA_SUCCESS && d < CT_MAX_PARTITION; d++) {
+        if (image->team_bytes[d]) {
+            result = count_resident(program, 2 << found, &program->most_teams[found]);
+            found++;
+        }
+    }
     return result;
 }
 
@@ -216,24 +244,60 @@ void ct_program_unload(ct_program *program)
         ct_device_leave(device, pushed);
 }
 
-/* Sets the items along each dimension, and gives their product. */
-static int64_t count_items(const ct_program *program, const ct_call *call, int64_t *items)
+static int64_t rounds(int64_t items, int64_t at_once)
 {
-    if (call->block_count == 0)
-        return 0;
-    int64_t count = 1;
-    for (int d = 0; d < call->contract->partition_count; d++) {
-        int64_t blocks = call->launch.blocks[d], group = program->image.group[d];
-        items[d] = group > 1 ? (blocks + group - 1) / group : blocks;
-        count *= items[d];
+    return at_once ? (items + at_once - 1) / at_once : INT64_MAX;
+}
+
+/* Halves the items along the dimension that shares the most, if that takes no more rounds. */
+static bool join_neighbours(const ct_program *program, int dimensions, grid *g, int64_t *most)
+{
+    const int *bytes = program->image.team_bytes;
+    int best = -1;
+    for (int d = 0; d < dimensions; d++)
+        if (bytes[d] && g->team[d] == 1 && g->along[d] % 2 == 0 &&
+            (best < 0 || bytes[d] > bytes[best]))
+            best = d;
+    if (best < 0)
+        return false;
+    int64_t most_teams = program->most_teams[g->cluster / 2];
+    if (rounds(g->items / 2, most_teams) > rounds(g->items, *most))
+        return false;
+    g->team[best] = 2;
+    g->along[best] /= 2;
+    g->items /= 2;
+    g->cluster *= 2;
+    *most = most_teams;
+    return true;
+}
+
+/* False if the items are more than a grid can hold, and the code does not loop over them. */
+static bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
+{
+    const ct_image *image = &program->image;
+    int dimensions = call->contract->partition_count;
+    g->items = call->block_count != 0;
+    g->cluster = image->cluster;
+    for (int d = 0; d < dimensions; d++) {
+        int64_t blocks = call->launch.blocks[d], group = image->group[d];
+        g->along[d] = group > 1 ? (blocks + group - 1) / group : blocks;
+        g->team[d] = 1;
+        g->items *= g->along[d];
     }
-    return count;
+    int64_t most = program->most_items;
+    for (int i = 0; program->most_teams[0] && i < KNOB(TEAMS, 1); i++)
+        if (!join_neighbours(program, dimensions, g, &most))
+            break;
+    if (g->items <= most)
+        return true;
+    g->items = most;
+    return image->persistent || call->key.wide;
 }
 
 /* What a launch passes that the call does not already hold. */
 typedef struct {
     CUtensorMap maps[MAX_MAPS];
-    int64_t items[CT_MAX_PARTITION];
+    grid grid;
 } launch_extras;
 _Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
 
@@ -250,7 +314,9 @@ static const void *slot_address(const ct_program *program, const ct_launch *laun
     case CT_SLOT_EXTENT:
         return &launch->extents[slot->index];
     case CT_SLOT_ITEMS:
-        return &extras->items[slot->index];
+        return &extras->grid.along[slot->index];
+    case CT_SLOT_TEAM:
+        return &extras->grid.team[slot->index];
     case CT_SLOT_STATUS:
         return &program->status_address;
     case CT_SLOT_TENSOR_MAP:
@@ -265,14 +331,10 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
     launch_extras extras;
-    int64_t items = count_items(program, call, extras.items);
-    if (items > program->most_items) {
-        if (!image->persistent && !call->key.wide)
-            return ct_refuse(call, error, call->signature->loc,
-                             "the grid of '%s' needs more than 2^31 thread blocks",
-                             call->signature->name);
-        items = program->most_items;
-    }
+    if (!shape_grid(program, call, &extras.grid))
+        return ct_refuse(call, error, call->signature->loc,
+                         "the grid of '%s' needs more than 2^31 thread blocks",
+                         call->signature->name);
     for (int i = 0; i < image->map_count; i++)
         CT_TRY(ct_driver_status(cu,
                                 ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
@@ -282,14 +344,16 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
         parameters[i] = (void *)slot_address(program, &call->launch, &extras, &image->slots[i]);
 
     CUresult result;
-    if (image->cluster > 1) {
-        CUlaunchAttribute attribute;
-        CUlaunchConfig config = cluster_config(image, items, stream, &attribute);
+    if (extras.grid.cluster > 1 || call->key.overlapped || KNOB(PDL, 0)) {
+        CUlaunchAttribute attributes[2];
+        CUlaunchConfig config =
+            configure(image, &extras.grid, call->key.overlapped || KNOB(PDL, 0), attributes);
+        config.hStream = stream;
         result = cu->cuLaunchKernelEx(&config, program->function, parameters, NULL);
     } else {
-        result =
-            cu->cuLaunchKernel(program->function, (unsigned)items, 1, 1, (unsigned)image->threads,
-                               1, 1, (unsigned)image->shared_bytes, stream, parameters, NULL);
+        result = cu->cuLaunchKernel(program->function, (unsigned)extras.grid.items, 1, 1,
+                                    (unsigned)image->threads, 1, 1, (unsigned)image->shared_bytes,
+                                    stream, parameters, NULL);
     }
     return ct_driver_status(cu, result, "launching a kernel", error);
 }
@@ -309,12 +373,11 @@ cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
 void ct_program_describe(const ct_program *program, const ct_call *call,
                          cutile_resources *resources)
 {
-    int64_t along[CT_MAX_PARTITION];
-    int64_t items = count_items(program, call, along);
-    resources->thread_blocks =
-        (items < program->most_items ? items : program->most_items) * program->image.cluster;
+    grid g;
+    shape_grid(program, call, &g);
+    resources->thread_blocks = g.items * g.cluster;
     resources->threads = program->image.threads;
-    resources->cluster = program->image.cluster;
+    resources->cluster = g.cluster;
     resources->shared_bytes = program->image.shared_bytes;
     resources->registers = program->registers;
     resources->local_bytes = program->local_bytes;

@@ -27,7 +27,8 @@ typedef struct {
 } ct_length_class;
 
 typedef struct {
-    bool wide; /* see CT_NARROW_LIMIT */
+    bool wide;       /* see CT_NARROW_LIMIT */
+    bool overlapped; /* may start before the stream's last kernel ends; sm_90 only */
     ct_tensor_class tensors[CT_MAX_PARAMS];
     ct_length_class whole_axes[CT_MAX_WHOLE_AXES];
 } ct_variant_key;
@@ -54,6 +55,7 @@ typedef struct {
         CT_SLOT_SCALAR,     /* 8 bytes: parameter `index`'s ct_bits */
         CT_SLOT_EXTENT,     /* 8 bytes: named extent `index` */
         CT_SLOT_ITEMS,      /* 8 bytes: work items along partition dimension `index` */
+        CT_SLOT_TEAM,       /* 8 bytes: a team's thread blocks along that dimension, 1 or 2 */
         CT_SLOT_STATUS,     /* 8 bytes: the address of the variant's ct_status_record */
         CT_SLOT_TENSOR_MAP, /* 128 bytes, aligned to 64: map `index` */
     } kind;
@@ -68,13 +70,17 @@ typedef struct {
 /* Along partition dimension d there are ceil(blocks[d] / group[d]) work items; their product is
  * the launch's item count. The one-dimensional grid has `cluster` thread blocks for each item, but
  * for no more items than fit the device at once (if `persistent`) or CUDA's limit on a grid (if the
- * key is wide): in those two cases the code loops over the items. No items, no launch. */
+ * key is wide): in those two cases the code loops over the items. No items, no launch.
+ *
+ * Along a dimension with `team_bytes`, a launch may join each two items into one, whose thread
+ * blocks form a cluster and share their loads. */
 typedef struct {
     const char *entry;
     const char *ptx;
     int threads, shared_bytes, cluster;
     bool persistent;
     int64_t group[CT_MAX_PARTITION];
+    int team_bytes[CT_MAX_PARTITION]; /* that neighbours both load in each step */
     int slot_count, map_count;
     const ct_slot *slots;
     const ct_tensor_map *maps;

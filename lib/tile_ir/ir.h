@@ -151,6 +151,7 @@ typedef struct {
     int rank;
     ct_value *extents[CT_MAX_RANK]; /* i64 */
     const char *extent_texts[CT_MAX_RANK];
+    bool merges_modes; /* it stands for parameters of different modes, so it needs the proof */
 } ct_param;
 
 typedef struct {

@@ -58,6 +58,26 @@ static void merged_views_are_proved_again(void **state)
     assert_tensor_equal(y, VALUES(1, 2, 3, 4, 5, 0));
 }
 
+static void an_atomic_twin_does_not_excuse_a_view_from_the_proof(void **state)
+{
+    cutile_kernel *count = compile_kernel("kernel k(atomic i32 a[N], inout i32 y[N])"
+                                          "partition(i: N by 2) { y[i] *= 2; a[i / 4] += 1; }",
+                                          "");
+    cutile_kernel *scatter = compile_kernel(
+        "kernel k(atomic i32 a[N], i32 x[N]) partition(i: N by 2) { a[N - 1 - i] = x[i]; }", "");
+    cutile_kernel *twice = compile_kernel(
+        "kernel k(i32 x[N], atomic i32 a[N]) partition(i: N by 2) { a[i] += x[i]; }", "");
+    cutile_kernel *shared = compile_kernel("kernel k(atomic i32 a[N], atomic i32 b[N])"
+                                           "partition(m: N) { a[0] += 1; b[0] += 10; }",
+                                           "");
+    cutile_tensor *y = counting_tensor(CUTILE_I32, SHAPE(4));
+    LAUNCH_FAILS(CUTILE_PROGRAM_REFUSED, "are the same view", count, arg(y), arg(y));
+    LAUNCH_FAILS(CUTILE_PROGRAM_REFUSED, "are the same view", scatter, arg(y), arg(y));
+    LAUNCH(twice, arg(y), arg(y));
+    LAUNCH(shared, arg(y), arg(y));
+    assert_tensor_equal(y, VALUES(44, 2, 4, 6));
+}
+
 static void overlapping_outputs_are_refused(void **state)
 {
     cutile_kernel *copy = compile_kernel(COPY_SOURCE, "");
@@ -87,10 +107,14 @@ static void inputs_may_overlap_each_other(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(slices_of_one_buffer_may_interleave), TEST(even_elements_may_be_made_from_odd_ones),
-        TEST(the_same_view_may_be_passed_again),   TEST(a_merged_input_sees_earlier_stores),
-        TEST(merged_views_are_proved_again),       TEST(overlapping_outputs_are_refused),
+        TEST(slices_of_one_buffer_may_interleave),
+        TEST(even_elements_may_be_made_from_odd_ones),
+        TEST(the_same_view_may_be_passed_again),
+        TEST(a_merged_input_sees_earlier_stores),
+        TEST(merged_views_are_proved_again),
+        TEST(overlapping_outputs_are_refused),
         TEST(inputs_may_overlap_each_other),
+        TEST(an_atomic_twin_does_not_excuse_a_view_from_the_proof),
     };
     return RUN_TESTS(tests);
 }

@@ -148,5 +148,7 @@ void ct_box_coordinates(ct_emitter *e, const ct_op *access, int map, const ct_po
             at = ct_m_with(e->m, CT_MAX, ct_m_with(e->m, CT_MIN, at, CT_NARROW_LIMIT),
                            -CT_NARROW_LIMIT);
         coordinates[i] = ct_m_cast(e->m, CT_I32, at);
+        if (i == 0 && ct_dtype_bits(e->kernel->params.at[access->param].type) < 8)
+            coordinates[i] = ct_m_with(e->m, CT_SHR, coordinates[i], 1);
     }
 }

@@ -72,7 +72,10 @@ static void emit_op(ct_emitter *e, const ct_op *op)
         ct_emit_map(e, op);
         break;
     case CT_OP_LOAD:
-        ct_emit_load(e, op);
+        if (e->plan->ops[op->id].stream && e->plan->ops[op->id].stream->read_by_threads)
+            ct_unload_stream(e, op);
+        else
+            ct_emit_load(e, op);
         break;
     case CT_OP_STORE:
         if (e->plan->ops[op->id].staged_store && e->plan->store_boxes)

@@ -79,6 +79,7 @@ typedef struct {
     postponed; /* the left operand of the postponed dot that is yet to be issued */
     ct_pending_list pending;
 
+    int meetings; /* of a cluster's blocks, so far: each has used one of the plan's barriers */
     int scratch_bytes;
     const ct_op *largest_scratch_user;
     bool needs_one_block; /* met something that a cluster cannot do */
@@ -229,6 +230,7 @@ void ct_emit_reindex(ct_emitter *e, const ct_op *op);
 
 /* reduce.c */
 
+ct_reg *ct_meeting_barrier(ct_emitter *e, int index);
 void ct_emit_reduce(ct_emitter *e, const ct_op *op);
 /* Combines each thread's partial results of a REDUCE, in place. */
 void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials);
@@ -321,9 +323,22 @@ void ct_fill_pipeline(ct_emitter *e, const ct_op *loop, const ct_counters *first
 void ct_step_pipeline(ct_emitter *e, const ct_op *loop, const ct_counters *at);
 void ct_drain_pipeline(ct_emitter *e, const ct_op *loop);
 
-/* producer.c, staged_store.c */
+/* teams.c */
+
+/* These are u32s: a team's thread blocks, along one entry of the plan's `teams` or in all; this
+ * block's place along it; and the ranks, as bits, of it and its partner there. */
+ct_reg *ct_team_width(ct_emitter *e, int team);
+ct_reg *ct_team_size(ct_emitter *e);
+ct_reg *ct_team_place(ct_emitter *e, int team);
+ct_reg *ct_team_partners(ct_emitter *e, int team);
+
+/* producer.c, staged_store.c, unload.c */
 
 void ct_produce(ct_emitter *e, const ct_ring *ring);
+/* Keeps the block alive until its team has freed all its slots. */
+void ct_finish_producing(ct_emitter *e);
+/* Reads a stream's tile from its slot into registers. */
+void ct_unload_stream(ct_emitter *e, const ct_op *load);
 void ct_emit_staged_store(ct_emitter *e, const ct_op *op);
 
 #endif

@@ -14,11 +14,19 @@ typedef struct {
     ct_reg *is_first_copy;
 } access;
 
-static ct_space space_of(const ct_param *param)
+static ct_space space_of(const ct_emitter *e, const ct_op *op)
 {
-    if (param->mode == CT_ATOMIC)
+    const ct_plan *plan = e->plan;
+    ct_param_mode mode = e->kernel->params.at[op->param].mode;
+    if (mode == CT_ATOMIC)
         return CT_SPACE_RELAXED;
-    return param->mode == CT_IN ? CT_SPACE_READ_ONLY : CT_SPACE_GLOBAL;
+    /* In an overlapped launch, the earlier kernel may write after this one has started. */
+    if (mode != CT_IN || plan->key->overlapped || KNOB(PDL, 0))
+        return CT_SPACE_GLOBAL;
+    /* Long rows would push the tiles that all blocks read out of the cache. */
+    return plan->cluster > 1 && plan->depends[op->results[0]->id] && KNOB(STREAM, 1)
+               ? CT_SPACE_STREAMED
+               : CT_SPACE_READ_ONLY;
 }
 
 static access begin_access(ct_emitter *e, const ct_op *op)
@@ -30,7 +38,7 @@ static access begin_access(ct_emitter *e, const ct_op *op)
     ct_order_access(e, op);
     return (access){op,
                     param,
-                    space_of(param),
+                    space_of(e, op),
                     ct_first_point(e, layout, &axes),
                     near.axis,
                     near.axis ? ct_min(near.vector, ct_register_run(layout, near.axis)) : 1,
@@ -52,34 +60,29 @@ static ct_point neighbour(const access *a, int i)
     return point;
 }
 
-/* `shift` is a u32: the position of the four bits in `word`. */
-static ct_reg *nibble(ct_emitter *e, ct_dtype type, ct_reg *word, ct_reg *shift)
-{
-    ct_reg *top = ct_m_binary(e->m, CT_SHL, word, ct_m_binary(e->m, CT_SUB, ct_u32(e, 28), shift));
-    ct_reg *value = type == CT_I4
-                        ? ct_m_with(e->m, CT_SHR, ct_m_cast(e->m, CT_I32, top), 28)
-                        : ct_m_with(e->m, CT_AND, ct_m_binary(e->m, CT_SHR, word, shift), 15);
-    return ct_m_cast(e->m, ct_dtype_loaded(type), value);
-}
-
-static void load_vector(ct_emitter *e, const ct_param *param, const ct_place *place, int vector,
+static void load_vector(ct_emitter *e, const ct_op *op, const ct_place *place, int vector,
                         ct_reg **elements)
 {
+    const ct_param *param = &e->kernel->params.at[op->param];
     if (ct_dtype_bits(param->type) >= 8) {
-        ct_m_load(e->m, space_of(param), place->address, place->guard, param->type, vector,
+        ct_m_load(e->m, space_of(e, op), place->address, place->guard, param->type, vector,
                   elements);
         return;
     }
     ct_reg *words[CT_VECTOR_BYTES / 4];
     ct_dtype word = vector >= 8 ? CT_U32 : vector == 4 ? CT_U16 : CT_U8;
-    ct_m_load(e->m, space_of(param), place->address, place->guard, word, ct_ceil_div(vector, 8),
+    ct_m_load(e->m, space_of(e, op), place->address, place->guard, word, ct_ceil_div(vector, 8),
               words);
+    if (vector == 1) {
+        ct_reg *half = ct_m_with(e->m, CT_AND, ct_m_cast(e->m, CT_U32, place->unit_index), 1);
+        ct_reg *byte = ct_m_binary(e->m, CT_SHR, ct_m_cast(e->m, CT_U32, words[0]),
+                                   ct_m_with(e->m, CT_MUL, half, 4));
+        elements[0] = ct_m_nibble(e->m, byte, param->type, 0);
+        return;
+    }
     for (int i = 0; i < vector; i++) {
-        ct_reg *index =
-            vector > 1 ? ct_u32(e, i % 8)
-                       : ct_m_with(e->m, CT_AND, ct_m_cast(e->m, CT_U32, place->unit_index), 1);
-        elements[i] = nibble(e, param->type, ct_m_cast(e->m, CT_U32, words[i / 8]),
-                             ct_m_with(e->m, CT_MUL, index, 4));
+        ct_reg *byte = ct_m_byte(e->m, ct_m_cast(e->m, CT_U32, words[i / 8]), ct_u32(e, i % 8 / 2));
+        elements[i] = ct_m_nibble(e->m, byte, param->type, i % 2);
     }
 }
 
@@ -88,7 +91,7 @@ static ct_reg *load_guarded(ct_emitter *e, const ct_op *load, const ct_point *po
     ct_place place = ct_place_of(e, load, point);
     place.guard = ct_and(e, place.guard, guard);
     ct_reg *element;
-    load_vector(e, &e->kernel->params.at[load->param], &place, 1, &element);
+    load_vector(e, load, &place, 1, &element);
     return element;
 }
 
@@ -106,7 +109,7 @@ static void load_ragged(ct_emitter *e, const access *a, ct_reg *guard, ct_reg **
     ct_reg *any = ct_and(e, place.guard, guard);
     place.guard = ct_and(e, any, ct_place_of(e, a->op, &last).guard);
     ct_carried whole = {0}, partial = {0};
-    load_vector(e, a->param, &place, a->vector, elements);
+    load_vector(e, a->op, &place, a->vector, elements);
     ct_carry(e, &whole, a->vector, elements);
 
     ct_m_branch *branch = ct_m_if(e->m, ct_m_binary(e->m, CT_XOR, any, place.guard));
@@ -163,7 +166,7 @@ void ct_emit_load(ct_emitter *e, const ct_op *op)
         if (steady) {
             ct_place place = ct_place_of(e, op, &a.point);
             place.guard = ct_and(e, place.guard, guard);
-            load_vector(e, a.param, &place, a.vector, elements);
+            load_vector(e, op, &place, a.vector, elements);
         } else {
             load_ragged(e, &a, guard, elements);
         }

@@ -39,7 +39,10 @@ static void decode_bands(ct_emitter *e, ct_reg **item, int last)
 {
     ct_reg *rows = items_along(e, last - 1), *columns = items_along(e, last);
     ct_reg *band = last > 1 ? take_digit(e, item, ct_m_binary(e->m, CT_MUL, rows, columns)) : *item;
-    ct_reg *height = ct_m_with(e->m, CT_MIN, rows, e->plan->order.band);
+    ct_reg *height = ct_u32(e, e->plan->order.band);
+    if (e->plan->teams.count && e->plan->teams.at[0] == last - 1 && e->plan->order.band > 1)
+        height = ct_m_binary(e->m, CT_SHR, height, ct_m_with(e->m, CT_SHR, ct_team_width(e, 0), 1));
+    height = ct_m_binary(e->m, CT_MIN, rows, as_item(e, height));
     ct_reg *column = take_digit(e, &band, ct_m_binary(e->m, CT_MUL, height, columns));
     ct_reg *top = ct_m_binary(e->m, CT_MUL, band, height);
     height = ct_m_binary(e->m, CT_MIN, height, ct_m_binary(e->m, CT_SUB, rows, top));
@@ -57,6 +60,12 @@ static void decode(ct_emitter *e, ct_reg *item)
     }
     for (; d >= 0; d--)
         e->items[d] = d ? take_digit(e, &item, items_along(e, d)) : item;
+    for (int team = 0; team < e->plan->teams.count; team++) {
+        ct_reg **index = &e->items[e->plan->teams.at[team]];
+        *index = ct_m_binary(e->m, CT_ADD,
+                             ct_m_binary(e->m, CT_MUL, *index, as_item(e, ct_team_width(e, team))),
+                             as_item(e, ct_team_place(e, team)));
+    }
     if (order->longest_first < 0)
         return;
 
@@ -92,17 +101,24 @@ static void emit_item(ct_emitter *e, ct_reg *item)
     ct_land(e, e->flights.count);
 }
 
+/* From thread blocks to clusters. A team has 1, 2 or 4. */
+static ct_reg *in_clusters(ct_emitter *e, ct_reg *blocks)
+{
+    blocks = ct_m_binary(e->m, CT_SHR, blocks, ct_m_with(e->m, CT_SHR, ct_team_size(e), 1));
+    return as_item(e, ct_m_with(e->m, CT_DIV, blocks, e->plan->cluster));
+}
+
 static void emit_items(ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     for (int i = 0; i < plan->rings.count; i++)
         e->rings[i] = (ct_ring_state){.slot = ct_u32(e, 0), .phase = ct_u32(e, 0)};
-    ct_reg *block = as_item(e, ct_m_with(e->m, CT_DIV, ct_m_block_id(e->m), plan->cluster));
+    ct_reg *block = in_clusters(e, ct_m_block_id(e->m));
     if (!plan->persistent && !plan->key->wide) {
         emit_item(e, block);
         return;
     }
-    ct_reg *blocks = as_item(e, ct_m_with(e->m, CT_DIV, ct_m_block_count(e->m), plan->cluster));
+    ct_reg *blocks = in_clusters(e, ct_m_block_count(e->m));
     ct_reg *total = as_item(e, ct_u32(e, 1));
     for (int d = 0; d < e->kernel->partition.count; d++)
         total = ct_m_binary(e->m, CT_MUL, total, items_along(e, d));
@@ -124,6 +140,7 @@ static void emit_items(ct_emitter *e)
     CT_PUSH(e->c, next.regs, item);
     ct_m_loop_while(e->m, loop, ct_m_binary(e->m, CT_LT, item, total));
     ct_m_end_loop(e->m, loop, next.regs.at);
+    ct_take_rings(e, &next);
 }
 
 static void emit_computation(ct_emitter *e)
@@ -146,13 +163,35 @@ static void initialise_rings(ct_emitter *e)
     for (int i = 0; i < plan->rings.count; i++) {
         const ct_ring *ring = plan->rings.at[i];
         for (int slot = 0; ring->kind == CT_RING_TMA && slot < ring->slots; slot++) {
-            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), false), 1);
-            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), true), plan->warps);
+            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), false),
+                               ct_u32(e, 1));
+            ct_m_mbarrier_init(e->m, ct_ring_barrier(e, ring, ct_u32(e, slot), true),
+                               ct_m_with(e->m, CT_MUL,
+                                         ring->is_shared ? ct_team_size(e) : ct_u32(e, 1),
+                                         plan->warps));
         }
     }
     ct_m_fence_mbarrier_init(e->m);
     ct_m_end_if(e->m, branch, 0, NULL);
     ct_m_barrier(e->m, ct_u32(e, 0), (plan->warps + plan->producer_warps) * CT_WARP);
+    if (plan->teams.count) {
+        branch = ct_m_if(e->m, ct_m_with(e->m, CT_NE, ct_team_size(e), 1));
+        ct_m_cluster_arrive(e->m, false);
+        ct_m_cluster_wait(e->m);
+        ct_m_end_if(e->m, branch, 0, NULL);
+    }
+}
+
+/* Comes before any access to a tensor. */
+static void follow_earlier_kernel(ct_emitter *e)
+{
+    if (!e->plan->key->overlapped && !KNOB(PDL, 0))
+        return;
+    if (KNOB(EARLY, 0))
+        ct_m_admit_next_kernel(e->m);
+    ct_m_await_earlier_kernel(e->m);
+    if (!KNOB(EARLY, 0))
+        ct_m_admit_next_kernel(e->m);
 }
 
 static void emit_roles(ct_emitter *e)
@@ -163,6 +202,7 @@ static void emit_roles(ct_emitter *e)
     int at_entry =
         REGISTER_FILE / ((groups + 1) * CT_WARPGROUP * CT_WARP) / REGISTER_STEP * REGISTER_STEP;
     initialise_rings(e);
+    follow_earlier_kernel(e);
 
     ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, plan->warps), e->warp));
     if (moves_registers)
@@ -170,6 +210,7 @@ static void emit_roles(ct_emitter *e)
     ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->warp, plan->warps));
     e->is_producer = true;
     emit_items(e);
+    ct_finish_producing(e);
     ct_m_end_if(e->m, first, 0, NULL);
 
     ct_m_else(e->m, role, 0, NULL);
@@ -178,6 +219,18 @@ static void emit_roles(ct_emitter *e)
             e->m, (at_entry * (groups + 1) - kept) / groups / REGISTER_STEP * REGISTER_STEP, true);
     emit_computation(e);
     ct_m_end_if(e->m, role, 0, NULL);
+}
+
+/* No block may write another's shared memory before that one has started. */
+static void start_cluster(ct_emitter *e)
+{
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->local_thread, 0));
+    for (int i = 0; i < e->plan->meetings; i++)
+        ct_m_mbarrier_init(e->m, ct_meeting_barrier(e, i), ct_u32(e, 1));
+    ct_m_fence_mbarrier_init(e->m);
+    ct_m_end_if(e->m, branch, 0, NULL);
+    ct_m_cluster_arrive(e->m, false);
+    e->cluster_is_starting = true;
 }
 
 void ct_emit_kernel(ct_emitter *e)
@@ -192,12 +245,12 @@ void ct_emit_kernel(ct_emitter *e)
         e->thread = ct_m_binary(
             e->m, CT_ADD, e->local_thread,
             ct_m_with(e->m, CT_MUL, ct_m_cluster_rank(e->m), (int64_t)plan->warps * CT_WARP));
-        /* No block may write another's shared memory before that one has started. */
-        ct_m_cluster_arrive(e->m);
-        e->cluster_is_starting = true;
+        start_cluster(e);
     }
-    if (plan->producer_warps)
+    if (plan->producer_warps) {
         emit_roles(e);
-    else
+    } else {
+        follow_earlier_kernel(e);
         emit_computation(e);
+    }
 }

@@ -11,6 +11,15 @@ static ct_reg *summed_element(ct_emitter *e, const ct_op *op, const ct_value *va
                        ct_m_const(e->m, value->type, 0));
 }
 
+/* The right operand is always padded with zeros, and those cancel any finite number. */
+static bool is_finite(const ct_value *value)
+{
+    const ct_op *cast = ct_mapped_by(value, CT_CAST);
+    return ct_dtype_is_integer(value->type) ||
+           (cast && ct_dtype_is_integer(cast->operands[0]->type) &&
+            ct_dtype_bits(cast->operands[0]->type) == 8);
+}
+
 static void clear(ct_emitter *e, ct_reg *buffer, int64_t bytes)
 {
     ct_reg *zeros[] = {ct_u32(e, 0), ct_u32(e, 0), ct_u32(e, 0), ct_u32(e, 0)};
@@ -91,8 +100,9 @@ void ct_pack_fragment(ct_emitter *e, const ct_op *op, const ct_point *at, ct_reg
         for (int i = 0; i < per_word; i++) {
             bool has_column =
                 ct_move(&point, dot->k, ct_offset_along(at, dot->k) + w / 2 * 4 * per_word + i);
-            elements[i] = has_row && has_column ? summed_element(e, op, value, &point)
-                                                : ct_m_const(e->m, value->type, 0);
+            elements[i] = !has_row || !has_column ? ct_m_const(e->m, value->type, 0)
+                          : is_finite(value)      ? ct_element(e, value, &point)
+                                                  : summed_element(e, op, value, &point);
         }
         words[w] = ct_m_pack(e->m, elements);
     }

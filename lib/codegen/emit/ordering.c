@@ -19,7 +19,7 @@ void ct_sync(ct_emitter *e)
 {
     ct_finish_cluster_start(e);
     if (e->plan->cluster > 1) {
-        ct_m_cluster_arrive(e->m);
+        ct_m_cluster_arrive(e->m, true);
         ct_m_cluster_wait(e->m);
     } else if (e->plan->warps == 1) {
         ct_m_sync_warp(e->m);

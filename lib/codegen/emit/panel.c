@@ -12,7 +12,7 @@ static ct_reg *scaled_base(ct_emitter *e, const ct_point *point, int i, int offs
 ct_offset ct_panel_offset(ct_emitter *e, const ct_panel *panel, const ct_point *point,
                           bool swizzled)
 {
-    int bytes = ct_dtype_bytes(panel->type), per_slab = panel->swizzle / bytes;
+    int per_slab = ct_lanes_in(panel->type, panel->swizzle);
     int outer = ct_axes_find(&point->axes, panel->outer),
         inner = ct_axes_find(&point->axes, panel->inner);
     /* Whole slabs and groups of rows leave the swizzle alone, so they stay constants. */
@@ -21,9 +21,11 @@ ct_offset ct_panel_offset(ct_emitter *e, const ct_panel *panel, const ct_point *
     int fixed_columns = point->offset[inner] - column;
     ct_offset offset = {.constant = (point->offset[outer] - row) * panel->swizzle +
                                     fixed_columns / per_slab * ct_slab_bytes(panel) +
-                                    fixed_columns % per_slab * bytes};
+                                    ct_bytes_of(panel->type, fixed_columns % per_slab)};
 
-    ct_reg *across = scaled_base(e, point, inner, column, bytes);
+    ct_reg *across = scaled_base(e, point, inner, column, ct_dtype_bytes(panel->type));
+    if (ct_dtype_bits(panel->type) < 8)
+        across = ct_m_with(e->m, CT_SHR, across, 1);
     ct_reg *down = scaled_base(e, point, outer, row, panel->swizzle);
     ct_reg *within = ct_m_with(e->m, CT_REM, across, panel->swizzle);
     if (swizzled)

@@ -9,10 +9,9 @@ static ct_reg *ends_inside(ct_emitter *e, const ct_stream *stream)
     ct_point origin = ct_first_point(e, NULL, &stream->panel.axes);
     ct_reg *any = ct_bool(e, false);
     for (int d = 0; d < param->rank; d++) {
-        const ct_axis *axis = load->operands[d]->axes.count ? load->operands[d]->axes.at[0] : NULL;
-        if (!axis || !ct_axes_has(&stream->summed, axis) ||
-            ct_range_ends_with_tensor(e->facts, load, d))
+        if (ct_ends_with_tensor(e->plan, stream, d))
             continue;
+        const ct_axis *axis = load->operands[d]->axes.at[0];
         ct_reg *length = e->lengths[axis->id];
         ct_reg *end =
             ct_m_binary(e->m, CT_ADD, ct_element_as(e, CT_I64, load->operands[d], &origin),
@@ -32,48 +31,55 @@ static int box_bytes(const ct_stream *stream)
     return stream->box_rows * stream->panel.swizzle;
 }
 
-static int boxes_across(const ct_stream *stream)
-{
-    const ct_panel *panel = &stream->panel;
-    return ct_ceil_div(ct_width(panel->inner) * ct_dtype_bytes(panel->type), panel->swizzle);
-}
-
-static int box_count(const ct_stream *stream)
-{
-    ct_axes planes = ct_plane_axes(&stream->panel);
-    return (int)ct_tile_size(&planes) * boxes_across(stream) *
-           ct_ceil_div(ct_width(stream->panel.outer), stream->box_rows);
-}
-
-static void load_boxes(ct_emitter *e, const ct_stream *stream, ct_reg *barrier)
+static void load_boxes(ct_emitter *e, const ct_stream *stream, ct_reg *barrier, int first, int end,
+                       ct_reg *receivers)
 {
     const ct_panel *panel = &stream->panel;
     ct_axes plane_axes = ct_plane_axes(panel);
     ct_point point = ct_first_point(e, NULL, &panel->axes),
              planes = ct_first_point(e, NULL, &plane_axes);
     ct_reg *map = ct_kernel_argument(e, (ct_slot){CT_SLOT_TENSOR_MAP, stream->map, 0});
-    int across = boxes_across(stream), per_plane = box_count(stream) / planes.count;
-    for (int box = 0; box < box_count(stream); box++) {
+    int across = ct_boxes_across(stream), per_plane = ct_box_count(stream) / planes.count;
+    for (int box = first; box < end; box++) {
         ct_seek(&planes, box / per_plane);
         ct_follow(&point, &planes);
-        ct_move(&point, panel->inner, box % across * panel->swizzle / ct_dtype_bytes(panel->type));
+        ct_move(&point, panel->inner, box % across * ct_lanes_in(panel->type, panel->swizzle));
         ct_move(&point, panel->outer, box % per_plane / across * stream->box_rows);
         ct_reg *coordinates[CT_MAX_RANK];
         ct_box_coordinates(e, stream->load, stream->map, &point, coordinates);
         ct_m_tma_load(e->m, ct_panel_address(e, panel, ct_stream_buffer(e, stream), &point), map,
-                      barrier, e->plan->maps.at[stream->map].rank, coordinates, 0);
+                      barrier, e->plan->maps.at[stream->map].rank, coordinates, receivers);
     }
+}
+
+static void load_stream(ct_emitter *e, const ct_stream *stream, ct_reg *barrier)
+{
+    int count = ct_box_count(stream);
+    if (stream->team < 0) {
+        load_boxes(e, stream, barrier, 0, count, NULL);
+        return;
+    }
+    ct_reg *partners = ct_team_partners(e, stream->team);
+    ct_m_branch *alone = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, ct_team_width(e, stream->team), 1));
+    load_boxes(e, stream, barrier, 0, count, NULL);
+    ct_m_else(e->m, alone, 0, NULL);
+    ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, ct_team_place(e, stream->team), 0));
+    load_boxes(e, stream, barrier, 0, count / 2, partners);
+    ct_m_else(e->m, first, 0, NULL);
+    load_boxes(e, stream, barrier, count / 2, count, partners);
+    ct_m_end_if(e->m, first, 0, NULL);
+    ct_m_end_if(e->m, alone, 0, NULL);
 }
 
 static void fill_with_tma(ct_emitter *e, const ct_ring *ring, ct_reg *full)
 {
     int bytes = 0;
     for (int i = 0; i < ring->streams.count; i++)
-        bytes += box_count(ring->streams.at[i]) * box_bytes(ring->streams.at[i]);
+        bytes += ct_box_count(ring->streams.at[i]) * box_bytes(ring->streams.at[i]);
     ct_m_branch *branch = ct_m_if(e->m, ct_m_elect(e->m));
     ct_m_mbarrier_expect(e->m, full, bytes);
     for (int i = 0; i < ring->streams.count; i++)
-        load_boxes(e, ring->streams.at[i], full);
+        load_stream(e, ring->streams.at[i], full);
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
@@ -89,14 +95,26 @@ static void fill_with_copies(ct_emitter *e, const ct_ring *ring, ct_reg *full)
     ct_m_mbarrier_arrive(e->m, full, ct_m_elect(e->m));
 }
 
-void ct_produce(ct_emitter *e, const ct_ring *ring)
+static void await_free_slot(ct_emitter *e, const ct_ring *ring)
 {
     /* A new barrier counts as having completed the phase before its first. */
     ct_reg *freed = ct_m_with(e->m, CT_XOR, e->rings[ring->id].phase, 1);
     ct_advance_ring(e, ring);
-    ct_reg *slot = e->rings[ring->id].held_slot, *full = ct_ring_barrier(e, ring, slot, false);
-    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, slot, true), freed);
+    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, true), freed);
+}
 
+void ct_finish_producing(ct_emitter *e)
+{
+    for (int i = 0; i < e->plan->rings.count; i++)
+        for (int slot = 0; e->plan->rings.at[i]->is_shared && slot < e->plan->rings.at[i]->slots;
+             slot++)
+            await_free_slot(e, e->plan->rings.at[i]);
+}
+
+void ct_produce(ct_emitter *e, const ct_ring *ring)
+{
+    await_free_slot(e, ring);
+    ct_reg *full = ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, false);
     ct_reg *is_ragged = ct_bool(e, false);
     for (int i = 0; i < ring->streams.count; i++)
         is_ragged = ct_m_binary(e->m, CT_OR, is_ragged, ends_inside(e, ring->streams.at[i]));

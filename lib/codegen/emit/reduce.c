@@ -24,8 +24,14 @@ typedef struct {
     const ct_layout *layout;
     unsigned lanes, warps; /* the reduced digits */
     int partials;
-    ct_dtype type; /* as stored */
+    ct_dtype type;   /* as stored */
+    ct_reg *barrier; /* counts the bytes that a cluster's blocks send; or NULL */
 } meeting;
+
+ct_reg *ct_meeting_barrier(ct_emitter *e, int index)
+{
+    return ct_shared_at(e, e->plan->meeting_offset + index * CT_BARRIER_BYTES);
+}
 
 static ct_reg *read_partial(ct_emitter *e, const meeting *at, ct_reg *row, ct_reg *index)
 {
@@ -59,6 +65,27 @@ static ct_reg *combine_partials(ct_emitter *e, const meeting *at, ct_reg *row)
     return total;
 }
 
+static void send(ct_emitter *e, const meeting *at, ct_reg *address, ct_reg *rank, ct_reg *guard,
+                 ct_reg *x)
+{
+    if (at->barrier)
+        ct_m_cluster_send(e->m, address, at->barrier, rank, guard, x);
+    else
+        ct_m_cluster_store(e->m, address, rank, guard, x);
+}
+
+static void await_partials(ct_emitter *e, const meeting *at, int bytes)
+{
+    if (!at->barrier) {
+        ct_sync(e);
+        return;
+    }
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->local_thread, 0));
+    ct_m_mbarrier_expect(e->m, at->barrier, bytes);
+    ct_m_end_if(e->m, branch, 0, NULL);
+    ct_m_mbarrier_wait(e->m, at->barrier, ct_u32(e, 0));
+}
+
 static void publish(ct_emitter *e, const meeting *at, ct_reg *address, ct_reg *x)
 {
     ct_reg *is_first = ct_digits_are_zero(e, at->layout, at->lanes);
@@ -68,12 +95,12 @@ static void publish(ct_emitter *e, const meeting *at, ct_reg *address, ct_reg *x
     }
     ct_finish_cluster_start(e);
     if (at->lanes == LANE_DIGITS_MASK) {
-        ct_m_cluster_store(e->m, address, ct_m_with(e->m, CT_REM, ct_lane(e), e->plan->cluster),
-                           ct_m_with(e->m, CT_LT, ct_lane(e), e->plan->cluster), x);
+        send(e, at, address, ct_m_with(e->m, CT_REM, ct_lane(e), e->plan->cluster),
+             ct_m_with(e->m, CT_LT, ct_lane(e), e->plan->cluster), x);
         return;
     }
     for (int rank = 0; rank < e->plan->cluster; rank++)
-        ct_m_cluster_store(e->m, address, ct_u32(e, rank), is_first, x);
+        send(e, at, address, ct_u32(e, rank), is_first, x);
 }
 
 static void reduce_across_warps(ct_emitter *e, const meeting *at, int count, ct_reg **regs)
@@ -90,7 +117,7 @@ static void reduce_across_warps(ct_emitter *e, const meeting *at, int count, ct_
     for (int r = 0; r < count; r++)
         publish(e, at, ct_m_with(e->m, CT_ADD, own, r * register_bytes),
                 ct_m_cast(e->m, at->type, regs[r]));
-    ct_sync(e);
+    await_partials(e, at, (int)(count * register_bytes));
     for (int r = 0; r < count; r++)
         regs[r] = combine_partials(e, at, ct_m_with(e->m, CT_ADD, row, r * register_bytes));
 }
@@ -100,12 +127,14 @@ void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials)
     const ct_layout *layout = e->plan->ops[op->id].layout;
     const ct_value *result = op->results[0];
     unsigned digits = ct_digits_along(layout, &op->over);
-    meeting at = {op,
-                  layout,
-                  digits & LANE_DIGITS_MASK,
-                  digits & ~LANE_DIGITS_MASK,
-                  0,
-                  result->type == CT_BOOL ? CT_U32 : result->type};
+    meeting at = {.op = op,
+                  .layout = layout,
+                  .lanes = digits & LANE_DIGITS_MASK,
+                  .warps = digits & ~LANE_DIGITS_MASK,
+                  .type = result->type == CT_BOOL ? CT_U32 : result->type};
+    /* The cluster's own barrier flushes caches, so it serves only where these run out. */
+    if (at.warps && e->loop_depth == 0 && e->meetings < e->plan->meetings)
+        at.barrier = ct_meeting_barrier(e, e->meetings++);
     at.partials = ct_digit_values(layout, at.warps);
     int count = (int)ct_register_count(layout, &result->axes);
     /* A lone product could fuse into the first addition on one side of the exchange only. */

@@ -1,8 +1,6 @@
 /* The computing threads' side of rings: waiting for tiles, freeing them, and cp.async pipelines. */
 #include "codegen/emit/emitter.h"
 
-enum { BARRIER_BYTES = 8 };
-
 static ct_reg *buffer_in_slot(ct_emitter *e, const ct_stream *stream, ct_reg *slot)
 {
     const ct_ring *ring = stream->ring;
@@ -19,9 +17,9 @@ ct_reg *ct_stream_buffer(ct_emitter *e, const ct_stream *stream)
 ct_reg *ct_ring_barrier(ct_emitter *e, const ct_ring *ring, ct_reg *slot, bool is_empty)
 {
     ct_reg *first = ct_m_binary(e->m, CT_ADD, ct_m_shared_base(e->m),
-                                ct_m_with(e->m, CT_MUL, slot, BARRIER_BYTES));
+                                ct_m_with(e->m, CT_MUL, slot, CT_BARRIER_BYTES));
     return ct_m_with(e->m, CT_ADD, first,
-                     ring->barriers + (is_empty ? ring->slots * BARRIER_BYTES : 0));
+                     ring->barriers + (is_empty ? ring->slots * CT_BARRIER_BYTES : 0));
 }
 
 static ct_reg *next_slot(ct_emitter *e, const ct_ring *ring, ct_reg *slot, ct_reg **wraps)
@@ -60,8 +58,12 @@ void ct_acquire_rings(ct_emitter *e, const ct_op *op)
 
 void ct_release_slot(ct_emitter *e, const ct_ring *ring, ct_reg *slot, ct_reg *guard)
 {
-    ct_m_mbarrier_arrive(e->m, ct_ring_barrier(e, ring, slot, true),
-                         ct_and(e, ct_m_with(e->m, CT_EQ, ct_lane(e), 0), guard));
+    ct_reg *barrier = ct_ring_barrier(e, ring, slot, true), *lane = ct_lane(e);
+    if (ring->is_shared)
+        ct_m_cluster_mbarrier_arrive(
+            e->m, barrier, lane, ct_and(e, ct_m_binary(e->m, CT_LT, lane, ct_team_size(e)), guard));
+    else
+        ct_m_mbarrier_arrive(e->m, barrier, ct_and(e, ct_m_with(e->m, CT_EQ, lane, 0), guard));
 }
 
 void ct_release_rings(ct_emitter *e, const ct_op *op)
@@ -78,7 +80,8 @@ void ct_release_rings(ct_emitter *e, const ct_op *op)
             return;
         }
     }
-    ct_land(e, e->flights.count);
+    if (op->code != CT_OP_LOAD)
+        ct_land(e, e->flights.count);
     ct_m_sync_warp(e->m); /* one lane speaks for the reads of all */
     for (int i = 0; i < plan->releases.count; i++)
         ct_release_slot(e, plan->releases.at[i], slots[i], ct_bool(e, true));

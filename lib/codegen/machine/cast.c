@@ -73,6 +73,8 @@ ct_reg *ct_m_cast(ct_machine *m, ct_dtype type, ct_reg *x)
         return ct_m_const(m, type, ct_bits_cast(type, from, x->bits));
     if (from == CT_BOOL)
         return ct_m_select(m, x, ct_m_int(m, type, 1), ct_m_int(m, type, 0));
+    if (x->byte && x->byte->in_scope && ct_dtype_is_float(type))
+        return ct_m_cast(m, type, ct_convert_nibble(m, type == CT_F16 ? CT_F16 : CT_BF16, x));
     if (is_narrow_float(from))
         return ct_m_cast(m, type, ct_widen_float(m, x));
     if (is_narrow_float(type))

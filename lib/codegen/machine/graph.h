@@ -54,6 +54,7 @@ struct ct_reg {
     ct_reg *cast_from; /* a cast of this, to or from a narrow float */
     ct_reg *word;      /* element `word_index` of this u32 */
     int word_index;
+    ct_reg *byte; /* half `word_index` of this u32 */
 
     ct_reg *parent;     /* the enclosing IF or LOOP */
     ct_reg_list merges; /* of an IF or LOOP */
@@ -142,6 +143,9 @@ ct_reg *ct_widen_float(ct_machine *m, ct_reg *x);
 ct_reg *ct_narrow_float(ct_machine *m, ct_dtype type, ct_reg *x);
 /* Two f32s as a u32 of 16-bit floats, or on sm_90 as a u16 of 8-bit ones. */
 ct_reg *ct_narrow_pair(ct_machine *m, ct_dtype type, ct_reg *low, ct_reg *high);
+
+/* A result of ct_m_nibble as an f16 or bf16. */
+ct_reg *ct_convert_nibble(ct_machine *m, ct_dtype type, const ct_reg *x);
 
 /* A u32 that starts with `count` elements; the rest of it is arbitrary. */
 ct_reg *ct_pack_some(ct_machine *m, int count, ct_reg *const *elements);

@@ -54,6 +54,12 @@ ct_reg *ct_m_bitcast(ct_machine *m, ct_dtype type, ct_reg *x);
 ct_reg *ct_m_pack(ct_machine *m, ct_reg *const *elements);
 ct_reg *ct_m_unpack(ct_machine *m, ct_reg *word, ct_dtype type, int index);
 
+/* Half `index` of a u32 below 256, as the i8 or u8 that holds that 4-bit `type`. Both halves
+ * convert to floats together. */
+ct_reg *ct_m_nibble(ct_machine *m, ct_reg *byte, ct_dtype type, int index);
+/* Byte `index` of `word`, as a u32. `index` is a u32 below 4. */
+ct_reg *ct_m_byte(ct_machine *m, ct_reg *word, ct_reg *index);
+
 /* Control flow. Registers made inside a branch or loop are out of scope after it, except those it
  * gives back, and those a loop made before its ct_m_loop_while. */
 
@@ -95,6 +101,7 @@ typedef enum {
     CT_SPACE_SHARED,
     CT_SPACE_GLOBAL,
     CT_SPACE_READ_ONLY, /* global, and unchanged while the kernel runs */
+    CT_SPACE_STREAMED,  /* read-only, and not worth caching */
     CT_SPACE_RELAXED,   /* global, and relaxed-atomic per element across the device */
 } ct_space;
 

@@ -26,7 +26,7 @@ machine_lib = static_library(
   'ct_machine',
   [
     'arith.c', 'cast.c', 'control.c', 'fast_math.c', 'float.c', 'graph.c', 'inline_ptx.c',
-    'integer.c', 'memory.c', 'mlir.c', 'narrow_float.c', 'pack.c', 'registration.cpp',
+    'integer.c', 'memory.c', 'mlir.c', 'narrow_float.c', 'nibble.c', 'pack.c', 'registration.cpp',
     'tensor_core.c', 'threads.c', 'toolchain.c',
   ],
   c_args: ['-isystem', llvm_includedir, '-DCT_LIBDEVICE_PATH="@0@"'.format(cuda_libdevice)],

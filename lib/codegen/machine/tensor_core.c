@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { PTX_FOR_MIXED_INTEGER_WGMMA = 84 };
+enum { PTX_FOR_ASYNC_STORES = 81, PTX_FOR_MIXED_INTEGER_WGMMA = 84 };
 
 static void require_hopper(ct_machine *m)
 {
@@ -141,10 +141,11 @@ void ct_m_fence_async_shared(ct_machine *m)
                      "{kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}");
 }
 
-void ct_m_mbarrier_init(ct_machine *m, ct_reg *barrier, int arrivals)
+void ct_m_mbarrier_init(ct_machine *m, ct_reg *barrier, ct_reg *arrivals)
 {
-    guarded_at(m, always(m), "mbarrier.init.shared.b64", barrier,
-               ct_format(m->c, ", %d", arrivals));
+    const char *target = ct_ptx_address(m, 0, &barrier);
+    hopper_ptx(m, ct_format(m->c, "mbarrier.init.shared.b64 %s, $1;", target),
+               CT_REGS(barrier, arrivals));
 }
 
 void ct_m_fence_mbarrier_init(ct_machine *m)
@@ -180,7 +181,7 @@ void ct_m_tma_prefetch_map(ct_machine *m, ct_reg *map)
 }
 
 void ct_m_tma_load(ct_machine *m, ct_reg *shared, ct_reg *map, ct_reg *barrier, int rank,
-                   ct_reg *const *coordinates, int multicast)
+                   ct_reg *const *coordinates, ct_reg *multicast)
 {
     const char *target = ct_ptx_address(m, 0, &shared);
     const char *signal = ct_ptx_address(m, 2, &barrier);
@@ -188,7 +189,7 @@ void ct_m_tma_load(ct_machine *m, ct_reg *shared, ct_reg *map, ct_reg *barrier, 
     push_all(m, &operands, CT_REGS(shared, map, barrier));
     push_all(m, &operands, rank, coordinates);
     if (multicast)
-        push_all(m, &operands, CT_REGS(ct_m_int(m, CT_U16, multicast)));
+        push_all(m, &operands, CT_REGS(ct_m_cast(m, CT_U16, multicast)));
     const char *text =
         ct_format(m->c,
                   "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s "
@@ -229,9 +230,9 @@ ct_reg *ct_m_cluster_rank(ct_machine *m)
     return ct_pure_operation(m, "nvvm.read.ptx.sreg.cluster.ctarank", NULL, CT_U32, 0, NULL);
 }
 
-void ct_m_cluster_arrive(ct_machine *m)
+void ct_m_cluster_arrive(ct_machine *m, bool releases)
 {
-    hopper_operation(m, "nvvm.cluster.arrive", NULL);
+    hopper_operation(m, releases ? "nvvm.cluster.arrive" : "nvvm.cluster.arrive.relaxed", NULL);
 }
 
 void ct_m_cluster_wait(ct_machine *m)
@@ -260,6 +261,33 @@ void ct_m_cluster_store(ct_machine *m, ct_reg *shared, ct_reg *rank, ct_reg *gua
     hopper_ptx(
         m, ct_format(m->c, "%sst.shared::cluster.b%d [$0], $1;", prefix, ct_dtype_bits(x->type)),
         operands.count, operands.at);
+}
+
+void ct_m_cluster_send(ct_machine *m, ct_reg *shared, ct_reg *barrier, ct_reg *rank, ct_reg *guard,
+                       ct_reg *x)
+{
+    ct_reg_list operands = {0};
+    rank = rank_if(m, guard, rank);
+    push_all(m, &operands, CT_REGS(in_block(m, shared, rank), x, in_block(m, barrier, rank)));
+    const char *prefix = ct_ptx_guard(m, guard, 0, &operands);
+    m->ptx_version = m->ptx_version > PTX_FOR_ASYNC_STORES ? m->ptx_version : PTX_FOR_ASYNC_STORES;
+    hopper_ptx(
+        m,
+        ct_format(
+            m->c,
+            "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%d [$0], $1, [$2];",
+            prefix, ct_dtype_bits(x->type)),
+        operands.count, operands.at);
+}
+
+void ct_m_await_earlier_kernel(ct_machine *m)
+{
+    hopper_ptx(m, "griddepcontrol.wait;", 0, NULL);
+}
+
+void ct_m_admit_next_kernel(ct_machine *m)
+{
+    hopper_ptx(m, "griddepcontrol.launch_dependents;", 0, NULL);
 }
 
 void ct_m_cluster_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *rank, ct_reg *guard)

@@ -26,28 +26,36 @@ ct_reg *ct_m_elect(ct_machine *m); /* true in one lane of a full warp, the same 
 void ct_m_set_registers(ct_machine *m, int count, bool increase);
 void ct_m_fence_async_shared(ct_machine *m);
 
-void ct_m_mbarrier_init(ct_machine *m, ct_reg *barrier, int arrivals);
+void ct_m_mbarrier_init(ct_machine *m, ct_reg *barrier, ct_reg *arrivals);
 void ct_m_fence_mbarrier_init(ct_machine *m);
 void ct_m_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *guard);
 void ct_m_mbarrier_expect(ct_machine *m, ct_reg *barrier, int bytes); /* and arrives */
 void ct_m_mbarrier_wait(ct_machine *m, ct_reg *barrier, ct_reg *parity);
 
-/* Coordinates are i32, innermost first. `multicast` is a mask of cluster ranks, or 0. */
+/* Coordinates are i32, innermost first. `multicast` is a u32 mask of cluster ranks, or NULL. */
 void ct_m_tma_prefetch_map(ct_machine *m, ct_reg *map);
 void ct_m_tma_load(ct_machine *m, ct_reg *shared, ct_reg *map, ct_reg *barrier, int rank,
-                   ct_reg *const *coordinates, int multicast);
+                   ct_reg *const *coordinates, ct_reg *multicast);
 void ct_m_tma_store(ct_machine *m, ct_reg *shared, ct_reg *map, int rank,
                     ct_reg *const *coordinates);
 void ct_m_tma_commit(ct_machine *m);
 void ct_m_tma_wait(ct_machine *m, int pending_groups, bool reads_only);
 
 ct_reg *ct_m_cluster_rank(ct_machine *m);
-void ct_m_cluster_arrive(ct_machine *m); /* releases */
-void ct_m_cluster_wait(ct_machine *m);   /* acquires */
+void ct_m_cluster_arrive(ct_machine *m, bool releases);
+void ct_m_cluster_wait(ct_machine *m); /* acquires */
 /* These act on the same shared address in block `rank` of the cluster. `x` has 4 or 8 bytes.
  * Only the cluster's barrier publishes the store: the arrival orders nothing between blocks. */
 void ct_m_cluster_store(ct_machine *m, ct_reg *shared, ct_reg *rank, ct_reg *guard, ct_reg *x);
+/* The same store, published by completing its bytes at that block's `barrier`. */
+void ct_m_cluster_send(ct_machine *m, ct_reg *shared, ct_reg *barrier, ct_reg *rank, ct_reg *guard,
+                       ct_reg *x);
 void ct_m_cluster_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *rank, ct_reg *guard);
+
+/* For overlapped launches: waits until the stream's last kernel has ended and its writes are
+ * visible; lets the next one start. */
+void ct_m_await_earlier_kernel(ct_machine *m);
+void ct_m_admit_next_kernel(ct_machine *m);
 
 /* One wgmma on 64 x n x 32 bytes of f16, bf16, tf32, 8-bit floats or 8-bit integers. */
 typedef struct {

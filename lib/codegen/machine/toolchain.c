@@ -95,7 +95,8 @@ static void require(toolchain *t, bool succeeded, const char *step)
 /* The settings belong to this library's private copy of LLVM. */
 static void initialize_llvm(void)
 {
-    const char *const arguments[] = {"cutile", "-nvptx-short-ptr"};
+    /* Straight-line strength reduction takes seconds on a few dozen chained multiplications. */
+    const char *const arguments[] = {"cutile", "-nvptx-short-ptr", "-opt-disable=slsr"};
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

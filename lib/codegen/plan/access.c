@@ -41,7 +41,7 @@ bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims)
     const ct_param *param = &facts->kernel->params.at[access->param];
     ct_axes axes = ct_working_axes(access), seen = {0};
     if (facts->key->wide || param->rank > TMA_MAX_RANK ||
-        ct_contiguity_of(facts, access).vector * ct_dtype_bytes(param->type) != CT_VECTOR_BYTES)
+        ct_contiguity_of(facts, access).vector != ct_lanes_in(param->type, CT_VECTOR_BYTES))
         return false;
     for (int d = 0; d < param->rank; d++) {
         const ct_value *index = access->operands[d];

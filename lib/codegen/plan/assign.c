@@ -71,7 +71,9 @@ static bool is_scattered(const assignment *a, const ct_op *op, const ct_layout *
 {
     ct_axes axes = ct_working_axes(op);
     const ct_axis *near = is_access(op) ? ct_contiguity_of(a->plan->facts, op).axis : NULL;
-    if (!near || axes.count < 2 || ct_tile_size(&axes) <= 4 * (int64_t)a->threads)
+    const ct_stream *stream = a->plan->ops[op->id].stream;
+    if (!near || (stream && stream->read_by_threads) || axes.count < 2 ||
+        ct_tile_size(&axes) <= 4 * (int64_t)a->threads)
         return false;
     int bits = ct_dtype_bits(a->plan->kernel->params.at[op->param].type);
     int run = ct_warp_run(layout, near);

@@ -4,7 +4,7 @@
 
 enum { WGMMA_M = 64, MMA_M = 16, MMA_N_PAIR = 16 };
 
-static bool has_tensor_core_type(ct_dtype type)
+bool ct_has_tensor_core_type(ct_dtype type)
 {
     return type == CT_F16 || type == CT_BF16 || type == CT_TF32 ||
            (type != CT_BOOL && ct_dtype_bits(type) == 8);
@@ -27,6 +27,7 @@ static ct_axis *matrix_axis(const ct_plan *plan, const ct_axes *axes, const ct_v
 static int row_merit(const ct_plan *plan, const ct_value *operand, const ct_axis *axis)
 {
     int merit = axis->width >= WGMMA_M && plan->options->target.arch == 90 ? 16 : 0;
+    merit += axis->width >= MMA_M;
     bool chained = false, stored_along = false;
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
         /* Accumulators can be the next dot's left operand, summed along their columns. */
@@ -50,7 +51,7 @@ static void choose(ct_plan *plan, ct_op *op)
     dot->a.value = x;
     dot->b.value = y;
     ct_axes all = x->axes;
-    if (!has_tensor_core_type(x->type) || !x_own.count || !y_own.count ||
+    if (!ct_has_tensor_core_type(x->type) || !x_own.count || !y_own.count ||
         !ct_axes_unite(&all, &y->axes))
         return;
 

@@ -11,6 +11,7 @@ enum {
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
+    CT_BARRIER_BYTES = 8,
     CT_STORE_ROWS = 16, /* of an accumulator, in each warp */
 };
 
@@ -24,6 +25,16 @@ typedef struct {
     int swizzle;
 } ct_panel;
 
+static inline int ct_bytes_of(ct_dtype type, int lanes)
+{
+    return lanes * ct_dtype_bits(type) / 8;
+}
+
+static inline int ct_lanes_in(ct_dtype type, int bytes)
+{
+    return bytes * 8 / ct_dtype_bits(type);
+}
+
 int ct_slab_bytes(const ct_panel *panel);
 int ct_plane_bytes(const ct_panel *panel);
 ct_axes ct_plane_axes(const ct_panel *panel);
@@ -31,15 +42,17 @@ int64_t ct_panel_bytes(const ct_panel *panel);
 
 typedef struct ct_ring ct_ring;
 
-/* A load that is copied straight to shared memory for the tensor cores. */
+/* A load for a dot that is copied straight to shared memory. */
 typedef struct {
     ct_op *load;
     ct_panel panel;
     ct_axes summed;  /* positions that these lack must read as zero */
     bool padded_sum; /* a summed axis is read past its width */
     ct_ring *ring;
-    int offset;        /* in the ring's slot */
-    int map, box_rows; /* for TMA */
+    int offset;           /* in the ring's slot */
+    int map, box_rows;    /* for TMA */
+    bool read_by_threads; /* it goes on to registers, not straight to the tensor cores */
+    int team;             /* the entry of `teams` along which it is the same tile, or -1 */
 } ct_stream;
 
 typedef enum {
@@ -56,6 +69,7 @@ struct ct_ring {
     ct_op *loop;                 /* the FOR whose body that region is, or NULL */
     ct_op *first_use, *last_use; /* ops of that region */
     int slots, slot_bytes;
+    bool is_shared;       /* a team fills and frees its slots together */
     int offset, barriers; /* in shared memory; the full barriers, then the empty ones */
 };
 
@@ -144,11 +158,15 @@ typedef struct {
     bool takes_turns; /* warpgroups issue their dots in rotation, so that they fall out of step */
     int64_t group[CT_MAX_PARTITION];
     ct_item_order order;
+    /* Partition dimensions along which a launch may pair thread blocks, to share their loads. */
+    CT_LIST(int) teams;
+    const unsigned *depends; /* by value: the partition dimensions, as bits, that it varies with */
 
     CT_LIST(ct_op *) dots;
     CT_LIST(ct_ring *) rings;
     CT_LIST(ct_tensor_map) maps;
     int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
+    int meetings, meeting_offset; /* barriers, each for one reduction across a cluster */
     int scratch_offset;
 } ct_plan;
 
@@ -165,6 +183,7 @@ ct_op *ct_only_user(const ct_plan *plan, const ct_value *value);
 bool ct_follows_dot(const ct_value *value);
 /* Whether every use takes `value` in this layout, and it is made in it. */
 bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout);
+bool ct_has_tensor_core_type(ct_dtype type);
 bool ct_uses_wgmma(const ct_plan *plan);
 /* False for a tile that is never held in registers. Known once layouts are assigned. */
 bool ct_is_emitted(const ct_plan *plan, const ct_op *op);
@@ -188,9 +207,18 @@ void ct_find_scores(ct_plan *plan);
 void ct_defer_sums(ct_plan *plan);
 void ct_plan_staged_stores(ct_plan *plan);
 void ct_order_items(ct_plan *plan);
+void ct_form_teams(ct_plan *plan);
 /* Sizes the rings to leave `scratch_bytes` free if it can. May be run again. */
 void ct_allocate_shared(ct_plan *plan, int scratch_bytes);
 void ct_choose_overlaps(ct_plan *plan);
+
+/* streams.c */
+
+/* The TMA boxes that make up a stream's tile, and how many of them lie side by side. */
+int ct_box_count(const ct_stream *stream);
+int ct_boxes_across(const ct_stream *stream);
+/* Whether the stream's summed ranges end only where TMA fills with zeros. */
+bool ct_ends_with_tensor(const ct_plan *plan, const ct_stream *stream, int dim);
 
 /* overlaps.c */
 

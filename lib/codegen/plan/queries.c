@@ -44,7 +44,7 @@ int ct_slab_bytes(const ct_panel *panel)
 
 int ct_plane_bytes(const ct_panel *panel)
 {
-    return panel->outer_size * panel->inner_size * ct_dtype_bytes(panel->type);
+    return panel->outer_size * ct_bytes_of(panel->type, panel->inner_size);
 }
 
 ct_axes ct_plane_axes(const ct_panel *panel)

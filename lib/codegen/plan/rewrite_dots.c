@@ -4,14 +4,23 @@
 #include "tile_ir/passes.h"
 
 /* Tensor cores multiply 8 columns at least, so fewer than this many waste most of their work. */
-enum { LEAST_MATRIX_SIDE = 2 };
+enum { LEAST_MATRIX_SIDE = 2, LEAST_PIPELINED_ELEMENTS = 1024 };
+
+/* Even so, they come with a pipeline, which is what a loop over large tiles needs most. */
+static bool is_worth_padding(const ct_op *dot, const ct_axes *own, const ct_value *matrix)
+{
+    return own->count && dot->parent->owner && ct_has_tensor_core_type(matrix->type) &&
+           ct_tile_size(&matrix->axes) >= LEAST_PIPELINED_ELEMENTS;
+}
 
 static bool is_vector_product(const ct_op *dot)
 {
     for (int i = 0; i < 2; i++) {
         ct_axes own = ct_axes_without(&dot->operands[i]->axes, &dot->operands[1 - i]->axes);
         ct_axes all = dot->operands[0]->axes;
-        if (ct_tile_size(&own) < LEAST_MATRIX_SIDE && ct_axes_unite(&all, &dot->operands[1]->axes))
+        if (ct_tile_size(&own) < LEAST_MATRIX_SIDE &&
+            !is_worth_padding(dot, &own, dot->operands[1 - i]) &&
+            ct_axes_unite(&all, &dot->operands[1]->axes))
             return true;
     }
     return false;

@@ -1,7 +1,7 @@
 /* Decides what lives in shared memory, and where: rings, staged stores, barriers, then scratch. */
 #include "codegen/plan/plan.h"
 
-enum { MAX_TMA_SLOTS = 8, MAX_PIPELINED_SLOTS = 4, BARRIER_BYTES = 8, MAX_STORE_BOXES = 4 };
+enum { MAX_TMA_SLOTS = 8, MAX_PIPELINED_SLOTS = 4, MAX_MEETINGS = 8, MAX_STORE_BOXES = 4 };
 
 /* The tensor-core dot whose accumulators have this layout, or NULL. */
 static const ct_dot_plan *dot_laid_out_as(const ct_plan *plan, const ct_layout *layout,
@@ -80,7 +80,9 @@ static int most_slots(const ct_plan *plan, const ct_ring *ring)
     if (!ring->loop) /* the second slot is for the next work item */
         return ring->last_use->regions[0] || plan->rings.count == 1 ? 2 : 1;
     int hint = ring->loop->stages ? ring->loop->stages : plan->kernel->stages;
-    return hint ? hint : ring->kind == CT_RING_TMA ? MAX_TMA_SLOTS : MAX_PIPELINED_SLOTS;
+    return hint                        ? hint
+           : ring->kind == CT_RING_TMA ? KNOB(SLOTS, MAX_TMA_SLOTS)
+                                       : MAX_PIPELINED_SLOTS;
 }
 
 /* Lays everything out with at most `slots` in a ring, and gives the bytes that this takes. */
@@ -99,8 +101,10 @@ static int64_t lay_out(ct_plan *plan, int slots, int store_boxes)
     for (int i = 0; i < plan->rings.count; i++) {
         ct_ring *ring = plan->rings.at[i];
         ring->barriers = (int)end;
-        end += ring->kind == CT_RING_TMA ? 2 * ring->slots * BARRIER_BYTES : 0;
+        end += ring->kind == CT_RING_TMA ? 2 * ring->slots * CT_BARRIER_BYTES : 0;
     }
+    plan->meeting_offset = (int)end;
+    end += (int64_t)plan->meetings * CT_BARRIER_BYTES;
     plan->scratch_offset = (int)end;
     return end;
 }
@@ -108,6 +112,11 @@ static int64_t lay_out(ct_plan *plan, int slots, int store_boxes)
 void ct_allocate_shared(ct_plan *plan, int scratch_bytes)
 {
     int room = plan->options->target.shared_limit - scratch_bytes, slots = 1;
+    plan->meetings = 0;
+    for (ct_op *op = plan->kernel->body->first; op && plan->cluster > 1; op = ct_next_op(op))
+        plan->meetings += op->code == CT_OP_REDUCE && plan->meetings < KNOB(MEET, MAX_MEETINGS);
+    if (KNOB(HALF, 0))
+        room = 112 * 1024;
     for (int i = 0; i < plan->rings.count; i++)
         slots = ct_max(slots, most_slots(plan, plan->rings.at[i]));
     while (slots > 1 && lay_out(plan, slots, slots > 2 ? 2 : 1) > room)

@@ -2,7 +2,7 @@
  * their use they can be issued. */
 #include "codegen/plan/plan.h"
 
-enum { TMA_MAX_BOX = 256 };
+enum { TMA_MAX_BOX = 256, SEARCH_DEPTH = 6, LEAST_STREAMED_BYTES = 1024 };
 
 static int panel_size_for(const ct_dot_plan *dot, const ct_axis *axis)
 {
@@ -42,7 +42,7 @@ static void plan_operand(ct_plan *plan, const ct_op *op, ct_dot_operand *operand
     ct_stream *stream = plan->ops[load->id].stream;
     if (!stream) {
         stream = plan->ops[load->id].stream = CT_NEW(plan->c, ct_stream);
-        *stream = (ct_stream){.load = load, .panel = operand->panel};
+        *stream = (ct_stream){.load = load, .panel = operand->panel, .team = -1};
     }
     if (stream->panel.outer != operand->panel.outer)
         return;
@@ -131,6 +131,11 @@ static ct_ring describe_ring(slice *s, ct_stream *stream)
     ct_op *load = stream->load, *owner = load->parent->owner;
     ct_ring ring = {.kind = CT_RING_SINGLE,
                     .loop = owner && owner->code == CT_OP_FOR ? owner : NULL};
+    if (stream->read_by_threads) {
+        ring.kind = CT_RING_TMA;
+        ring.first_use = ring.last_use = load;
+        return ring;
+    }
     const ct_value_facts *known = ct_facts_of(plan->facts, load->results[0]);
     for (int i = 0; i < known->users.count; i++) {
         if (dot_reads(plan, known->users.at[i], stream)) {
@@ -203,6 +208,55 @@ static void add_to_ring(slice *s, ct_stream *stream)
     plan->producer_warps = plan->warps >= 8 && plan->warps % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1;
 }
 
+/* Streams the tiles from which a loop computes a dot's operand, such as quantised weights. */
+static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, int depth)
+{
+    ct_plan *plan = s->plan;
+    ct_op *op = value->op;
+    if (value->is_argument || op->parent != dot->parent || value->axes.count != 2 || depth == 0)
+        return;
+    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
+        stream_sources(s, dot, op->operands[i], depth - 1);
+    int dims[CT_MAX_AXES];
+    if (op->code != CT_OP_LOAD || plan->ops[op->id].stream || !ct_is_box(plan->facts, op, dims))
+        return;
+    ct_panel panel = {.type = plan->kernel->params.at[op->param].type,
+                      .axes = value->axes,
+                      .inner = ct_contiguity_of(plan->facts, op).axis};
+    panel.outer = value->axes.at[value->axes.at[0] == panel.inner];
+    panel.inner_size = ct_round_up(ct_width(panel.inner), ct_lanes_in(panel.type, 32));
+    const ct_dot_plan *shape = plan->ops[dot->id].dot;
+    panel.outer_size =
+        panel.outer == shape->m ? shape->m_size : ct_round_up(ct_width(panel.outer), 8);
+    panel.swizzle = ct_power_dividing(ct_bytes_of(panel.type, panel.inner_size), 128);
+    if (ct_plane_bytes(&panel) < LEAST_STREAMED_BYTES ||
+        ct_plane_bytes(&panel) > plan->options->target.shared_limit / 8 ||
+        !can_run_ahead(s, op, NULL))
+        return;
+    ct_stream *stream = plan->ops[op->id].stream = CT_NEW(plan->c, ct_stream);
+    *stream = (ct_stream){.load = op, .panel = panel, .read_by_threads = true, .team = -1};
+}
+
+int ct_boxes_across(const ct_stream *stream)
+{
+    const ct_panel *panel = &stream->panel;
+    return ct_ceil_div(ct_width(panel->inner), ct_lanes_in(panel->type, panel->swizzle));
+}
+
+int ct_box_count(const ct_stream *stream)
+{
+    ct_axes planes = ct_plane_axes(&stream->panel);
+    return (int)ct_tile_size(&planes) * ct_boxes_across(stream) *
+           ct_ceil_div(ct_width(stream->panel.outer), stream->box_rows);
+}
+
+bool ct_ends_with_tensor(const ct_plan *plan, const ct_stream *stream, int dim)
+{
+    const ct_axes *axes = &stream->load->operands[dim]->axes;
+    return !axes->count || !ct_axes_has(&stream->summed, axes->at[0]) ||
+           ct_range_ends_with_tensor(plan->facts, stream->load, dim);
+}
+
 void ct_plan_streams(ct_plan *plan)
 {
     for (int i = 0; i < plan->dots.count; i++) {
@@ -215,6 +269,13 @@ void ct_plan_streams(ct_plan *plan)
         plan_operand(plan, op, &dot->b, dot->n);
     }
     slice s = {.plan = plan, .visited = CT_NEW_ARRAY(plan->c, int, plan->kernel->op_count)};
+    for (int i = 0; plan->options->target.arch == 90 && i < plan->dots.count; i++) {
+        const ct_op *op = plan->dots.at[i], *loop = op->parent->owner;
+        for (int side = 0; side < 2; side++)
+            if (plan->ops[op->id].dot->kind != CT_DOT_FMA && loop && loop->code == CT_OP_FOR &&
+                ct_given_by(op->operands[side], CT_OP_MAP))
+                stream_sources(&s, op, op->operands[side], SEARCH_DEPTH);
+    }
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
         if (plan->ops[op->id].stream)
             add_to_ring(&s, plan->ops[op->id].stream);

@@ -1,4 +1,4 @@
-/* Chooses how many threads work on a tile, and in what order work items run. */
+/* Chooses how many threads work on a tile. */
 #include "codegen/plan/plan.h"
 
 enum {
@@ -8,7 +8,6 @@ enum {
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
     CLUSTER_BLOCK_WARPS = 8,
-    BAND_ROWS = 2048,
 };
 
 static int warps_for_dot(const ct_op *op, const ct_dot_plan *dot)
@@ -30,7 +29,7 @@ static int warps_for_elements(int64_t elements)
     /* Small tiles get one wide access a thread; larger ones several, so that reductions stay cheap.
      */
     int few = ct_min(ct_power_below(elements / (CT_WARP * 8)), 4);
-    return ct_max(few, ct_power_below(elements / (CT_WARP * ELEMENTS_PER_THREAD)));
+    return ct_max(few, ct_power_below(elements / (CT_WARP * KNOB(EPT, ELEMENTS_PER_THREAD))));
 }
 
 void ct_choose_threads(ct_plan *plan, bool may_cluster)
@@ -59,53 +58,9 @@ void ct_choose_threads(ct_plan *plan, bool may_cluster)
     } else {
         /* Several small thread blocks fit one multiprocessor, and load while the others compute. */
         if (may_cluster && plan->options->target.arch == 90 && wanted > 2 * CLUSTER_BLOCK_WARPS)
-            plan->cluster = ct_min(wanted / CLUSTER_BLOCK_WARPS, MAX_CLUSTER);
+            plan->cluster =
+                ct_min(wanted / KNOB(CBW, CLUSTER_BLOCK_WARPS), KNOB(MAXC, MAX_CLUSTER));
         plan->warps = wanted / plan->cluster;
     }
     plan->warps = ct_min(plan->warps, for_wgmma || for_dots ? MAX_WARPS_WITH_PRODUCER : MAX_WARPS);
-}
-
-/* By value: the partition dimensions, as bits, that it depends on through its operands. */
-static unsigned *partition_dependences(const ct_plan *plan)
-{
-    unsigned *depends = CT_NEW_ARRAY(plan->c, unsigned, plan->kernel->value_count);
-    for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
-        unsigned any = op->code == CT_OP_PARTITION ? 1U << op->index : 0;
-        for (int i = 0; i < op->operand_count; i++)
-            any |= depends[op->operands[i]->id];
-        for (int i = 0; i < op->result_count; i++)
-            depends[op->results[i]->id] = any;
-    }
-    return depends;
-}
-
-void ct_order_items(ct_plan *plan)
-{
-    int dimensions = plan->kernel->partition.count;
-    plan->order = (ct_item_order){.longest_first = -1};
-    if (dimensions == 0)
-        return;
-    const unsigned *depends = partition_dependences(plan);
-    unsigned last = 1U << (dimensions - 1), before = last >> 1;
-    bool shared_along_last = false, shared_along_before = false;
-    for (int i = 0; i < plan->dots.count; i++) {
-        const ct_op *dot = plan->dots.at[i], *loop = dot->parent->owner;
-        if (!loop || loop->code != CT_OP_FOR)
-            continue;
-        for (int side = 0; side < 2; side++) {
-            unsigned on = depends[dot->operands[side]->id] & (last | before);
-            shared_along_last |= on == before;
-            shared_along_before |= on == last;
-        }
-        const ct_partition *dimension = &plan->kernel->partition.at[dimensions - 1];
-        const ct_linear *hi = &ct_facts_of(plan->facts, loop->operands[1])->linear;
-        for (int t = 0; dimension->axis && t < hi->count; t++)
-            if (hi->terms[t].factor > 0 && depends[hi->terms[t].atom->id] & last)
-                plan->order.longest_first = dimensions - 1;
-    }
-    /* Items that run together then cover a squarish patch, whose operands stay in the cache. */
-    if (before && shared_along_last && shared_along_before) {
-        int64_t height = plan->kernel->partition.at[dimensions - 2].op->width;
-        plan->order.band = ct_min(ct_power_below(BAND_ROWS / height), 32);
-    }
 }

@@ -1,0 +1,240 @@
+/* Kernels that each take one of the code generator's fast paths, at its edges, compared with the
+ * CPU device. A row also names an instruction that shows that the path was taken. */
+#include "cases.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name, *source, *defines, *instruction;
+    double tolerance;
+    /* The output first. A tensor is "TYPE[EXTENTS]", and a scalar is a number. */
+    const char *arguments[MAX_CASE_ARGUMENTS];
+} path_case;
+
+#define ATTENTION(score, power)                                                      \
+    "kernel attend<int BQ = 128, int BK = 64>(out f32 o[H, S, D], f16 q[H, S, D],\n" \
+    "    f16 k[H, L, D], f16 v[H, L, D], f32 scale) partition(h: H, i: S by BQ) {\n" \
+    "    axis d: D;\n"                                                               \
+    "    f32 peak[i] = -1e30, mass[i] = 0, mix[i, d] = 0;\n"                         \
+    "    for (j: L by BK) {\n"                                                       \
+    "        auto product = dot<d>(q[h, i, d], k[h, j, d]);\n"                       \
+    "        auto score = " score ";\n"                                              \
+    "        auto top = max(peak, max<j>(score));\n"                                 \
+    "        auto decay = " power "(peak - top);\n"                                  \
+    "        mix *= decay;\n"                                                        \
+    "        auto weight = " power "(score - top);\n"                                \
+    "        mass = mass * decay + sum<j>(weight);\n"                                \
+    "        mix += dot<j>((f16)weight, v[h, j, d]);\n"                              \
+    "        peak = top;\n"                                                          \
+    "    }\n"                                                                        \
+    "    o[h, i, d] = mass > 0 ? mix / mass : 0;\n"                                  \
+    "}"
+#define HEADS(queries, keys) \
+    "f32[2," #queries ",32]", "f16[2," #queries ",32]", "f16[2," #keys ",32]", "f16[2," #keys ",32]"
+#define SCORES(name, score, defines, scale)                         \
+    {                                                               \
+        name, ATTENTION(score, "exp"), defines, "bar.arrive", 2e-3, \
+        {                                                           \
+            HEADS(200, 210), scale                                  \
+        }                                                           \
+    }
+
+static const char quantised[] =
+    "kernel linear<type T, type W, int BN, int BK>(out f32 c[M, N], T a[M, K], W w[N, K],\n"
+    "    T scale[N, cdiv(K, BK)]) partition(n: N by BN) {\n"
+    "    axis m: M;\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K - 3 by BK)\n"
+    "        total += dot<k>(a[m, k], (T)w[n, k]) * scale[n, k.block];\n"
+    "    c[m, n] = total;\n"
+    "}";
+
+static const char quantised_columns[] =
+    "kernel linear<type W>(out f32 c[M, N], bf16 a[M, K], W w[K, N]) partition(n: N by 64) {\n"
+    "    axis m: M;\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(a[m, k], (bf16)(w[k, n] - 1));\n"
+    "    c[m, n] = total;\n"
+    "}";
+
+static const char matmul[] =
+    "kernel matmul<int BM, int BN>(out f32 c[M, N], bf16 a[M, K], bf16 b[K, N])\n"
+    "    partition(m: M by BM, n: N by BN) {\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(a[m, k], b[k, n]);\n"
+    "    c[m, n] = total;\n"
+    "}";
+
+static const char normalise[] =
+    "kernel normalise(out f32 y[M, N], bf16 x[M, N], bf16 gain[N]) partition(row: M) {\n"
+    "    axis n: N;\n"
+    "    auto centred = x[row, n] - sum<n>(x[row, n]) / N;\n"
+    "    y[row, n] = centred / max<n>(centred) * gain[n];\n"
+    "}";
+
+static const path_case cases[] = {
+    SCORES("scores", "product * scale", "", "0.3"),
+    SCORES("scores with a negative scale", "scale * product", "", "-0.3"),
+    SCORES("scores with no scale", "product * scale", "", "0"),
+    SCORES("scores too large to fold", "product * scale", "", "3e11"),
+    SCORES("scores divided", "product / scale", "BQ=192", "3"),
+    SCORES("scores with a bias", "product * scale + (j % 7 < 3 ? -3e38 : 0)", "", "0.3"),
+    SCORES("causal scores", "j <= i ? product * scale : -INFINITY", "BK=32", "0.3"),
+    SCORES("scores masked, then scaled", "(j > i + 70 ? -INFINITY : product) * scale", "", "0.3"),
+    SCORES("scores in a window", "j <= i + 99 && i - j < 150 ? product * scale : -1e30", "BK=16",
+           "0.3"),
+    SCORES("scores with wholly masked rows", "i < 50 || j < i - 60 ? product * scale : -1e30", "",
+           "0.3"),
+    SCORES("scores of an odd width", "product * scale", "BK=48", "0.3"),
+    {"binary scores",
+     ATTENTION("product * scale", "exp2"),
+     "",
+     "multicast",
+     2e-3,
+     {HEADS(256, 128), "0.3"}},
+    {"scores of one tile",
+     ATTENTION("product * scale", "exp"),
+     "BQ=16",
+     "vote",
+     2e-3,
+     {HEADS(20, 5), "0.3"}},
+
+    {"signed nibbles",
+     quantised,
+     "T=bf16 W=i4 BN=32 BK=128",
+     "fma.rn.bf16x2",
+     0,
+     {"f32[1,70]", "bf16[1,416]", "i4[70,416]", "bf16[70,4]"}},
+    {"unsigned nibbles",
+     quantised,
+     "T=f16 W=u4 BN=112 BK=64",
+     "fma.rn.f16x2",
+     0,
+     {"f32[16,300]", "f16[16,160]", "u4[300,160]", "f16[300,3]"}},
+    {"nibbles in wide tiles",
+     quantised,
+     "T=bf16 W=i4 BN=64 BK=512",
+     "fma.rn.bf16x2",
+     0,
+     {"f32[5,64]", "bf16[5,1056]", "i4[64,1056]", "bf16[64,3]"}},
+    {"8-bit weights",
+     quantised,
+     "T=f16 W=f8e4m3 BN=64 BK=48",
+     "ld.shared",
+     0,
+     {"f32[3,100]", "f16[3,160]", "f8e4m3[100,160]", "f16[100,4]"}},
+    {"nibbles along the columns",
+     quantised_columns,
+     "W=u4",
+     "ld.shared.u8",
+     0,
+     {"f32[8,96]", "bf16[8,200]", "u4[200,96]"}},
+    {"bytes along the columns",
+     quantised_columns,
+     "W=i8",
+     "ld.shared.u8",
+     0,
+     {"f32[8,96]", "bf16[8,200]", "i8[200,96]"}},
+
+    {"teams down the rows",
+     matmul,
+     "BM=128 BN=256",
+     "multicast",
+     0,
+     {"f32[500,600]", "bf16[500,328]", "bf16[328,600]"}},
+    {"teams across the columns",
+     matmul,
+     "BM=64 BN=64",
+     "multicast",
+     0,
+     {"f32[190,248]", "bf16[190,600]", "bf16[600,248]"}},
+
+    {"rows across a cluster",
+     normalise,
+     "",
+     "st.async",
+     1e-5,
+     {"f32[3,40000]", "bf16[3,40000]", "bf16[40000]"}},
+};
+
+/* Small multiples of 1/8, whose products add exactly. */
+static cutile_tensor *make_tensor(const char *text, uint64_t seed)
+{
+    const char *at = strchr(text, '[');
+    cutile_dtype type = cutile_dtype_from_name(format_text("%.*s", (int)(at - text), text));
+    int64_t shape[CUTILE_MAX_RANK];
+    size_t rank = 0, count = 1;
+    for (char *end; *at != ']'; at = end)
+        count *= (size_t)(shape[rank++] = strtoll(at + 1, &end, 10));
+    double *values = scratch(count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (double)(random_below(&seed, 16) - (text[0] == 'u' ? 0 : 8)) /
+                    (cutile_dtype_is_float(type) ? 8 : 1);
+    return tensor_from(type, CUTILE_F64, values, shape, rank);
+}
+
+static void assert_takes_path(const path_case *c, cutile_kernel *kernel, const cutile_arg *args,
+                              size_t count)
+{
+    cutile_emit_options options = {
+        .size = sizeof options, .arch = 90, .args = args, .arg_count = count};
+    char *ptx;
+    SUCCEEDS(cutile_emit, kernel, &options, &ptx);
+    bool found = strstr(ptx, c->instruction) != NULL;
+    cutile_text_destroy(ptx);
+    if (!found)
+        fail_msg("the PTX has no %s", c->instruction);
+}
+
+static cutile_tensor *run(const path_case *c)
+{
+    cutile_arg args[MAX_CASE_ARGUMENTS];
+    cutile_tensor *output = make_tensor(c->arguments[0], 1);
+    size_t count = 1;
+    args[0] = arg(output);
+    for (; count < MAX_CASE_ARGUMENTS && c->arguments[count]; count++)
+        args[count] = strchr(c->arguments[count], '[')
+                          ? arg(make_tensor(c->arguments[count], count + 1))
+                          : cutile_float_arg(strtod(c->arguments[count], NULL));
+    cutile_kernel *kernel = compile_kernel(c->source, c->defines);
+    assert_takes_path(c, kernel, args, count);
+    SUCCEEDS(cutile_launch, kernel, args, count, NULL);
+    SUCCEEDS(cutile_synchronize, device, NULL);
+    check_guards();
+    return output;
+}
+
+static cutile_device *cpu;
+
+static void agrees_with_the_cpu(void **state)
+{
+    const path_case *c = *state;
+    cutile_device *gpu = device;
+    device = cpu;
+    const cutile_tensor *reference = run(c);
+    size_t count = element_count(reference), wrong = 0;
+    double *expected = test_malloc(count * sizeof *expected);
+    memcpy(expected, read_doubles(reference), count * sizeof *expected);
+    release_test_resources(state);
+    device = gpu;
+
+    const double *found = read_doubles(run(c));
+    for (size_t i = 0; i < count; i++)
+        if (!(fabs(found[i] - expected[i]) <= c->tolerance) && wrong++ == 0)
+            print_error("element %zu is %g, but should be %g\n", i, found[i], expected[i]);
+    test_free(expected);
+    assert_int_equal(wrong, 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (cutile_device_open("cpu", &cpu, NULL) != CUTILE_OK)
+        return 1;
+    int status = run_rows(argc, argv, agrees_with_the_cpu, cases, sizeof cases[0], COUNT_OF(cases));
+    cutile_device_destroy(cpu);
+    return status;
+}
