@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "generator.h"
-#include "random.h"
 
 int below(generator *g, int limit)
 {

@@ -9,6 +9,8 @@
 
 #include <math.h>
 
+#include "random.h" /* first, as it has variables called `value` */
+
 #include "program.h"
 
 enum { MAX_AXES = 24, MAX_EXTENTS = 48, MAX_VARIABLES = 96, MAX_RANGES = 8, PALETTE = 3 };

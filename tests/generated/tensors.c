@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "generator.h"
-#include "random.h"
 
 enum { USUAL_ARGUMENTS = 28, MAX_TENSOR_ELEMENTS = 1 << 20 };
 
