@@ -77,10 +77,7 @@ static const ct_image *finish(const ct_emitter *e)
     const ct_plan *plan = e->plan;
     ct_machine_entry entry = {.name = plan->kernel->name,
                               .threads = (plan->warps + plan->producer_warps) * CT_WARP,
-                              .min_blocks = plan->dots.count ? 1
-                                            : plan->cluster > 1 && KNOB(REGS, 0)
-                                                ? 2048 / KNOB(REGS, 0) / plan->warps
-                                                : 0,
+                              .min_blocks = plan->dots.count ? 1 : 0,
                               .cluster = plan->cluster};
     ct_image *image = CT_NEW(plan->c, ct_image);
     *image = (ct_image){.entry = ct_machine_entry_name(plan->c, entry.name),

@@ -285,7 +285,7 @@ static bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
         g->items *= g->along[d];
     }
     int64_t most = program->most_items;
-    for (int i = 0; program->most_teams[0] && i < KNOB(TEAMS, 1); i++)
+    for (int i = 0; program->most_teams[0] && i < KNOB(TEAMS, 2); i++)
         if (!join_neighbours(program, dimensions, g, &most))
             break;
     if (g->items <= most)

@@ -20,13 +20,12 @@ static ct_space space_of(const ct_emitter *e, const ct_op *op)
     ct_param_mode mode = e->kernel->params.at[op->param].mode;
     if (mode == CT_ATOMIC)
         return CT_SPACE_RELAXED;
+    if (mode == CT_IN && plan->dots.count && ct_creeps_along(plan->key, op) && KNOB(AHEAD, 1))
+        return CT_SPACE_AHEAD;
     /* In an overlapped launch, the earlier kernel may write after this one has started. */
     if (mode != CT_IN || plan->key->overlapped || KNOB(PDL, 0))
         return CT_SPACE_GLOBAL;
-    /* Long rows would push the tiles that all blocks read out of the cache. */
-    return plan->cluster > 1 && plan->depends[op->results[0]->id] && KNOB(STREAM, 1)
-               ? CT_SPACE_STREAMED
-               : CT_SPACE_READ_ONLY;
+    return CT_SPACE_READ_ONLY;
 }
 
 static access begin_access(ct_emitter *e, const ct_op *op)

@@ -1,7 +1,12 @@
 /* Chooses the order in which work items run, and which neighbours may share their loads. */
 #include "codegen/plan/plan.h"
 
-enum { BAND_ROWS = 2048, MAX_TEAM_DIMENSIONS = 2 };
+enum {
+    BAND_ROWS = 2048,
+    MAX_TEAM_DIMENSIONS = 2,
+    /* Smaller slots are used up faster than a producer that shares them can refill them. */
+    LEAST_SHARED_SLOT_BYTES = 40 * 1024,
+};
 
 /* By value: the partition dimensions, as bits, that it depends on through its operands. */
 static unsigned *partition_dependences(const ct_plan *plan)
@@ -101,12 +106,12 @@ static bool share_streams(ct_plan *plan, ct_ring *ring, int dimension)
 void ct_form_teams(ct_plan *plan)
 {
     int dimensions = plan->kernel->partition.count;
-    for (int d = ct_max(dimensions - MAX_TEAM_DIMENSIONS, 0); d < dimensions && KNOB(FORM, 1);
-         d++) {
+    for (int d = ct_max(dimensions - MAX_TEAM_DIMENSIONS, 0); d < dimensions; d++) {
         bool any = false;
         for (int i = 0; i < plan->rings.count && run_in_step(plan, d); i++) {
             ct_ring *ring = plan->rings.at[i];
-            if (ring->loop && is_filled_by_tma_alone(plan, ring))
+            if (ring->loop && ring->slot_bytes >= LEAST_SHARED_SLOT_BYTES &&
+                is_filled_by_tma_alone(plan, ring))
                 any |= share_streams(plan, ring, d);
         }
         if (any)

@@ -241,6 +241,8 @@ typedef struct {
 } ct_contiguity;
 
 ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
+/* Whether each trip of a loop reads one more element of the same rows, such as a group's scale. */
+bool ct_creeps_along(const ct_variant_key *key, const ct_op *load);
 /* Whether an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
 bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims);
 /* For a box: whether the positions that the axis at `dim` lacks are all outside the tensor. */

@@ -114,7 +114,7 @@ void ct_allocate_shared(ct_plan *plan, int scratch_bytes)
     int room = plan->options->target.shared_limit - scratch_bytes, slots = 1;
     plan->meetings = 0;
     for (ct_op *op = plan->kernel->body->first; op && plan->cluster > 1; op = ct_next_op(op))
-        plan->meetings += op->code == CT_OP_REDUCE && plan->meetings < KNOB(MEET, MAX_MEETINGS);
+        plan->meetings += op->code == CT_OP_REDUCE && plan->meetings < MAX_MEETINGS;
     if (KNOB(HALF, 0))
         room = 112 * 1024;
     for (int i = 0; i < plan->rings.count; i++)

@@ -29,7 +29,7 @@ static int warps_for_elements(int64_t elements)
     /* Small tiles get one wide access a thread; larger ones several, so that reductions stay cheap.
      */
     int few = ct_min(ct_power_below(elements / (CT_WARP * 8)), 4);
-    return ct_max(few, ct_power_below(elements / (CT_WARP * KNOB(EPT, ELEMENTS_PER_THREAD))));
+    return ct_max(few, ct_power_below(elements / (CT_WARP * ELEMENTS_PER_THREAD)));
 }
 
 void ct_choose_threads(ct_plan *plan, bool may_cluster)
@@ -58,8 +58,7 @@ void ct_choose_threads(ct_plan *plan, bool may_cluster)
     } else {
         /* Several small thread blocks fit one multiprocessor, and load while the others compute. */
         if (may_cluster && plan->options->target.arch == 90 && wanted > 2 * CLUSTER_BLOCK_WARPS)
-            plan->cluster =
-                ct_min(wanted / KNOB(CBW, CLUSTER_BLOCK_WARPS), KNOB(MAXC, MAX_CLUSTER));
+            plan->cluster = ct_min(wanted / CLUSTER_BLOCK_WARPS, MAX_CLUSTER);
         plan->warps = wanted / plan->cluster;
     }
     plan->warps = ct_min(plan->warps, for_wgmma || for_dots ? MAX_WARPS_WITH_PRODUCER : MAX_WARPS);
