@@ -105,7 +105,7 @@ class Cutile:
         self.library.cutile_error_message.restype = c_char_p
         self.library.cutile_module_kernel.restype = c_void_p
         self.arch, self.overlaps = arch, overlaps
-        # While this is set, a kernel is tuned at its first launch in a case, with the records kept here.
+        # While this folder of records is set, a kernel is tuned at its first launch in a case.
         self.tuning_folder: Path | None = None
         self.tuned_handles: dict[str, c_void_p] = {}
         self.choices: dict[str, dict[str, Any]] = {}

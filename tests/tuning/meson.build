@@ -14,7 +14,7 @@ records_program = executable(
   ['test_records.c', '../api/harness.c'],
   c_args: '-Wno-unused-parameter',
   include_directories: '../api',
-  dependencies: [jit_dep, failing_heap_dep, cmocka],
+  dependencies: [jit_dep, failing_heap_dep, xxhash_header, cmocka],
   link_language: 'cpp',
 )
 command_tests = find_program('test_command.py')

@@ -91,7 +91,8 @@ class CommandTest(unittest.TestCase):
             self.assertAlmostEqual(found[f"{amount}_per_second"] / rate, 1, places=4)
         share = found["bytes_per_second"] / found["ceiling_bytes_per_second"]
         self.assertAlmostEqual(found["share_of_ceiling"] / share, 1, places=4)
-        self.assertRegex(self.expect(0, "", line), r"(?s)time .*B/s streaming ceiling.*dots .*FLOP/s")
+        table = self.expect(0, "", line)
+        self.assertRegex(table, r"(?s)time .*B/s streaming ceiling.*dots .*FLOP/s")
         self.assertEqual(os.listdir(self.folder), ["k.tile"])
 
     def test_later_commands_use_the_choice(self) -> None:

@@ -81,6 +81,16 @@ static void loops_and_branches_follow_the_inputs(void **state)
     expect_counts(found, 3 * 4 + 23 * 4 + 4 * 4, 23 + (3 + 1) + (2 + 2), 0);
 }
 
+static void scalars_that_steer_nothing_are_not_fetched(void **state)
+{
+    enum { N = 40000 };
+    cutile_kernel *kernel = compile_kernel("kernel k(out f32 y[1], f32 x[N]) { f32 total = 0; for "
+                                           "(j: N) total += x[j]; y[0] = total; }",
+                                           "");
+    cutile_tensor *y = blank_tensor(CUTILE_F32, SHAPE(1)), *x = blank_tensor(CUTILE_F32, SHAPE(N));
+    expect_counts(measure(kernel, ARGS(arg(y), arg(x))), 4 + 4 * N, N, 0);
+}
+
 static void what_depends_on_tiles_is_not_called_exact(void **state)
 {
     cutile_tensor *y = vector_of(CUTILE_F32, VALUES(1, 2));
@@ -171,6 +181,7 @@ int main(void)
         TEST(a_ragged_product_counts_each_tensor_once),
         TEST(a_gather_counts_only_what_it_loads),
         TEST(loops_and_branches_follow_the_inputs),
+        TEST(scalars_that_steer_nothing_are_not_fetched),
         TEST(what_depends_on_tiles_is_not_called_exact),
         TEST(a_long_launch_is_counted_from_a_fair_sample),
         TEST(launches_rotate_to_defeat_a_gpus_cache),

@@ -3,13 +3,19 @@
 #include "harness.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define SOURCE                                                                                     \
-    "[[warps(1)]] kernel k<type T, int B = {32, 64}, int C = 1>(out T y[M, N], T x[M, N], f32 a, " \
+    "[[warps(1)]] kernel k<type T, int B = {32, 64, 0}, int C = 1>(out T y[M, N], T x[M, N], f32 " \
+    "a, "                                                                                          \
     "i32 b)"                                                                                       \
     "  partition(m: M, n: N by B) { y[m, n] = x[m, n] * a + b * C; }"
 
@@ -105,6 +111,40 @@ static request make_request(cutile_kernel *kernel)
                       cutile_int_arg(3)}};
 }
 
+/* Gives the record a choice of ours, with a sound checksum. */
+static void replace_choice(const char *path, const char *settings)
+{
+    char text[4096] = "";
+    FILE *file = fopen(path, "r");
+    assert_true(file && fread(text, 1, sizeof text / 2, file) > 0 && fclose(file) == 0);
+    sprintf(strstr(text, "choice "), "choice %s\npicoseconds 1\ndefault-picoseconds 2\n", settings);
+    XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
+    file = fopen(path, "w");
+    assert_true(file &&
+                fprintf(file, "%schecksum %016" PRIx64 "%016" PRIx64 "\n", text, hash.high64,
+                        hash.low64) > 0 &&
+                fclose(file) == 0);
+}
+
+static void a_saved_choice_must_be_offered_and_compile(void **state)
+{
+    request r = make_request(compile_kernel(SOURCE, ""));
+    cutile_tune_options options = {.size = sizeof options, .folder = folder};
+    cutile_choice *first, *choice;
+    SUCCEEDS(cutile_tune, r.kernel, r.args, 4, &options, &first);
+    const char *const foreign[] = {"B=7", "", "B=32 C=2", "B=32 hint.warps=33", "B=32x"};
+    for (size_t i = 0; i < COUNT_OF(foreign); i++) {
+        replace_choice(first->path, foreign[i]);
+        FAILS(CUTILE_FILE_ERROR, "not one that the kernel offers", cutile_tune, r.kernel, r.args, 4,
+              &options, &choice);
+    }
+    replace_choice(first->path, "B=0");
+    assert_int_equal(origin_of(CUTILE_TUNE_NEVER, r.kernel, r.args, 4), CUTILE_FROM_DEFAULTS);
+    assert_int_equal(origin_of(CUTILE_TUNE_IF_NEEDED, r.kernel, r.args, 4), CUTILE_FROM_SEARCH);
+    cutile_choice_destroy(first);
+    assert_int_equal(empty_folder(), 1);
+}
+
 static void threads_may_tune_one_kernel(void **state)
 {
     request r = make_request(compile_kernel(SOURCE, ""));
@@ -147,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_choice_serves_only_the_launch_it_was_made_for),
+        TEST(a_saved_choice_must_be_offered_and_compile),
         TEST(threads_may_tune_one_kernel),
         TEST(each_allocation_may_fail),
     };

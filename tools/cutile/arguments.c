@@ -136,8 +136,11 @@ static exit_status parse_scalar(const argument *a, cutile_dtype type, cutile_arg
 
 static exit_status make_plan(launch *l)
 {
+    cutile_plan *plan;
+    TRY(CALL(cutile_query, l->s->kernel, l->args, l->count, &plan));
     cutile_plan_destroy(l->plan);
-    return CALL(cutile_query, l->s->kernel, l->args, l->count, &l->plan);
+    l->plan = plan;
+    return SUCCEEDED;
 }
 
 static void describe_from_plan(const launch *l, size_t p)

@@ -49,7 +49,7 @@ static void print_string(const char *text)
         else if (*at < ' ' || *at == '"' || *at == '\\')
             printf("\\u%04x", *at);
         else
-            fwrite(at, 1, (size_t)length, stdout);
+            printf("%.*s", length, (const char *)at);
         at += length ? length : 1;
     }
     putchar('"');

@@ -42,17 +42,25 @@ static bool mark(const counter *k, const ct_value *value)
     return is_new;
 }
 
-/* Marks the operands that `op` needs in order to steer. Tells whether any is new. */
-static bool mark_operands(const counter *k, const ct_op *op)
+/* Whether a branch's result, or a value that a loop carries, steers. */
+static bool passes_steering(const counter *k, const ct_op *owner, int i)
 {
-    bool decides = op->code == CT_OP_AXIS || op->code == CT_OP_PARTITION || op->code == CT_OP_IF ||
-                   op->code == CT_OP_YIELD || ct_is_loop(op);
-    if (!decides && (op->result_count == 0 || !scalar_of(k, op->results[0])->steers))
-        return false;
-    bool changed = false;
-    for (int i = 0; i < op->operand_count; i++)
-        changed |= mark(k, op->operands[i]);
-    return changed;
+    return scalar_of(k, owner->results[i])->steers ||
+           (ct_is_loop(owner) &&
+            scalar_of(k, owner->regions[0]->arguments[ct_first_carried(owner) + i])->steers);
+}
+
+static bool operand_steers(const counter *k, const ct_op *op, int i)
+{
+    if (op->code == CT_OP_AXIS || op->code == CT_OP_PARTITION || op->code == CT_OP_IF)
+        return true;
+    if (ct_is_loop(op))
+        return i < ct_first_carried(op) || passes_steering(k, op, i - ct_first_carried(op));
+    if (op->code == CT_OP_YIELD) {
+        int first = ct_is_loop(op->parent->owner);
+        return i < first || passes_steering(k, op->parent->owner, i - first);
+    }
+    return op->result_count > 0 && scalar_of(k, op->results[0])->steers;
 }
 
 static void set(const counter *k, const ct_value *value, bool is_known, ct_bits bits)
@@ -342,7 +350,8 @@ static void count_launch(counter *k, const ct_kernel *kernel, cutile_measurement
     for (bool changed = true; changed;) {
         changed = false;
         for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
-            changed |= mark_operands(k, op);
+            for (int i = 0; i < op->operand_count; i++)
+                changed |= operand_steers(k, op, i) && mark(k, op->operands[i]);
     }
     double scale = (double)k->launch->call.block_count / (double)run_blocks(k, kernel);
     bool is_counted = k->kind != CUTILE_COUNT_UNKNOWN;
