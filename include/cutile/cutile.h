@@ -377,7 +377,8 @@ typedef struct cutile_launch_options {
     size_t size;
     cutile_stream stream;
     /* Programmatic dependent launch: the kernel may start while the stream's previous kernel ends,
-     * and waits for it before touching memory. Results are the same. Only sm_90 code heeds it. */
+     * and waits for it before touching memory. Results are the same. Only sm_90 code heeds it,
+     * and there it selects a variant of its own. */
     bool overlaps_earlier;
     uint8_t reserved[7];
 } cutile_launch_options;

@@ -35,7 +35,8 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     ct_call *call = &launch->call;
     call->args = args;
     call->is_partial = false;
-    call->overlaps_earlier = launch->options.overlaps_earlier;
+    call->key.overlapped = launch->options.overlaps_earlier && ct_is_gpu(launch->device) &&
+                           kernel->family->module->target.arch == 90;
     CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
     CT_TRY(ct_check_views(call, launch->device, error));
     if (ct_is_gpu(launch->device))

@@ -29,7 +29,6 @@ typedef struct {
     const ct_signature *signature;
     const cutile_arg *args;
     bool is_partial; /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
-    bool overlaps_earlier; /* as in cutile_launch_options */
 
     /* Needed from ct_check_shapes on. */
     const ct_contract *contract;

@@ -103,13 +103,14 @@ bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const c
         if (a->whole_axes[i].width != b->whole_axes[i].width ||
             a->whole_axes[i].exact != b->whole_axes[i].exact)
             return false;
-    return a->wide == b->wide &&
+    return a->wide == b->wide && a->overlapped == b->overlapped &&
            memcmp(a->tensors, b->tensors, (size_t)contract->param_count * sizeof *a->tensors) == 0;
 }
 
 void ct_copy_key(const ct_contract *contract, ct_variant_key *to, const ct_variant_key *from)
 {
     to->wide = from->wide;
+    to->overlapped = from->overlapped;
     memcpy(to->tensors, from->tensors, (size_t)contract->param_count * sizeof *to->tensors);
     memcpy(to->whole_axes, from->whole_axes,
            (size_t)contract->whole_axis_count * sizeof *to->whole_axes);

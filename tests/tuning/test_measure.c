@@ -166,6 +166,13 @@ static void overlapping_launches_keep_their_order(void **state)
                  ARGS(arg(i % 2 ? x : y), arg(i % 2 ? y : x), cutile_float_arg(1)), &options);
     assert_tensor_equal(x, VALUES(89, 55));
 
+    cutile_resources resources = {.size = sizeof resources};
+    cutile_counters counters = {.size = sizeof counters};
+    SUCCEEDS(cutile_query_resources, kernel, ARGS(arg(y), arg(x), cutile_float_arg(1)), NULL,
+             &resources);
+    SUCCEEDS(cutile_module_counters, last_module, &counters);
+    assert_int_equal(counters.variants, resources.arch == 90 ? 2 : 1);
+
     cutile_measure_options measuring = {.size = sizeof measuring, .launch = &options, .rounds = 1};
     cutile_measurement found = {.size = sizeof found};
     SUCCEEDS(cutile_measure, kernel, ARGS(arg(y), arg(x), cutile_float_arg(1)), &measuring, &found);

@@ -89,7 +89,8 @@ static void vary_warps(ct_trials *trials, const ct_trial *leader)
 {
     if (leader->fixed.warps)
         return;
-    int used = leader->resources.threads / WARP * leader->resources.cluster;
+    /* Without dots, a cluster shares one tile, which a hint gives to a single thread block. */
+    int used = leader->resources.threads / WARP * (leader->has_dot ? 1 : leader->resources.cluster);
     int reach = leader->has_dot ? 2 : 4;
     ct_settings settings = leader->settings;
     for (int warps = 1; warps <= CT_MAX_WARPS; warps *= 2) {
