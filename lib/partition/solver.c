@@ -301,7 +301,8 @@ static ct_verdict find_point(ct_solver *s, isl_basic_set *set)
         isl_basic_set_free(set);
         return CT_UNDECIDED;
     }
-    s->steps_left--;
+    /* A witness is only an explanation, so its search gives up sooner on a large problem. */
+    s->steps_left -= s->smallest ? 1 + s->point->count * s->point->count / 200 : 1;
     return read_point(s, isl_basic_set_sample_point(set));
 }
 
