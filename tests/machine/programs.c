@@ -238,11 +238,11 @@ static void cluster_exchange(ct_machine *m)
     ct_reg *map = ct_m_parameter(m, true);
     ct_reg *base = ct_m_shared_base(m);
     ct_m_tma_prefetch_map(m, map);
-    ct_m_tma_load(m, plus(m, base, 1024), map, base, 1, &peer, 3);
+    ct_m_tma_load(m, plus(m, base, 1024), map, base, 1, &peer, u32(m, 3));
     ct_m_cluster_store(m, own_shared(m), peer, some_threads(m), load_input(m, CT_F32));
     ct_m_cluster_store(m, own_shared(m), peer, yes(m), load_input(m, CT_I64));
     ct_m_cluster_mbarrier_arrive(m, base, peer, some_threads(m));
-    ct_m_cluster_arrive(m);
+    ct_m_cluster_arrive(m, true);
     ct_m_cluster_wait(m);
 }
 
@@ -358,8 +358,8 @@ static void pipeline(ct_machine *m)
     ct_reg *group = ct_m_shuffle(m, ct_m_with(m, CT_DIV, ct_m_thread_id(m), 128), u32(m, 0));
     ct_m_branch *leader = ct_m_if(m, ct_m_with(m, CT_EQ, ct_m_thread_id(m), 0));
     for (int stage = 0; stage < STAGES; stage++) {
-        ct_m_mbarrier_init(m, full_barrier(m, u32(m, stage)), 1);
-        ct_m_mbarrier_init(m, empty_barrier(m, u32(m, stage)), 256);
+        ct_m_mbarrier_init(m, full_barrier(m, u32(m, stage)), u32(m, 1));
+        ct_m_mbarrier_init(m, empty_barrier(m, u32(m, stage)), u32(m, 256));
     }
     ct_m_fence_mbarrier_init(m);
     ct_m_end_if(m, leader, 0, NULL);
