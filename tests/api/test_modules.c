@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 #define INVALID(text, ...) FAILS(CUTILE_INVALID_ARGUMENT, text, __VA_ARGS__)
 
@@ -244,6 +245,31 @@ static void emitting_needs_the_lengths_of_whole_axes(void **state)
     assert_true(emits(kernel, (cutile_emit_options){.args = args, .arg_count = 2}, ".entry"));
 }
 
+static double seconds_to_emit(const char *step, int count)
+{
+    char *source = scratch(200 + (size_t)count * strlen(step));
+    char *end = stpcpy(source, "kernel k(inout f32 y[N], f32 x[N], int s) partition(i: N by 128) {"
+                               "auto p = i; auto v = x[i];");
+    for (int i = 0; i < count; i++)
+        end = stpcpy(end, step);
+    stpcpy(end, "y[i] = v + x[p]; }");
+    clock_t start = clock();
+    assert_true(emits(compile_kernel(source, ""), (cutile_emit_options){0}, ".entry"));
+    return (double)(clock() - start) / CLOCKS_PER_SEC;
+}
+
+/* The margin is wide, to be safe on a busy machine: it is there to catch an explosion. */
+static void emitting_takes_time_in_proportion_to_the_source(void **state)
+{
+    static const char *const steps[] = {"p = p * 3 + s;", "v = v * v + 1;", "p += 1; v += x[p];",
+                                        "v += sum<i>(v);"};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        double small = seconds_to_emit(steps[i], 8), large = seconds_to_emit(steps[i], 128);
+        if (large > 16 * 4 * small + 0.5)
+            fail_msg("8 of '%s' take %g s, but 128 take %g s", steps[i], small, large);
+    }
+}
+
 static void elements_convert_as_casts_do(void **state)
 {
     const double wide[] = {1.00390625, 1e9, -2.9, NAN};
@@ -291,6 +317,7 @@ int main(void)
         TEST(a_query_gives_what_the_known_arguments_imply),
         TEST(each_stage_can_be_emitted),
         TEST(emitting_needs_the_lengths_of_whole_axes),
+        TEST(emitting_takes_time_in_proportion_to_the_source),
         TEST(elements_convert_as_casts_do),
         TEST(tensor_sizes_do_not_wrap),
     };
