@@ -1,9 +1,6 @@
 /* Expressions that work along axes. */
 #include "generator.h"
 
-/* Tensor cores add 8-bit floats' products in few bits, so operands stay this small. */
-enum { DOT_OPERAND_LIMIT = 3 };
-
 static bool may_be_empty(const generator *g, axis_set axes)
 {
     for (int a = 0; a < g->axis_count; a++)
@@ -41,6 +38,11 @@ static value product(generator *g, const char *name, value x, axis_set over, axi
 static value combine(generator *g, const char *name, value x, axis_set over, axis_set axes)
 {
     bool is_scan = axes & over;
+    if (tile_size(g, x.axes) <= 256 && chance(g, 25)) {
+        x.text = TEXT("(5040 / (%s %% 10 + 1))", cast(g, x, CUTILE_U32).text);
+        const char *more = TEXT(", %s%s", use_function(g, FUNCTION_GCD), is_scan ? "" : ", 0");
+        return result(along(g, name, over, x, more), CUTILE_U32, axes, INFINITY);
+    }
     if (chance(g, 50)) {
         x = cast(g, x, promoted(x.type));
         const char *more = TEXT(", %s%s", use_function(g, FUNCTION_LATEST),

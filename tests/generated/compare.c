@@ -225,10 +225,9 @@ static bool is_same(const image *m, const uint8_t *expected, const uint8_t *foun
     if (!cutile_dtype_is_float(m->tensor->type))
         return false;
     double a = number_at(m, expected), b = number_at(m, found);
-    /* docs/accuracy.md allows 32 units in the last place; the CPU's own error is added. */
-    double unit = m->tensor->type == CUTILE_F64 ? 0x1p-52 : 0x1p-23;
-    double tolerance = m->tensor->approximate ? 36 * unit * fabs(a) : 0;
-    return a == b || fabs(a - b) <= tolerance || (isnan(a) && isnan(b));
+    tolerance allowed = m->tensor->allowed;
+    return a == b || (isnan(a) && isnan(b)) ||
+           (isfinite(a) && fabs(a - b) <= allowed.absolute + allowed.relative * fabs(a));
 }
 
 static void report_element(const trial *t, const image *m, const cursor *at)

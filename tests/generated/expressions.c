@@ -4,11 +4,14 @@
 static const struct {
     const char *name, *definition;
 } functions[] = {
-    /* The two combiners are associative, and do not commute. */
+    /* Combiners: two that do not commute, and one with a loop. */
     [FUNCTION_COMPOSE] = {"compose", "u32 compose(u32 f, u32 g)\n{\n"
                                      "    return (f | 1) * (g | 1) & 0xffff |\n"
                                      "           (f >> 16) * (g | 1) + (g >> 16) << 16;\n}\n"},
     [FUNCTION_LATEST] = {"latest", "auto latest(auto a, auto b) { return b != 0 ? b : a; }\n"},
+    [FUNCTION_GCD] = {"gcd", "u32 gcd(u32 a, u32 b)\n{\n"
+                             "    while (b != 0) {\n        u32 rest = a % b;\n        a = b;\n"
+                             "        b = rest;\n    }\n    return a;\n}\n"},
     [FUNCTION_STEPS] = {"steps", "i32 steps(i32 x, i32 n)\n{\n"
                                  "    for (k: n & 3) {\n"
                                  "        if (k + n == 7)\n            return -x;\n"
@@ -301,7 +304,7 @@ value elaborate(generator *g, value v, int steps)
     return v;
 }
 
-value inexact(generator *g, value v)
+void store_inexact(generator *g, value v)
 {
     cutile_dtype type = chance(g, 85) ? CUTILE_F32 : CUTILE_F64;
     const char *x = tame(g, v, type, 7).text, *text;
@@ -318,12 +321,18 @@ value inexact(generator *g, value v)
         text = TEXT("%s(%s * 0.125)", PICK_TEXT("sin", "cos", "tan", "sinh", "cosh", "erf"), x);
     else
         text = TEXT("%s(%s + 7.5, 1.5)", PICK_TEXT("pow", "atan2"), x);
-    return result(text, type, v.axes, INFINITY);
+    /* docs/accuracy.md allows 32 units in the last place, and the CPU errs by a few too. */
+    double unit = type == CUTILE_F64 ? 0x1p-52 : 0x1p-23;
+    store(g, result(text, type, v.axes, INFINITY), (tolerance){36 * unit, 0});
 }
 
 static value compound(generator *g, axis_set axes, int depth)
 {
+    /* Kernels that move elements between threads do not spread over a cluster, or merge. */
+    bool is_plain = (g->style.rows || g->style.small) && chance(g, 90);
     int kind = below(g, 100);
+    if (is_plain && kind >= 16 && kind < 35)
+        kind = 0;
     axis_set over = grow(g, axes, g->scope.axes, chance(g, 85) ? 1 : 2) & ~axes;
     if (over && kind < 16)
         return reduction(g, axes, over, depth);

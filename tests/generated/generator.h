@@ -15,6 +15,11 @@
 
 enum { MAX_AXES = 24, MAX_EXTENTS = 48, MAX_VARIABLES = 96, MAX_RANGES = 8, PALETTE = 3 };
 
+/* Tensor cores add 8-bit floats' products in few bits, so operands stay this small. */
+enum { DOT_OPERAND_LIMIT = 3 };
+
+#define EXACT ((tolerance){0, 0})
+
 typedef unsigned axis_set;
 #define ONLY(axis) (1u << (axis))
 
@@ -79,9 +84,11 @@ typedef struct {
 
 /* Each program leans its own way, so that both tidy and awkward kernels are common. */
 typedef struct {
-    bool matrices;
-    bool layers; /* matrices, arranged as in a model's layers */
-    bool rows;   /* one very long axis */
+    bool matrices;  /* many dots */
+    bool layers;    /* matrices, arranged as in a model's layers */
+    bool attention; /* layers with a softmax */
+    bool rows;      /* one very long axis */
+    bool small;     /* blocks small enough to merge */
     int odd_widths, odd_indices, odd_layouts, ragged, far_ranges; /* percentages */
     int tile_limit, depth;
     cutile_dtype types[PALETTE], dot_type;
@@ -164,7 +171,13 @@ value compare_positions(generator *g, axis_set axes);
 
 /* expressions.c: each result has exactly the axes asked for. */
 
-typedef enum { FUNCTION_COMPOSE, FUNCTION_LATEST, FUNCTION_STEPS, FUNCTION_BUMP } function;
+typedef enum {
+    FUNCTION_COMPOSE,
+    FUNCTION_LATEST,
+    FUNCTION_GCD,
+    FUNCTION_STEPS,
+    FUNCTION_BUMP
+} function;
 
 const char *use_function(generator *g, function f);
 const char *function_definitions(generator *g);
@@ -173,8 +186,8 @@ value integer_expression(generator *g, axis_set axes, int depth);
 value condition(generator *g, axis_set axes, int depth);
 /* Applies a few operations to `v`. */
 value elaborate(generator *g, value v, int steps);
-/* Not for further use: devices differ in its last digits. */
-value inexact(generator *g, value v);
+/* Stores a function of `v` in whose last digits devices differ. */
+void store_inexact(generator *g, value v);
 /* Reads a variable with just these axes, favouring recent ones. False if there is none. */
 bool recall(generator *g, axis_set axes, value *found);
 value read_variable(generator *g, variable *v);
@@ -194,7 +207,7 @@ value reindexing(generator *g, axis_set axes, int depth);
 argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutile_dtype type);
 bool has_room_for_tensor(const generator *g);
 value load(generator *g, axis_set axes, cutile_dtype type, double bound);
-void store(generator *g, value v, bool approximate);
+void store(generator *g, value v, tolerance allowed);
 /* Reads and writes a block's own elements, with these axes if it makes a new tensor. */
 void update_owned(generator *g, axis_set axes);
 void update_shared(generator *g, value v);
@@ -209,5 +222,15 @@ void line(generator *g, const char *text);
 variable *declare(generator *g, value v);
 /* Some statements, and stores of the variables that would otherwise go unseen. */
 void statements(generator *g, int count);
+/* A jump or any statement. */
+void interruption(generator *g);
+/* The loop's axis is the newest. It fits in a tile with any one of `partners`, or all if
+ * `together`. */
+scope open_tile_loop(generator *g, axis_set partners, bool together);
+void close_loop(generator *g, const scope *outer);
+
+/* softmax.c */
+
+bool softmax_loop(generator *g); /* false if the axes in scope do not allow one */
 
 #endif

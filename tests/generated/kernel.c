@@ -18,9 +18,11 @@ static void choose_style(generator *g)
 {
     style *s = &g->style;
     int kind = below(g, 100);
-    s->matrices = kind < 50;
-    s->layers = kind < 25;
-    s->rows = kind >= 95;
+    s->attention = kind < 15;
+    s->layers = kind < 35;
+    s->matrices = kind < 52;
+    s->small = kind >= 86 && kind < 94;
+    s->rows = kind >= 94;
     s->odd_widths = PICK(int, 0, 20, 60);
     s->odd_indices = PICK(int, 0, 0, 10, 40);
     s->odd_layouts = PICK(int, 0, 0, 20, 70);
@@ -34,9 +36,11 @@ static void choose_style(generator *g)
         s->tile_limit = PICK(int, 8192, 16384, 16384, 32768);
     }
     if (s->rows)
-        s->tile_limit = PICK(int, 8192, 32768, 65536, 131072);
+        s->tile_limit = PICK(int, 8192, 32768, 32768, 65536, 131072);
+    if (s->small)
+        s->tile_limit = 32;
     s->depth = s->matrices || s->rows ? 1 : PICK(int, 1, 2, 2, 3);
-    s->dot_type = pick_dot_type(g);
+    s->dot_type = s->attention && chance(g, 50) ? CUTILE_F16 : pick_dot_type(g);
     for (int i = 0; i < PALETTE; i++)
         s->types[i] = any_type(g);
     g->p->precise = chance(g, 20);
@@ -53,7 +57,7 @@ static int pick_fitting_width(generator *g)
 
 static const char *partition_range(generator *g)
 {
-    bool is_scalar = chance(g, 25);
+    bool is_scalar = chance(g, g->style.small ? 70 : 25);
     range r = {.name = new_name(g, is_scalar ? "b" : "p"), .axis = -1};
     r.width = is_scalar ? 1 : pick_fitting_width(g);
     int most =
@@ -113,9 +117,11 @@ static const char *hints(generator *g)
                 : g->style.tile_limit > 8192 ? 4
                 : g->style.tile_limit > 1024 ? 2
                                              : 1;
-    if (begin_part(g, &resume) && chance(g, g->style.rows ? 10 : 35))
+    if (begin_part(g, &resume) && chance(g, g->style.rows || g->style.small ? 10 : 35))
         text = TEXT("[[warps(%d)]]\n",
-                    (int)fmax(least, PICK(int, 1, 2, 3, 4, 4, 6, 8, 8, 12, 16, 32)));
+                    g->style.layers && chance(g, 70)
+                        ? 4 * between(g, 1, 4)
+                        : (int)fmax(least, PICK(int, 1, 2, 3, 4, 4, 6, 8, 8, 12, 16, 32)));
     end_part(g, resume);
     if (begin_part(g, &resume) && chance(g, 25))
         text = TEXT("%s[[stages(%d)]]\n", text, PICK(int, 1, 2, 2, 3, 4, 7, 16));

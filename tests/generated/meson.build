@@ -8,7 +8,7 @@ comparison_dep = declare_dependency(
 generated_kernels = executable(
   'generated-kernels',
   'choices.c', 'collectives.c', 'expressions.c', 'kernel.c', 'main.c', 'positions.c',
-  'statements.c', 'tensors.c', 'values.c',
+  'softmax.c', 'statements.c', 'tensors.c', 'values.c',
   dependencies: comparison_dep,
 )
 

@@ -10,6 +10,11 @@
 
 enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024 };
 
+/* How far two devices' floats may differ: the sum of these. */
+typedef struct {
+    double relative, absolute;
+} tolerance;
+
 typedef struct argument {
     const char *name;
     cutile_mode mode;
@@ -20,7 +25,7 @@ typedef struct argument {
     /* Elements start as whole numbers from `least` to `most`, or as anything if that is infinite.
      * A scalar is `most`. */
     double least, most;
-    bool approximate; /* it receives results of inexact functions */
+    tolerance allowed;
     uint64_t seed;
     const struct argument *same_as; /* an earlier one whose view it repeats, or NULL */
 } argument;

@@ -51,7 +51,8 @@ static axis_set pick_axes(generator *g)
         if (earlier && fits(g, axes | earlier))
             return axes | earlier;
     }
-    int count = PICK(int, 0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
+    int count =
+        g->style.small ? PICK(int, 0, 0, 0, 1, 2) : PICK(int, 0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
     axes = grow(g, axes, chance(g, 60) ? ranges : 0, count - __builtin_popcount(axes));
     return grow(g, axes, g->scope.axes, count - __builtin_popcount(axes));
 }
@@ -132,7 +133,7 @@ static void store_variables(generator *g, int first)
             if (chance(g, 6))
                 update_shared(g, v);
             else
-                store(g, v, false);
+                store(g, v, EXACT);
         }
         end_part(g, resume);
     }
@@ -195,6 +196,14 @@ static void jump(generator *g)
     line(g, TEXT("if (%s) %s;", block_condition(g), word));
 }
 
+void interruption(generator *g)
+{
+    if (chance(g, 40))
+        jump(g);
+    else
+        statement(g);
+}
+
 /* ---- Loops ---- */
 
 static int pick_trips(generator *g)
@@ -247,8 +256,7 @@ static void enter_loop(generator *g, range r)
         add_variable(g, result(r.position, CUTILE_I64, 0, (double)r.end.size + 17));
 }
 
-/* The loop's axis fits in a tile with any one of `partners`, or all if `together`. */
-static scope open_tile_loop(generator *g, axis_set partners, bool together)
+scope open_tile_loop(generator *g, axis_set partners, bool together)
 {
     range r = {.name = new_name(g, "k"), .width = pick_width(g)};
     int64_t others = together ? tile_size(g, partners) : 1;
@@ -262,6 +270,12 @@ static scope open_tile_loop(generator *g, axis_set partners, bool together)
     scope outer = open_block(g, TEXT("%sfor (%s: %s by %d)", hint, r.name, bounds, r.width));
     enter_loop(g, add_axis(g, r));
     return outer;
+}
+
+void close_loop(generator *g, const scope *outer)
+{
+    store_variables(g, outer->variable_count);
+    close_block(g, outer);
 }
 
 static scope open_scalar_loop(generator *g)
@@ -348,14 +362,12 @@ static void interrupt(generator *g, const accumulation *a)
     variable *target = a->targets[below(g, a->count)];
     int kind = below(g, 10);
     value seen;
-    if (kind < 3)
-        jump(g);
-    else if (kind < 5 && recall(g, target->value.axes, &seen))
+    if (kind < 2 && recall(g, target->value.axes, &seen))
         line(g, TEXT("%s = %s;", target->value.text, charge(g, target, seen).text));
-    else if (kind == 5)
+    else if (kind == 2)
         declare(g, read_variable(g, target));
     else
-        statement(g);
+        interruption(g);
 }
 
 static void trip_step(generator *g, const accumulation *a, int step)
@@ -401,8 +413,7 @@ static void accumulating_loop(generator *g)
             trip_step(g, &a, step);
         end_part(g, resume);
     }
-    store_variables(g, outer.variable_count);
-    close_block(g, &outer);
+    close_loop(g, &outer);
     if (is_nested)
         close_block(g, &outermost);
 }
@@ -435,6 +446,19 @@ static const char *assertion(generator *g, axis_set axes)
     return text;
 }
 
+/* Combines a tile with its own reduction, as a normalisation does. */
+static void normalise(generator *g)
+{
+    axis_set axes = grow(g, g->scope.masked, g->scope.axes, 4);
+    if (!axes)
+        return;
+    axis_set over = chance(g, 70) ? ONLY(31 - __builtin_clz(axes)) : ONLY(pick_axis(g, axes));
+    value tile = declare(g, expression(g, axes, below(g, 2)))->value;
+    for (int count = between(g, 1, 2); count > 0; count--)
+        declare(g, reduction(g, axes & ~over, over, below(g, 2)));
+    store(g, elaborate(g, tile, between(g, 1, 2)), EXACT);
+}
+
 static void simple_statement(generator *g)
 {
     axis_set axes = pick_axes(g);
@@ -442,6 +466,8 @@ static void simple_statement(generator *g)
     int kind = below(g, 100);
     if (g->style.matrices && chance(g, 40))
         lone_dot(g);
+    else if (g->style.rows && chance(g, 70))
+        normalise(g);
     else if (target && chance(g, g->scope.depth ? 50 : 15))
         assignment(g, target);
     else if (kind < 30)
@@ -451,7 +477,7 @@ static void simple_statement(generator *g)
     else if (kind < 54)
         update_shared(g, expression(g, axes, below(g, 2)));
     else if (kind < 59)
-        store(g, inexact(g, expression(g, axes, 1)), true);
+        store_inexact(g, expression(g, axes, 1));
     else if (kind < 61)
         line(g, TEXT("assert(%s);", assertion(g, axes)));
     else if (kind < 66 && (g->scope.may_break || g->scope.may_return))
@@ -459,11 +485,13 @@ static void simple_statement(generator *g)
     else if (kind < 69 && g->axis_count < MAX_AXES)
         first_tile(g);
     else
-        store(g, expression(g, axes, pick_depth(g)), false);
+        store(g, expression(g, axes, pick_depth(g)), EXACT);
 }
 
 static void compound_statement(generator *g)
 {
+    if (g->style.attention && !g->scope.loop_depth && chance(g, 90) && softmax_loop(g))
+        return;
     int kind = below(g, 100);
     if (kind < (g->style.matrices ? 75 : 25)) {
         accumulating_loop(g);
@@ -490,7 +518,7 @@ static void statement(generator *g)
     uint64_t resume;
     if (begin_part(g, &resume)) {
         bool may_nest = g->scope.depth < MAX_DEPTH && g->axis_count < MAX_AXES;
-        int percent = (g->style.matrices ? 85 : 45) / (g->scope.depth + 1);
+        int percent = (g->style.matrices ? 85 : g->style.rows ? 20 : 45) / (g->scope.depth + 1);
         if (may_nest && chance(g, percent))
             compound_statement(g);
         else

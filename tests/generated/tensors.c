@@ -361,7 +361,7 @@ static bool may_add(const generator *g, const access *at)
            element_count(at) <= 2 * MAX_TENSOR_ELEMENTS;
 }
 
-void store(generator *g, value v, bool approximate)
+void store(generator *g, value v, tolerance allowed)
 {
     axis_set axes = v.axes | g->scope.masked;
     if (chance(g, 5))
@@ -369,14 +369,15 @@ void store(generator *g, value v, bool approximate)
     if (!fits(g, axes))
         return;
     access at = owned_elements(g, axes, chance(g, 85));
-    cutile_dtype type = approximate || chance(g, 60) ? v.type : pick_type(g);
+    cutile_dtype type =
+        allowed.relative + allowed.absolute > 0 || chance(g, 60) ? v.type : pick_type(g);
     /* Narrow integers would hide most of a value. */
     if (type == CUTILE_BOOL || (is_float(v.type) && !is_float(type)))
         type = v.type;
     if (!may_add(g, &at))
         return;
     tensor *t = add_tensor(g, &at, CUTILE_OUT, type, 100);
-    t->argument->approximate = approximate;
+    t->argument->allowed = allowed;
     line(g, TEXT("%s = %s;", element_of(g, t->argument->name, &at), v.text));
 }
 
