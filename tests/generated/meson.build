@@ -29,3 +29,10 @@ foreach label, arguments : {
   test('generated-' + label, generated_kernels, args: arguments + ['--jobs', '16'], suite: 'gpu',
        is_parallel: false, timeout: 300)
 endforeach
+
+test_large = executable('test_large', 'test_large.c', dependencies: api_harness_dep)
+foreach label, settings : api_devices
+  if label != 'cpu'
+    test('large-tensors-' + label, test_large, kwargs: settings, timeout: 300)
+  endif
+endforeach
