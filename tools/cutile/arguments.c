@@ -120,6 +120,7 @@ static bool parse_integer(const char *text, cutile_arg *arg)
 static exit_status parse_scalar(const argument *a, cutile_dtype type, cutile_arg *arg)
 {
     const char *text = a->value;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): every scalar has a value by now */
     if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0) {
         *arg = cutile_int_arg(strcasecmp(text, "true") == 0);
         return SUCCEEDED;
