@@ -17,12 +17,12 @@ static void rewrite(ct_plan *plan)
     plan->facts = ct_analyse(kernel, plan->key);
 }
 
-static void decide(ct_plan *plan, bool may_cluster)
+static void decide(ct_plan *plan, bool plain)
 {
     plan->ops = CT_NEW_ARRAY(plan->c, ct_op_plan, plan->kernel->op_count);
     plan->values = CT_NEW_ARRAY(plan->c, ct_value_plan, plan->kernel->value_count);
     ct_choose_dots(plan);
-    ct_choose_threads(plan, may_cluster);
+    ct_choose_threads(plan, plain);
     ct_shape_dots(plan);
     ct_plan_streams(plan);
     ct_assign_layouts(plan);
@@ -76,7 +76,8 @@ static const ct_image *finish(const ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     ct_machine_entry entry = {.name = plan->kernel->name,
-                              .threads = (plan->warps + plan->producer_warps) * CT_WARP,
+                              .threads =
+                                  (plan->warps * plan->crews + plan->producer_warps) * CT_WARP,
                               .min_blocks = plan->dots.count ? 1 : 0,
                               .cluster = plan->cluster};
     ct_image *image = CT_NEW(plan->c, ct_image);
@@ -108,13 +109,12 @@ const ct_image *ct_generate(ct_compilation *c, const ct_kernel *kernel, const ct
     ct_plan rewritten = {
         .c = c, .kernel = ct_clone_kernel(c, kernel), .key = key, .options = options};
     rewrite(&rewritten);
-
     ct_plan plan = rewritten;
-    decide(&plan, true);
-    ct_emitter *e = emit_within_shared_memory(&plan);
-    if (plan.cluster > 1 && e->needs_one_block) {
+    decide(&plan, false);
+    ct_emitter *e = plan.crews == 1 || plan.persistent ? emit_within_shared_memory(&plan) : NULL;
+    if (!e || (plan.cluster > 1 && e->needs_one_block) || (plan.crews > 1 && e->needs_one_crew)) {
         plan = rewritten;
-        decide(&plan, false);
+        decide(&plan, true);
         e = emit_within_shared_memory(&plan);
     }
     return finish(e);

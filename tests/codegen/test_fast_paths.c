@@ -69,6 +69,15 @@ static const char matmul[] =
     "    c[m, n] = total;\n"
     "}";
 
+static const char residual[] =
+    "kernel residual(inout f32 y[M, N], bf16 x[M, K], bf16 w[N, K], bf16 bias[N])\n"
+    "    partition(m: M by 128, n: N by 160) {\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(x[m, k], w[n, k]);\n"
+    "    y[m, n] += total * (1 + tanh(total + bias[n]));\n"
+    "}";
+
 static const char normalise[] =
     "kernel normalise(out f32 y[M, N], bf16 x[M, N], bf16 gain[N]) partition(row: M) {\n"
     "    axis n: N;\n"
@@ -158,6 +167,25 @@ static const path_case cases[] = {
      "multicast",
      0,
      {"f32[500,376]", "bf16[500,392]", "bf16[392,376]"}},
+
+    {"crews",
+     matmul,
+     "BM=128 BN=96",
+     "bar.arrive",
+     0,
+     {"f32[600,472]", "bf16[600,584]", "bf16[584,472]"}},
+    {"crews with an epilogue",
+     residual,
+     "",
+     "bar.arrive",
+     1e-4,
+     {"f32[600,472]", "bf16[600,72]", "bf16[472,72]", "bf16[472]"}},
+    {"crews with one step",
+     matmul,
+     "BM=64 BN=208",
+     "bar.arrive",
+     0,
+     {"f32[700,472]", "bf16[700,8]", "bf16[8,472]"}},
 
     {"rows across a cluster",
      normalise,

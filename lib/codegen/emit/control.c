@@ -125,6 +125,8 @@ static void compute_op(ct_emitter *e, const ct_op *op)
     bool chains = plan->dot && plan->dot->kind == CT_DOT_WGMMA;
     for (int i = 0; i < (chains ? 2 : op->operand_count); i++)
         ct_land_value(e, op->operands[i]);
+    if (plan->sliced_by && e->plan->store_boxes)
+        return;
     bool uses_rings = !plan->dot || !plan->dot->postponed;
     if (uses_rings)
         ct_acquire_rings(e, op);
@@ -137,7 +139,7 @@ static void produce_op(ct_emitter *e, const ct_op *op)
 {
     const ct_op_plan *plan = &e->plan->ops[op->id];
     for (int i = 0; i < plan->acquires.count; i++)
-        ct_produce(e, plan->acquires.at[i]);
+        (e->only_counts ? ct_advance_ring : ct_produce)(e, plan->acquires.at[i]);
     if (plan->feeds_producer && op->regions[0])
         emit_control(e, op);
     else if (plan->feeds_producer)
@@ -151,5 +153,7 @@ void ct_emit_region(ct_emitter *e, const ct_region *region)
             produce_op(e, op);
         else
             compute_op(e, op);
+        if (!e->is_producer && e->plan->crews > 1 && op == e->plan->last_ring_user)
+            ct_pass_turn(e);
     }
 }

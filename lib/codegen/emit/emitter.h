@@ -61,14 +61,20 @@ typedef struct {
     CT_LIST(ct_slot) slots;
     CT_LIST(ct_reg *) slot_regs;
 
-    ct_reg *local_thread; /* u32, in its thread block */
+    ct_reg *local_thread; /* u32, in its crew */
     ct_reg *thread;       /* u32, in its cluster: the number that layouts read */
-    ct_reg *warp;         /* u32, in its thread block */
+    ct_reg *warp;         /* u32, in its crew */
+    ct_reg *block_warp;   /* u32, in its thread block */
     ct_reg *items[CT_MAX_PARTITION];
     bool is_producer;
+    bool only_counts;         /* walks as the producer does, to pass over the other crew's slots */
     bool cluster_is_starting; /* this thread has arrived at, but not waited for, the start */
     int loop_depth;
 
+    struct {
+        const ct_axis *axis; /* if set, only the registers at these offsets along it are made */
+        int first, end;
+    } slice;
     ct_value_state *values;
     unsigned evaluation;
     ct_reg **lengths; /* by axis, i32 */
@@ -83,6 +89,7 @@ typedef struct {
     int scratch_bytes;
     const ct_op *largest_scratch_user;
     bool needs_one_block; /* met something that a cluster cannot do */
+    bool needs_one_crew;  /* met a barrier, or scratch memory */
 } ct_emitter;
 
 /* grid.c */
@@ -113,6 +120,7 @@ void ct_rebase(ct_point *point, const ct_axis *axis, ct_reg *base, int spread);
 int ct_offset_along(const ct_point *point, const ct_axis *axis);
 int ct_register_index(const ct_point *point, const ct_axes *axes);
 ct_reg *ct_exists(ct_emitter *e, const ct_point *point, const ct_axes *axes);
+bool ct_is_in_slice(const ct_emitter *e, const ct_point *point);
 ct_reg *ct_within_widths(ct_emitter *e, const ct_point *point);
 
 /* values.c */
@@ -305,7 +313,7 @@ void ct_end_flights(ct_emitter *e);
 void ct_take_turn(ct_emitter *e);
 void ct_pass_turn(ct_emitter *e);
 void ct_start_turns(ct_emitter *e);
-void ct_end_turns(ct_emitter *e);
+void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup);
 
 /* ring.c */
 

@@ -70,7 +70,7 @@ void ct_end_flights(ct_emitter *e)
 
 static ct_reg *warpgroup(ct_emitter *e)
 {
-    return ct_m_with(e->m, CT_DIV, e->warp, CT_WARPGROUP);
+    return ct_m_with(e->m, CT_DIV, e->block_warp, CT_WARPGROUP);
 }
 
 void ct_take_turn(ct_emitter *e)
@@ -84,25 +84,26 @@ void ct_pass_turn(ct_emitter *e)
     if (!e->plan->takes_turns)
         return;
     ct_reg *next = ct_m_with(e->m, CT_REM, ct_m_with(e->m, CT_ADD, warpgroup(e), 1),
-                             e->plan->warps / CT_WARPGROUP);
+                             e->plan->warps * e->plan->crews / CT_WARPGROUP);
     ct_m_barrier_arrive(e->m, ct_m_with(e->m, CT_ADD, next, FIRST_TURN_BARRIER), TURN_THREADS);
 }
 
-static void in_one_warpgroup(ct_emitter *e, int number, void (*emit)(ct_emitter *))
+static void in_one_warpgroup(ct_emitter *e, ct_reg *number, void (*emit)(ct_emitter *))
 {
     if (!e->plan->takes_turns)
         return;
-    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, warpgroup(e), number));
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_binary(e->m, CT_EQ, warpgroup(e), number));
     emit(e);
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
 void ct_start_turns(ct_emitter *e)
 {
-    in_one_warpgroup(e, e->plan->warps / CT_WARPGROUP - 1, ct_pass_turn);
+    in_one_warpgroup(e, ct_u32(e, e->plan->warps * e->plan->crews / CT_WARPGROUP - 1),
+                     ct_pass_turn);
 }
 
-void ct_end_turns(ct_emitter *e)
+void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup)
 {
-    in_one_warpgroup(e, 0, ct_take_turn);
+    in_one_warpgroup(e, next_warpgroup, ct_take_turn);
 }

@@ -20,8 +20,6 @@ static ct_space space_of(const ct_emitter *e, const ct_op *op)
     ct_param_mode mode = e->kernel->params.at[op->param].mode;
     if (mode == CT_ATOMIC)
         return CT_SPACE_RELAXED;
-    if (mode == CT_IN && plan->dots.count && ct_creeps_along(plan->key, op) && KNOB(AHEAD, 1))
-        return CT_SPACE_AHEAD;
     /* In an overlapped launch, the earlier kernel may write after this one has started. */
     if (mode != CT_IN || plan->key->overlapped || KNOB(PDL, 0))
         return CT_SPACE_GLOBAL;
@@ -160,7 +158,7 @@ void ct_emit_load(ct_emitter *e, const ct_op *op)
         int twin = earlier_twin(e, &a);
         if (twin >= 0)
             regs[r] = regs[twin];
-        if (twin >= 0 || !starts)
+        if (twin >= 0 || !starts || !ct_is_in_slice(e, &a.point))
             continue;
         if (steady) {
             ct_place place = ct_place_of(e, op, &a.point);

@@ -97,8 +97,36 @@ static ct_reg *pair_up(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *block
 static void emit_item(ct_emitter *e, ct_reg *item)
 {
     decode(e, item);
+    if (e->plan->key->overlapped || KNOB(PDL, 0)) {
+        ct_m_await_earlier_kernel(e->m);
+        ct_m_admit_next_kernel(e->m);
+    }
+    /* A barrier's phase tells only one lap of its ring from the next, so a crew may not wait on it
+     * until the other has taken its last slot. */
+    if (e->plan->crews > 1 && !e->is_producer)
+        ct_take_turn(e);
     ct_emit_region(e, e->kernel->body);
     ct_land(e, e->flights.count);
+}
+
+static void emit_item_in_crew(ct_emitter *e, ct_reg *item, ct_reg *crew)
+{
+    ct_carried before = {0}, own = {0}, other = {0};
+    ct_carry_rings(e, &before);
+    ct_m_branch *branch =
+        ct_m_if(e->m, ct_m_binary(e->m, CT_EQ,
+                                  ct_m_with(e->m, CT_DIV, e->block_warp, e->plan->warps), crew));
+    emit_item(e, item);
+    ct_carry_rings(e, &own);
+    ct_m_else(e->m, branch, own.regs.count, own.regs.at);
+
+    ct_take_rings(e, &before);
+    e->is_producer = e->only_counts = true;
+    emit_item(e, item);
+    e->is_producer = e->only_counts = false;
+    ct_carry_rings(e, &other);
+    ct_m_end_if(e->m, branch, other.regs.count, other.regs.at);
+    ct_take_rings(e, &other);
 }
 
 /* From thread blocks to clusters. A team has 1, 2 or 4. */
@@ -108,7 +136,8 @@ static ct_reg *in_clusters(ct_emitter *e, ct_reg *blocks)
     return as_item(e, ct_m_with(e->m, CT_DIV, blocks, e->plan->cluster));
 }
 
-static void emit_items(ct_emitter *e)
+/* Gives the crew that would take the next item. */
+static ct_reg *emit_items(ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     for (int i = 0; i < plan->rings.count; i++)
@@ -116,7 +145,7 @@ static void emit_items(ct_emitter *e)
     ct_reg *block = in_clusters(e, ct_m_block_id(e->m));
     if (!plan->persistent && !plan->key->wide) {
         emit_item(e, block);
-        return;
+        return ct_u32(e, 0);
     }
     ct_reg *blocks = in_clusters(e, ct_m_block_count(e->m));
     ct_reg *total = as_item(e, ct_u32(e, 1));
@@ -127,28 +156,40 @@ static void emit_items(ct_emitter *e)
     ct_carried carried = {0}, next = {0};
     ct_carry_rings(e, &carried);
     CT_PUSH(e->c, carried.regs, block);
+    CT_PUSH(e->c, carried.regs, ct_u32(e, 0));
     ct_m_loop *loop = ct_m_begin_loop(e->m, carried.regs.count, carried.regs.at);
     ct_take_rings(e, &carried);
-    ct_reg *item = carried.regs.at[carried.taken];
+    ct_reg *item = carried.regs.at[carried.taken], *crew = carried.regs.at[carried.taken + 1];
     e->loop_depth++;
     bool pairs = plan->persistent && plan->order.longest_first >= 0;
-    emit_item(e, pairs ? pair_up(e, item, block, blocks, total) : item);
+    ct_reg *chosen = pairs ? pair_up(e, item, block, blocks, total) : item;
+    if (plan->crews > 1 && !e->is_producer)
+        emit_item_in_crew(e, chosen, crew);
+    else
+        emit_item(e, chosen);
     e->loop_depth--;
 
     item = ct_m_binary(e->m, CT_ADD, item, blocks);
     ct_carry_rings(e, &next);
+    crew = ct_m_with(e->m, CT_REM, ct_m_with(e->m, CT_ADD, crew, 1), plan->crews);
     CT_PUSH(e->c, next.regs, item);
+    CT_PUSH(e->c, next.regs, crew);
     ct_m_loop_while(e->m, loop, ct_m_binary(e->m, CT_LT, item, total));
     ct_m_end_loop(e->m, loop, next.regs.at);
     ct_take_rings(e, &next);
+    return crew;
 }
 
 static void emit_computation(ct_emitter *e)
 {
     e->is_producer = false;
+    if (e->plan->crews > 1) {
+        e->warp = ct_m_with(e->m, CT_REM, e->warp, e->plan->warps);
+        e->thread = e->local_thread =
+            ct_m_with(e->m, CT_REM, e->local_thread, (int64_t)e->plan->warps * CT_WARP);
+    }
     ct_start_turns(e);
-    emit_items(e);
-    ct_end_turns(e);
+    ct_end_turns(e, emit_items(e));
     if (e->plan->store_boxes) /* shared memory must outlive the stores that read it */
         ct_m_tma_wait(e->m, 0, true);
     ct_finish_cluster_start(e);
@@ -173,7 +214,7 @@ static void initialise_rings(ct_emitter *e)
     }
     ct_m_fence_mbarrier_init(e->m);
     ct_m_end_if(e->m, branch, 0, NULL);
-    ct_m_barrier(e->m, ct_u32(e, 0), (plan->warps + plan->producer_warps) * CT_WARP);
+    ct_m_barrier(e->m, ct_u32(e, 0), (plan->warps * plan->crews + plan->producer_warps) * CT_WARP);
     if (plan->teams.count) {
         branch = ct_m_if(e->m, ct_m_with(e->m, CT_NE, ct_team_size(e), 1));
         ct_m_cluster_arrive(e->m, false);
@@ -182,32 +223,20 @@ static void initialise_rings(ct_emitter *e)
     }
 }
 
-/* Comes before any access to a tensor. */
-static void follow_earlier_kernel(ct_emitter *e)
-{
-    if (!e->plan->key->overlapped && !KNOB(PDL, 0))
-        return;
-    if (KNOB(EARLY, 0))
-        ct_m_admit_next_kernel(e->m);
-    ct_m_await_earlier_kernel(e->m);
-    if (!KNOB(EARLY, 0))
-        ct_m_admit_next_kernel(e->m);
-}
-
 static void emit_roles(ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     bool moves_registers = plan->producer_warps == CT_WARPGROUP;
-    int groups = plan->warps / CT_WARPGROUP, kept = groups > 2 ? 32 : 40;
+    int computing = plan->warps * plan->crews, groups = computing / CT_WARPGROUP,
+        kept = groups > 2 ? 32 : KNOB(KEPT, 24);
     int at_entry =
         REGISTER_FILE / ((groups + 1) * CT_WARPGROUP * CT_WARP) / REGISTER_STEP * REGISTER_STEP;
     initialise_rings(e);
-    follow_earlier_kernel(e);
 
-    ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, plan->warps), e->warp));
+    ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, computing), e->warp));
     if (moves_registers)
         ct_m_set_registers(e->m, kept, false);
-    ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->warp, plan->warps));
+    ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->warp, computing));
     e->is_producer = true;
     emit_items(e);
     ct_finish_producing(e);
@@ -241,16 +270,15 @@ void ct_emit_kernel(ct_emitter *e)
     /* The shuffle tells the assembler that a whole warp has one value. */
     if (plan->producer_warps || ct_uses_wgmma(plan))
         e->warp = ct_m_shuffle(e->m, e->warp, ct_u32(e, 0));
+    e->block_warp = e->warp;
     if (plan->cluster > 1) {
         e->thread = ct_m_binary(
             e->m, CT_ADD, e->local_thread,
             ct_m_with(e->m, CT_MUL, ct_m_cluster_rank(e->m), (int64_t)plan->warps * CT_WARP));
         start_cluster(e);
     }
-    if (plan->producer_warps) {
+    if (plan->producer_warps)
         emit_roles(e);
-    } else {
-        follow_earlier_kernel(e);
+    else
         emit_computation(e);
-    }
 }

@@ -17,6 +17,7 @@ void ct_finish_cluster_start(ct_emitter *e)
 
 void ct_sync(ct_emitter *e)
 {
+    e->needs_one_crew = true;
     ct_finish_cluster_start(e);
     if (e->plan->cluster > 1) {
         ct_m_cluster_arrive(e->m, true);

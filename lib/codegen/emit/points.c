@@ -162,3 +162,11 @@ ct_reg *ct_within_widths(ct_emitter *e, const ct_point *point)
                    lane_is_below(e, point, i, ct_m_int(e->m, CT_I32, point->axes.at[i]->width)));
     return within;
 }
+
+bool ct_is_in_slice(const ct_emitter *e, const ct_point *point)
+{
+    if (!e->slice.axis)
+        return true;
+    int offset = ct_offset_along(point, e->slice.axis);
+    return offset >= e->slice.first && offset < e->slice.end;
+}

@@ -73,47 +73,71 @@ static void send(ct_emitter *e, const box *b, ct_reg *buffer)
     ct_reg *coordinates[CT_MAX_RANK];
     ct_box_coordinates(e, b->op, map, &corner, coordinates);
 
-    ct_m_fence_async_shared(e->m);
-    ct_m_sync_warp(e->m);
-    ct_m_branch *branch = ct_m_if(e->m, ct_m_elect(e->m));
     ct_m_tma_store(e->m, buffer, ct_kernel_argument(e, (ct_slot){CT_SLOT_TENSOR_MAP, map, 0}),
                    e->plan->maps.at[map].rank, coordinates);
-    ct_m_tma_commit(e->m);
-    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
+static int boxes_down(const box *b)
+{
+    return ct_slot_count(b->held.layout, b->panel->outer) / 2;
+}
+
+/* Makes the values of the boxes in one column. */
+static void emit_slice(ct_emitter *e, const box *b)
+{
+    e->slice.axis = b->panel->inner;
+    e->slice.first = b->column;
+    e->slice.end = b->column + b->panel->inner_size;
+    CT_EACH_OP (op, b->op->parent)
+        if (e->plan->ops[op->id].sliced_by == b->op && ct_is_emitted(e->plan, op))
+            (op->code == CT_OP_LOAD ? ct_emit_load : ct_emit_map)(e, op);
+    e->slice.axis = NULL;
+}
+
+/* Moves to the warp's box number `index`, and gives its buffer. */
+static ct_reg *go_to(ct_emitter *e, box *b, int index, int buffers)
+{
+    const ct_plan *plan = e->plan;
+    b->row = ct_slot_offset(b->held.layout, b->panel->outer, index % boxes_down(b) * 2);
+    b->column = ct_slot_offset(b->held.layout, b->panel->inner,
+                               index / boxes_down(b) * (b->panel->inner_size / 4));
+    ct_reg *own = ct_m_binary(
+        e->m, CT_ADD, ct_shared_at(e, plan->store_offset),
+        ct_m_with(e->m, CT_MUL, e->block_warp, (int64_t)plan->store_boxes * plan->store_box_bytes));
+    return ct_m_with(e->m, CT_ADD, own, (int64_t)(index % buffers) * plan->store_box_bytes);
 }
 
 void ct_emit_staged_store(ct_emitter *e, const ct_op *op)
 {
-    const ct_plan *plan = e->plan;
-    const ct_panel *panel = &plan->ops[op->id].staged_store->panel;
-    const ct_layout *layout = plan->ops[op->id].layout;
-    box b = {op,
-             panel,
-             op->operands[e->kernel->params.at[op->param].rank],
-             ct_first_point(e, layout, &panel->axes),
-             0,
-             0};
+    const ct_panel *panel = &e->plan->ops[op->id].staged_store->panel;
+    const ct_layout *layout = e->plan->ops[op->id].layout;
+    box b = {.op = op,
+             .panel = panel,
+             .value = op->operands[e->kernel->params.at[op->param].rank],
+             .held = ct_first_point(e, layout, &panel->axes)};
     ct_order_access(e, op);
-    ct_reg *own = ct_m_binary(
-        e->m, CT_ADD, ct_shared_at(e, plan->store_offset),
-        ct_m_with(e->m, CT_MUL, e->warp, (int64_t)plan->store_boxes * plan->store_box_bytes));
-    int sent = 0, slots_per_box = panel->inner_size / 4;
-    for (int row = 0; row < ct_slot_count(layout, panel->outer); row += 2) {
-        for (int column = 0; column < ct_slot_count(layout, panel->inner);
-             column += slots_per_box, sent++) {
-            b.row = ct_slot_offset(layout, panel->outer, row);
-            b.column = ct_slot_offset(layout, panel->inner, column);
-            if (sent == 0 || sent >= plan->store_boxes) {
-                ct_m_tma_wait(e->m, sent ? plan->store_boxes - 1 : 0, true);
-                ct_m_sync_warp(e->m);
-            }
-            ct_reg *buffer = ct_m_with(e->m, CT_ADD, own,
-                                       (int64_t)(sent % plan->store_boxes) * plan->store_box_bytes);
-            if (ct_dtype_bytes(panel->type) == 2)
-                write_matrices(e, &b, buffer);
-            else
-                write_pairs(e, &b, buffer);
-            send(e, &b, buffer);
+    /* Boxes go in batches, which share a fence. One batch drains while the next is written. */
+    int count = boxes_down(&b) * ct_slot_count(layout, panel->inner) / (panel->inner_size / 4),
+        room = e->plan->store_boxes;
+    int batch = count <= room ? count : ct_max(room / 2, 1), batches = room / batch;
+    for (int first = 0; first < count; first += batch) {
+        int end = ct_min(first + batch, count);
+        if (first == 0 || first >= batches * batch) {
+            ct_m_tma_wait(e->m, first ? batches - 1 : 0, true);
+            ct_m_sync_warp(e->m);
         }
+        for (int i = first; i < end; i++) {
+            ct_reg *buffer = go_to(e, &b, i, batches * batch);
+            if (b.row == 0)
+                emit_slice(e, &b);
+            (ct_dtype_bytes(panel->type) == 2 ? write_matrices : write_pairs)(e, &b, buffer);
+        }
+        ct_m_fence_async_shared(e->m);
+        ct_m_sync_warp(e->m);
+        ct_m_branch *branch = ct_m_if(e->m, ct_m_elect(e->m));
+        for (int i = first; i < end; i++)
+            send(e, &b, go_to(e, &b, i, batches * batch));
+        ct_m_tma_commit(e->m);
+        ct_m_end_if(e->m, branch, 0, NULL);
     }
 }

@@ -154,7 +154,7 @@ void ct_define(ct_emitter *e, const ct_value *value, const ct_layout *layout, ct
     ct_value_state *state = &e->values[value->id];
     int64_t count = ct_register_count(layout, &value->axes);
     for (int r = 0; r < count; r++)
-        regs[r] = as_held(e, value, regs[r]);
+        regs[r] = regs[r] ? as_held(e, value, regs[r]) : NULL;
     if (value->axes.count == 0) {
         state->scalar = regs[0];
         return;
@@ -233,6 +233,8 @@ void ct_emit_map(ct_emitter *e, const ct_op *op)
     ct_reg **regs = CT_NEW_ARRAY(e->c, ct_reg *, point.count);
     for (int r = 0; r < point.count; r++) {
         ct_seek(&point, r);
+        if (!ct_is_in_slice(e, &point))
+            continue;
         e->evaluation++;
         regs[r] = op->code == CT_OP_APPLY ? apply_region(e, op, &point) : compute(e, op, &point);
     }

@@ -90,8 +90,20 @@ static ct_reg *hyperbolic_tangent(ct_machine *m, ct_reg *x)
     ct_reg *square = ct_m_binary(m, CT_MUL, x, x);
     ct_reg *near_zero = ct_m_binary(m, CT_MUL, x, POLYNOMIAL(m, square, series));
     ct_reg *denominator = ct_m_with(m, CT_ADD, power_of_two(m, times(m, x, 2 * M_LOG2E)), 1);
-    return ct_m_select(m, is_within(m, x, 0.375), near_zero,
-                       multiply_add(m, reciprocal(m, denominator), number(m, -2), 1));
+    ct_reg *result = ct_m_select(m, is_within(m, x, 0.375), near_zero,
+                                 multiply_add(m, reciprocal(m, denominator), number(m, -2), 1));
+    result->tanh_of = x;
+    return result;
+}
+
+/* As 2 / (1 + exp(-2x)), the sum needs no series, and does not cancel. */
+ct_reg *ct_one_plus_tanh(ct_machine *m, ct_reg *x, ct_reg *y)
+{
+    ct_reg *one = number(m, 1), *argument = x == one ? y->tanh_of : y == one ? x->tanh_of : NULL;
+    if (!argument || !argument->in_scope)
+        return NULL;
+    ct_reg *power = power_of_two(m, times(m, argument, -2 * M_LOG2E));
+    return reciprocal(m, multiply_add(m, power, number(m, 0.5), 0.5));
 }
 
 /* The fractional part of x / 2π in 64 bits, for finite |x| >= 1. The product of x's significand

@@ -66,6 +66,9 @@ ct_reg *ct_float_arith(ct_machine *m, ct_arith fn, ct_reg *const *operands)
         if (fast)
             return fast;
     }
+    ct_reg *shortcut = fn == CT_ADD ? ct_one_plus_tanh(m, x, operands[1]) : NULL;
+    if (shortcut)
+        return shortcut;
     if (operation_names[fn])
         return ct_arith_operation(m, fn, operation_names[fn], NULL, x->type, operands);
     if (predicates[fn])

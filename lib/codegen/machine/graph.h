@@ -52,7 +52,8 @@ struct ct_reg {
     bool is_arith; /* function `fn` of the operands */
     ct_arith fn;
     ct_reg *cast_from; /* a cast of this, to or from a narrow float */
-    ct_reg *word;      /* element `word_index` of this u32 */
+    ct_reg *tanh_of;
+    ct_reg *word; /* element `word_index` of this u32 */
     int word_index;
     ct_reg *byte; /* half `word_index` of this u32 */
 
@@ -135,6 +136,8 @@ ct_reg *ct_arith_operation(ct_machine *m, ct_arith fn, const char *name, const c
 /* ct_m_arith once its operands are checked and known not to be all constant. */
 ct_reg *ct_integer_arith(ct_machine *m, ct_arith fn, ct_reg *const *operands);
 ct_reg *ct_float_arith(ct_machine *m, ct_arith fn, ct_reg *const *operands);
+/* x + y, if one is 1 and the other a default tanh; else NULL. */
+ct_reg *ct_one_plus_tanh(ct_machine *m, ct_reg *x, ct_reg *y);
 /* The default form of an inexact f32 function, or NULL if it has only the precise one. */
 ct_reg *ct_fast_math(ct_machine *m, ct_arith fn, ct_reg *const *operands);
 

@@ -102,7 +102,6 @@ typedef enum {
     CT_SPACE_GLOBAL,
     CT_SPACE_READ_ONLY, /* global, and unchanged while the kernel runs */
     CT_SPACE_RELAXED,   /* global, and relaxed-atomic per element across the device */
-    CT_SPACE_AHEAD,     /* global, and the bytes that follow will be read soon */
 } ct_space;
 
 void ct_m_load(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, ct_dtype type,

@@ -5,7 +5,6 @@ static const char *const space_names[] = {
     [CT_SPACE_SHARED] = "shared",
     [CT_SPACE_GLOBAL] = "global",
     [CT_SPACE_READ_ONLY] = "global.nc",
-    [CT_SPACE_AHEAD] = "global.L2::128B",
     [CT_SPACE_RELAXED] = "relaxed.gpu.global",
 };
 

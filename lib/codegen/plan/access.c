@@ -36,21 +36,6 @@ ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
     return result;
 }
 
-bool ct_creeps_along(const ct_variant_key *key, const ct_op *load)
-{
-    const ct_op *loop = load->parent->owner;
-    int unit = key->tensors[load->param].unit_dim;
-    if (!loop || loop->code != CT_OP_FOR || unit < 0)
-        return false;
-    for (int d = 0; d < load->operand_count; d++) {
-        const ct_value *index = load->operands[d];
-        bool moves = index->op == loop || ct_is_inside(index->op, loop);
-        if (d == unit ? !moves || index->axes.count : moves)
-            return false;
-    }
-    return true;
-}
-
 bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims)
 {
     const ct_param *param = &facts->kernel->params.at[access->param];

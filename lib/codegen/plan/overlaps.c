@@ -78,7 +78,7 @@ static void try_to_postpone(ct_plan *plan, const ct_op *op)
 
 void ct_choose_overlaps(ct_plan *plan)
 {
-    plan->takes_turns = false;
+    plan->takes_turns = plan->crews > 1;
     for (int i = 0; i < plan->dots.count; i++) {
         const ct_op *op = plan->dots.at[i];
         ct_dot_plan *dot = plan->ops[op->id].dot;

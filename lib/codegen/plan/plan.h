@@ -120,7 +120,8 @@ typedef struct {
     ct_dot_plan *dot;
     ct_stream *stream;
     ct_staged_store *staged_store;
-    const ct_score *score;                 /* of which it is a part */
+    const ct_op *sliced_by; /* the staged store that emits it, a few columns at a time */
+    const ct_score *score;  /* of which it is a part */
     CT_LIST(ct_ring *) acquires, releases; /* before it, and after it */
     bool feeds_producer;                   /* the producer warp's copies depend on it */
     bool feeds_prefetch;                   /* its loop's copies for later iterations depend on it */
@@ -151,11 +152,12 @@ typedef struct {
     ct_op_plan *ops;
     ct_value_plan *values;
 
-    int warps;          /* that compute, in one thread block */
+    int warps;          /* that compute one work item, in one thread block */
+    int crews;          /* sets of that many warps, which take alternate work items */
     int producer_warps; /* that follow them */
     int cluster;
     bool persistent;
-    bool takes_turns; /* warpgroups issue their dots in rotation, so that they fall out of step */
+    bool takes_turns; /* warpgroups issue their dots in rotation */
     int64_t group[CT_MAX_PARTITION];
     ct_item_order order;
     /* Partition dimensions along which a launch may pair thread blocks, to share their loads. */
@@ -164,6 +166,7 @@ typedef struct {
 
     CT_LIST(ct_op *) dots;
     CT_LIST(ct_ring *) rings;
+    const ct_op *last_ring_user; /* of the kernel's body */
     CT_LIST(ct_tensor_map) maps;
     int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
     int meetings, meeting_offset; /* barriers, each for one reduction across a cluster */
@@ -199,7 +202,8 @@ void ct_rewrite_dots(ct_kernel *kernel, const ct_variant_key *key,
 void ct_group_blocks(ct_kernel *kernel, int64_t *group);
 
 void ct_choose_dots(ct_plan *plan);
-void ct_choose_threads(ct_plan *plan, bool may_cluster);
+/* Unless `plain`, may choose a cluster or two crews, which not every kernel can be emitted for. */
+void ct_choose_threads(ct_plan *plan, bool plain);
 void ct_shape_dots(ct_plan *plan);
 void ct_plan_streams(ct_plan *plan);
 void ct_assign_layouts(ct_plan *plan);
@@ -241,8 +245,6 @@ typedef struct {
 } ct_contiguity;
 
 ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
-/* Whether each trip of a loop reads one more element of the same rows, such as a group's scale. */
-bool ct_creeps_along(const ct_variant_key *key, const ct_op *load);
 /* Whether an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
 bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims);
 /* For a box: whether the positions that the axis at `dim` lacks are all outside the tensor. */

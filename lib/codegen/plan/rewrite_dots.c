@@ -60,20 +60,6 @@ static ct_value *fuse_addend(ct_builder *b, const ct_facts *facts, const ct_op *
     return NULL;
 }
 
-/* Issues the small loads that follow a dot before it, so that they do not queue behind its tiles.
- */
-static void raise_small_loads(ct_kernel *kernel, const ct_variant_key *key, ct_op *dot)
-{
-    ct_builder b = ct_builder_before(kernel, dot->parent->first);
-    for (ct_op *op = dot->next, *next; op; op = next) {
-        next = op->next;
-        if (op->code == CT_OP_LOAD && kernel->params.at[op->param].mode == CT_IN &&
-            ct_creeps_along(key, op) &&
-            op->operands[key->tensors[op->param].unit_dim]->is_argument && KNOB(RAISE, 1))
-            ct_move_op(&b, op);
-    }
-}
-
 void ct_rewrite_dots(ct_kernel *kernel, const ct_variant_key *key,
                      const ct_codegen_options *options)
 {
@@ -85,7 +71,6 @@ void ct_rewrite_dots(ct_kernel *kernel, const ct_variant_key *key,
         if (op->code != CT_OP_DOT)
             continue;
         has_dots = true;
-        raise_small_loads(kernel, key, op);
         ct_builder b = ct_builder_before(kernel, op);
         b.loc = op->loc;
         if (is_vector_product(op))

@@ -205,7 +205,8 @@ static void add_to_ring(slice *s, ct_stream *stream)
     stream->map = ct_add_tensor_map(plan, stream->load, &stream->panel, stream->box_rows);
     plan->persistent = true;
     /* Registers can move between whole warpgroups only, and few warps need none moved. */
-    plan->producer_warps = plan->warps >= 8 && plan->warps % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1;
+    int computing = plan->warps * plan->crews;
+    plan->producer_warps = computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1;
 }
 
 /* Streams the tiles from which a loop computes a dot's operand, such as quantised weights. */
@@ -279,4 +280,7 @@ void ct_plan_streams(ct_plan *plan)
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
         if (plan->ops[op->id].stream)
             add_to_ring(&s, plan->ops[op->id].stream);
+    CT_EACH_OP (op, plan->kernel->body)
+        if (plan->ops[op->id].holds_ring || plan->ops[op->id].acquires.count)
+            plan->last_ring_user = op;
 }

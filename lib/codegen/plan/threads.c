@@ -8,6 +8,8 @@ enum {
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
     CLUSTER_BLOCK_WARPS = 8,
+    LEAST_CREW_ACCUMULATORS = 64,
+    MOST_CREW_ACCUMULATORS = 208,
 };
 
 static int warps_for_dot(const ct_op *op, const ct_dot_plan *dot)
@@ -32,7 +34,21 @@ static int warps_for_elements(int64_t elements)
     return ct_max(few, ct_power_below(elements / (CT_WARP * ELEMENTS_PER_THREAD)));
 }
 
-void ct_choose_threads(ct_plan *plan, bool may_cluster)
+/* Whether one warpgroup can hold all the sums. Two such crews hide each other's epilogues. */
+static bool suits_crews(const ct_plan *plan)
+{
+    int64_t sums = 0;
+    for (int i = 0; i < plan->dots.count; i++) {
+        const ct_op *op = plan->dots.at[i];
+        const ct_dot_plan *dot = plan->ops[op->id].dot;
+        if (dot->kind != CT_DOT_WGMMA || dot->promoted || dot->a.in_registers || !op->parent->owner)
+            return false;
+        sums += ct_tile_size(&op->results[0]->axes) / (CT_WARPGROUP * CT_WARP);
+    }
+    return sums >= LEAST_CREW_ACCUMULATORS && sums <= MOST_CREW_ACCUMULATORS;
+}
+
+void ct_choose_threads(ct_plan *plan, bool plain)
 {
     int64_t largest = 1;
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
@@ -48,16 +64,20 @@ void ct_choose_threads(ct_plan *plan, bool may_cluster)
     }
 
     int wanted = warps_for_elements(largest);
-    plan->cluster = 1;
-    if (plan->kernel->warps) {
-        plan->warps = plan->kernel->warps;
+    int hint = plan->kernel->warps;
+    plan->cluster = plan->crews = 1;
+    if (!plain && (hint == CT_WARPGROUP || (!hint && KNOB(CREWS, 1))) && suits_crews(plan)) {
+        plan->warps = CT_WARPGROUP;
+        plan->crews = 2;
+    } else if (hint) {
+        plan->warps = hint;
     } else if (for_wgmma) {
         plan->warps = for_wgmma;
     } else if (for_dots) {
         plan->warps = ct_max(for_dots, ct_min(wanted, 4));
     } else {
         /* Several small thread blocks fit one multiprocessor, and load while the others compute. */
-        if (may_cluster && plan->options->target.arch == 90 && wanted > 2 * CLUSTER_BLOCK_WARPS)
+        if (!plain && plan->options->target.arch == 90 && wanted > 2 * CLUSTER_BLOCK_WARPS)
             plan->cluster = ct_min(wanted / CLUSTER_BLOCK_WARPS, MAX_CLUSTER);
         plan->warps = wanted / plan->cluster;
     }
