@@ -57,7 +57,7 @@ static double random_number(const argument *a, uint64_t *seed)
     if (isfinite(a->most))
         return a->least + random_below(seed, (int)(a->most - a->least) + 1);
     if (random_below(seed, 50) == 0)
-        return edges[random_below(seed, COUNT_OF(edges))];
+        return edges[random_below(seed, CT_COUNT_OF(edges))];
     return (random_below(seed, 2000001) - 1000000) / 7e4;
 }
 

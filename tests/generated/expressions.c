@@ -28,7 +28,7 @@ const char *use_function(generator *g, function f)
 const char *function_definitions(generator *g)
 {
     const char *text = "";
-    for (int f = 0; f < COUNT_OF(functions); f++)
+    for (int f = 0; f < CT_COUNT_OF(functions); f++)
         if (g->functions >> f & 1)
             text = TEXT("%s%s\n", text, functions[f].definition);
     return text;

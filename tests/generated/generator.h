@@ -116,7 +116,7 @@ typedef struct {
 
 #define TEXT(...) program_text(g->p, __VA_ARGS__)
 #define PICK(type, ...) \
-    ((type const[]){__VA_ARGS__})[below(g, COUNT_OF(((type const[]){__VA_ARGS__})))]
+    ((type const[]){__VA_ARGS__})[below(g, CT_COUNT_OF(((type const[]){__VA_ARGS__})))]
 #define PICK_TEXT(...) PICK(const char *, __VA_ARGS__)
 
 /* choices.c */

@@ -31,7 +31,12 @@ foreach label, arguments : {
 endforeach
 
 test_large = executable('test_large', 'test_large.c', dependencies: api_harness_dep)
+test_cases = executable('test_cases', 'test_cases.c',
+                        dependencies: [api_harness_dep, comparison_dep])
 foreach label, settings : api_devices
+  if label not in ['cpu', 'gpu-sm80']
+    test('generated-cases-' + label, test_cases, kwargs: settings, timeout: 300)
+  endif
   if label != 'cpu'
     test('large-tensors-' + label, test_large, kwargs: settings, timeout: 300)
   endif

@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
-
 enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024 };
 
 /* How far two devices' floats may differ: the sum of these. */

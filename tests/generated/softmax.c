@@ -101,8 +101,8 @@ static void trip(generator *g, const softmax *s)
         TEXT("%s = %s * %s + sum<%s>(%s);", s->total, s->total, keep, key, weights),
         TEXT("%s = %s * %s + dot<%s>(%s, %s);", s->sums, s->sums, keep, key, narrowed, table.text),
     };
-    for (int i = 0, first = below(g, COUNT_OF(updates)); i < COUNT_OF(updates); i++)
-        line(g, updates[(first + i) % COUNT_OF(updates)]);
+    for (int i = 0, first = below(g, CT_COUNT_OF(updates)); i < CT_COUNT_OF(updates); i++)
+        line(g, updates[(first + i) % CT_COUNT_OF(updates)]);
     maybe_interrupt(g);
 }
 

@@ -192,6 +192,8 @@ static multiplication begin(ct_emitter *e, const ct_op *op)
 static void postpone(ct_emitter *e, multiplication *x)
 {
     ct_land(e, e->flights.count);
+    /* The last trip's operand was read until now, so its registers must not be reused sooner. */
+    ct_m_tie(e->m, e->postponed.count, e->postponed.at);
     pack_fragments(e, x);
     e->postponed.count = 0;
     for (int i = 0; i < 4 * row_count(x) * x->steps; i++)
@@ -209,7 +211,6 @@ void ct_issue_postponed(ct_emitter *e, const ct_op *op, const ct_value *sums)
     x.fragments = e->postponed.at;
     x.sums = e->values[sums->id].tiles.at[0].regs;
     multiply(e, &x, true);
-    e->postponed.count = 0;
     CT_PUSH(e->c, e->flights, ((ct_flight){.dot = op, .value = sums}));
     ct_release_rings(e, op);
 }

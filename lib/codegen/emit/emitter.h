@@ -51,6 +51,7 @@ typedef struct {
 } ct_pending_access;
 
 typedef CT_LIST(ct_pending_access) ct_pending_list;
+typedef CT_LIST(ct_reg *) ct_reg_list;
 
 typedef struct {
     ct_compilation *c;
@@ -81,8 +82,7 @@ typedef struct {
     unsigned *checks; /* by op: the dimensions that need a bounds check, once worked out */
     ct_ring_state *rings;
     CT_LIST(ct_flight) flights;
-    CT_LIST(ct_reg *)
-    postponed; /* the left operand of the postponed dot that is yet to be issued */
+    ct_reg_list postponed; /* the left operand of the postponed dot that is yet to be issued */
     ct_pending_list pending;
 
     int meetings; /* of a cluster's blocks, so far: each has used one of the plan's barriers */

@@ -147,6 +147,8 @@ static void finish_last_trip(ct_emitter *e, const ct_op *op, ct_carried *carried
 
 void ct_emit_for(ct_emitter *e, const ct_op *op)
 {
+    ct_reg_list of_outer_loop = e->postponed;
+    e->postponed = (ct_reg_list){0};
     ct_counters at = first_counters(e, op);
     ct_carried skipped = {0}, carried = {0};
     ct_pending_list before = {0};
@@ -165,6 +167,7 @@ void ct_emit_for(ct_emitter *e, const ct_op *op)
     ct_m_else(e->m, branch, carried.regs.count, carried.regs.at);
     ct_m_end_if(e->m, branch, skipped.regs.count, skipped.regs.at);
 
+    e->postponed = of_outer_loop;
     ct_merge_pending(e, &e->pending, &before);
     ct_take_values(e, &skipped, op, op->results);
     ct_define_taken(e, op, op->results);

@@ -388,7 +388,10 @@ static void note_launch_checks(analysis *a)
             a->launch_bounded[param->extents[d]->id] = true;
         if (param->rank && class->whole_vectors) {
             int *divisor = &a->launch_divisor[param->extents[class->unit_dim]->id];
-            *divisor = ct_max(*divisor, 128 / ct_dtype_bits(param->type));
+            /* 4-bit elements share bytes only along the last dimension. */
+            int bits = class->unit_dim == param->rank - 1 ? ct_dtype_bits(param->type)
+                                                          : 8 * ct_dtype_bytes(param->type);
+            *divisor = ct_max(*divisor, 128 / bits);
         }
     }
     for (int d = 0; d < kernel->partition.count; d++)

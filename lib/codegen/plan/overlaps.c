@@ -20,10 +20,11 @@ static bool can_overlap(const ct_plan *plan, const ct_op *op)
         ct_only_user(plan, result) != op->parent->last ||
         !ct_stays_laid_out_as(plan, result, &dot->result))
         return false;
-    /* Registers being read must not be rewritten; waiting for an earlier dot rules that out. */
-    bool a_is_safe = dot->a.in_registers
-                         ? ct_follows_dot(dot->a.value) && dot->a.value->op->parent == op->parent
-                         : stays_in_place(&dot->a, loop);
+    /* Registers being read must not be rewritten; waiting for a later wgmma rules that out. */
+    const ct_op *source = ct_follows_dot(dot->a.value);
+    bool a_is_safe = dot->a.in_registers ? source && source->parent == op->parent &&
+                                               plan->ops[source->id].dot->kind == CT_DOT_WGMMA
+                                         : stays_in_place(&dot->a, loop);
     return a_is_safe && stays_in_place(&dot->b, loop);
 }
 

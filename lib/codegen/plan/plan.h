@@ -182,8 +182,8 @@ bool ct_is_counted_loop(const ct_op *op);
 
 /* The one op that uses `value`, or NULL. */
 ct_op *ct_only_user(const ct_plan *plan, const ct_value *value);
-/* Whether `value` is an elementwise function of a dot's result. */
-bool ct_follows_dot(const ct_value *value);
+/* A dot of whose result `value` is an elementwise function, or NULL. */
+const ct_op *ct_follows_dot(const ct_value *value);
 /* Whether every use takes `value` in this layout, and it is made in it. */
 bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout);
 bool ct_has_tensor_core_type(ct_dtype type);

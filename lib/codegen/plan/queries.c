@@ -68,25 +68,24 @@ ct_op *ct_only_user(const ct_plan *plan, const ct_value *value)
     return known->users.count == 1 ? known->users.at[0] : NULL;
 }
 
-static bool follows_dot(const ct_value *value, int depth)
+static const ct_op *dot_behind(const ct_value *value, int depth)
 {
-    const ct_op *op = value->op;
+    const ct_op *op = value->op, *found = NULL;
     if (value->is_argument || depth == 0)
-        return false;
+        return NULL;
     if (op->code == CT_OP_DOT)
-        return true;
+        return op;
     if (op->code == CT_OP_IF)
-        return follows_dot(op->regions[0]->last->operands[value->index], depth - 1);
-    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
-        if (op->operands[i]->axes.count == value->axes.count &&
-            follows_dot(op->operands[i], depth - 1))
-            return true;
-    return false;
+        return dot_behind(op->regions[0]->last->operands[value->index], depth - 1);
+    for (int i = 0; op->code == CT_OP_MAP && !found && i < op->operand_count; i++)
+        if (op->operands[i]->axes.count == value->axes.count)
+            found = dot_behind(op->operands[i], depth - 1);
+    return found;
 }
 
-bool ct_follows_dot(const ct_value *value)
+const ct_op *ct_follows_dot(const ct_value *value)
 {
-    return follows_dot(value, SEARCH_DEPTH);
+    return dot_behind(value, SEARCH_DEPTH);
 }
 
 bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout)

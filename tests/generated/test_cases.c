@@ -1,0 +1,99 @@
+/* Small kernels that once differed between the CPU device and a GPU. */
+#include <string.h>
+
+#include "compare.h"
+#include "harness.h"
+
+typedef struct {
+    const char *name, *source;
+    const char *extents[4];
+    const char *column_major; /* a matrix parameter's name, or NULL */
+    tolerance allowed;
+} known_case;
+
+static const known_case cases[] = {
+    {"a postponed dot's operand arrives through shared memory",
+     "[[warps(8)]] kernel k(out f32 y[64, 16], f16 q[64, 16], f16 x[K, 16], f16 v[K, 16])"
+     "{ axis m: 64; axis d: 16; f32 top[m] = -1e30, acc[m, d] = 0;"
+     "  for (k: K by 128) { auto s = dot<d>(q[m, d], x[k, d]); auto next = max(top, max<k>(s));"
+     "    acc = acc * exp(top - next) + dot<k>((f16)exp(s - next), v[k, d]); top = next; }"
+     "  y[m, d] = acc; }",
+     .extents = {"K=384"}, .allowed = {.absolute = 0.1}},
+    {"loops with postponed dots nest",
+     "kernel k(out f32 y[2, 64, 16], f16 q[64, 16], f16 x[K, 16], f16 v[K, 16])"
+     "{ axis m: 64; axis d: 16; f32 outer[m, d] = 0, inner[m, d] = 0;"
+     "  for (k: K by 32) {"
+     "    for (j: k.end by 32) inner += dot<j>((f16)dot<d>(q[m, d], x[j, d]), v[j, d]);"
+     "    outer += dot<k>((f16)dot<d>(q[m, d], x[k, d]), v[k, d]); }"
+     "  y[0, m, d] = outer; y[1, m, d] = inner; }",
+     .extents = {"K=96"}},
+    {"an operand in registers follows a dot outside its loop",
+     "[[warps(8)]] kernel k(out f32 y[64, 16], f16 q[64, 16], f16 x[128, 16], f16 v[N, 128, 16])"
+     "{ axis m: 64; axis d: 16; axis k: 128; f32 acc[m, d] = 0;"
+     "  auto s = dot<d>(q[m, d], x[k, d]);"
+     "  for (n: N) acc += dot<k>((f16)(s + n), v[n, k, d]);"
+     "  y[m, d] = acc; }",
+     .extents = {"N=3"}},
+    {"4-bit elements run down a dimension that is not the packed one",
+     "kernel k(out i32 y[N], i4 x[N, 4]) partition(n: N by 32) { y[n] = x[n, n.block]; }",
+     .extents = {"N=48"}, .column_major = "x"},
+};
+
+static argument describe(const cutile_parameter *parameter, const known_case *c, int index)
+{
+    argument a = {.name = parameter->name,
+                  .mode = parameter->mode,
+                  .type = parameter->type,
+                  .rank = parameter->rank,
+                  .least = is_unsigned(parameter->type) ? 0 : -3,
+                  .most = 3,
+                  .allowed = c->allowed,
+                  .seed = (uint64_t)index};
+    memcpy(a.shape, parameter->shape, sizeof a.shape);
+    bool is_reversed = c->column_major && strcmp(c->column_major, a.name) == 0;
+    int64_t stride = 1;
+    for (int i = 0; i < a.rank; i++) {
+        int d = is_reversed ? i : a.rank - 1 - i;
+        a.strides[d] = stride;
+        stride *= stored_size(&a, d);
+    }
+    return a;
+}
+
+static void devices_agree(void **state)
+{
+    const known_case *c = *state;
+    cutile_compile_options options = {.size = sizeof options, .defines = c->extents};
+    while (options.define_count < COUNT_OF(c->extents) && c->extents[options.define_count])
+        options.define_count++;
+    cutile_module *shapes;
+    cutile_plan *plan;
+    SUCCEEDS(cutile_check, c->source, &options, &shapes);
+    SUCCEEDS(cutile_query, cutile_module_kernel_at(shapes, 0), NULL, 0, &plan);
+
+    program *p = create_program();
+    p->source = c->source;
+    p->argument_count = plan->signature->parameter_count;
+    for (int i = 0; i < p->argument_count; i++)
+        p->arguments[i] = describe(&plan->signature->parameters[i], c, i);
+    comparison how = {.gpu = device};
+    SUCCEEDS(cutile_device_open, "cpu", &how.cpu);
+    outcome result = compare_devices(&how, p, c->name);
+
+    cutile_device_destroy(how.cpu);
+    destroy_program(p);
+    cutile_plan_destroy(plan);
+    cutile_module_destroy(shapes);
+    assert_int_equal(result, AGREED);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        tests[i] = (struct CMUnitTest){.name = cases[i].name,
+                                       .test_func = devices_agree,
+                                       .teardown_func = release_test_resources,
+                                       .initial_state = (void *)&cases[i]};
+    return RUN_TESTS(tests);
+}
