@@ -170,7 +170,8 @@ class Referee:
 
     def time_launches(self, trial: Trial, inputs: Inputs, wanted: Tensor) -> dict[str, Any]:
         errors = {OURS: checked(trial.ours, inputs, wanted)}
-        copies = self.copies_of(trial, inputs)
+        # Timing may write to its inputs, and the peers are still to be checked on these.
+        copies = self.copies_of(trial, [tensor.clone() for tensor in inputs])
         bursts = {OURS: self.burst(trial.ours, copies)}
         left_out = {}
         for name, function in trial.peers.items():

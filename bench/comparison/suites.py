@@ -89,14 +89,18 @@ def bias_gelu(cutile: Cutile, m: int, n: int, k: int) -> Trial:
 def gated_silu(cutile: Cutile, m: int, n: int, k: int) -> Trial:
     """The gate and up weights are stacked, so that a library needs only one product."""
 
-    def plain(x: Tensor, w: Tensor) -> Tensor:
+    def make_inputs() -> list[Tensor]:
+        stacked = normal(2 * n, k, deviation=k**-0.5)
+        return [normal(m, k), stacked, torch.stack(stacked.chunk(2), dim=1).view(2 * n, k)]
+
+    def plain(x: Tensor, w: Tensor, _: Tensor) -> Tensor:
         gate, up = functional.linear(x, w).chunk(2, dim=1)
         return functional.silu(gate) * up
 
     launch = launcher(cutile, "gated_silu", (m, n))
     return Trial(
-        lambda: [normal(m, k), normal(2 * n, k, deviation=k**-0.5)],
-        lambda x, w: launch(x, *w.chunk(2)),
+        make_inputs,
+        lambda x, w, _: launch(x, *w.chunk(2)),
         in_float32(plain),
         {"cuBLAS": plain, "Triton": triton_peer("gated_silu"), "torch.compile": compiled(plain)},
     )

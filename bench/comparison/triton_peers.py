@@ -26,12 +26,6 @@ LINEAR_CONFIGS = [
 ]
 
 
-def fitting_configs(configs: list[Any], _: dict[str, Any], **constants: Any) -> list[Any]:
-    """Two accumulators of 128 x 256 would not fit in registers."""
-    gated = constants["EPILOGUE"] == GATED_SILU.value
-    return [config for config in configs if not gated or config.kwargs["BN"] == 128]
-
-
 @triton.jit
 def finish_half(y, bias, total, row, column, N, WIDTH: tl.constexpr, EPILOGUE: tl.constexpr):
     if EPILOGUE == BIAS_GELU:
@@ -47,11 +41,7 @@ def finish_half(y, bias, total, row, column, N, WIDTH: tl.constexpr, EPILOGUE: t
     y.store([row, column], total.to(tl.bfloat16))
 
 
-@triton.autotune(
-    LINEAR_CONFIGS,
-    key=["M", "N", "K", "EPILOGUE"],
-    prune_configs_by={"early_config_prune": fitting_configs},
-)
+@triton.autotune(LINEAR_CONFIGS, key=["M", "N", "K", "EPILOGUE"])
 @triton.jit
 def linear_kernel(
     y, x, w, bias, M, N, K,
@@ -65,19 +55,17 @@ def linear_kernel(
     for tile in tl.range(tl.program_id(0), rows * columns, BLOCKS, flatten=True):
         row, column = tile_origin(tile, rows, columns, BM, BN)
         total = tl.zeros((BM, BN), tl.float32)
-        up = tl.zeros((BM, BN), tl.float32)
         for step in range(tl.cdiv(K, BK)):
-            tokens = x.load([row, step * BK])
-            total = tl.dot(tokens, w.load([column, step * BK]).T, total)
-            if EPILOGUE == GATED_SILU:
-                up = tl.dot(tokens, w.load([N + column, step * BK]).T, up)
-        if EPILOGUE == GATED_SILU:
-            total = total * tl.sigmoid(total) * up
+            total = tl.dot(x.load([row, step * BK]), w.load([column, step * BK]).T, total)
         finished += BLOCKS
         out_row, out_column = tile_origin(finished, rows, columns, BM, BN)
-        left, right = tl.split(tl.permute(tl.reshape(total, (BM, 2, BN // 2)), (0, 2, 1)))
-        finish_half(y, bias, left, out_row, out_column, N, BN // 2, EPILOGUE)
-        finish_half(y, bias, right, out_row, out_column + BN // 2, N, BN // 2, EPILOGUE)
+        if EPILOGUE == GATED_SILU:
+            gate, up = tl.split(tl.reshape(total, (BM, BN // 2, 2)))
+            y.store([out_row, out_column // 2], (gate * tl.sigmoid(gate) * up).to(tl.bfloat16))
+        else:
+            left, right = tl.split(tl.permute(tl.reshape(total, (BM, 2, BN // 2)), (0, 2, 1)))
+            finish_half(y, bias, left, out_row, out_column, N, BN // 2, EPILOGUE)
+            finish_half(y, bias, right, out_row, out_column + BN // 2, N, BN // 2, EPILOGUE)
 
 
 @triton.jit
@@ -93,7 +81,7 @@ def linear(y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, epilogue: tl.co
     # set_boxes replaces these placeholder boxes.
     maps = [TensorDescriptor.from_tensor(tensor, [1, 1]) for tensor in (y, x, w)]
     linear_kernel[(blocks,)](
-        *maps, bias, *y.shape, x.shape[1], EPILOGUE=epilogue.value, BLOCKS=blocks
+        *maps, bias, len(x), *w.shape, EPILOGUE=epilogue.value, BLOCKS=blocks
     )
     return y
 
@@ -102,7 +90,8 @@ def bias_gelu(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     return linear(x.new_empty(len(x), len(w)), x, w, bias, BIAS_GELU)
 
 
-def gated_silu(x: Tensor, w: Tensor) -> Tensor:
+def gated_silu(x: Tensor, _: Tensor, w: Tensor) -> Tensor:
+    """The rows of `w` are gate and up weights in turn, so that one wide product serves."""
     return linear(x.new_empty(len(x), len(w) // 2), x, w, None, GATED_SILU)
 
 

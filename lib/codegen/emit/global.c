@@ -21,7 +21,7 @@ static ct_space space_of(const ct_emitter *e, const ct_op *op)
     if (mode == CT_ATOMIC)
         return CT_SPACE_RELAXED;
     /* In an overlapped launch, the earlier kernel may write after this one has started. */
-    if (mode != CT_IN || plan->key->overlapped || KNOB(PDL, 0))
+    if (mode != CT_IN || !ct_is_settled(plan, op))
         return CT_SPACE_GLOBAL;
     return CT_SPACE_READ_ONLY;
 }

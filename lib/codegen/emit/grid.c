@@ -97,9 +97,11 @@ static ct_reg *pair_up(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *block
 static void emit_item(ct_emitter *e, ct_reg *item)
 {
     decode(e, item);
-    if (e->plan->key->overlapped || KNOB(PDL, 0)) {
+    if ((e->plan->key->overlapped || KNOB(PDL, 0)) &&
+        !(e->is_producer && ct_starts_early(e->plan))) {
         ct_m_await_earlier_kernel(e->m);
-        ct_m_admit_next_kernel(e->m);
+        if (KNOB(ADMIT, 1))
+            ct_m_admit_next_kernel(e->m);
     }
     /* A barrier's phase tells only one lap of its ring from the next, so a crew may not wait on it
      * until the other has taken its last slot. */
@@ -228,7 +230,7 @@ static void emit_roles(ct_emitter *e)
     const ct_plan *plan = e->plan;
     bool moves_registers = plan->producer_warps == CT_WARPGROUP;
     int computing = plan->warps * plan->crews, groups = computing / CT_WARPGROUP,
-        kept = groups > 2 ? 32 : KNOB(KEPT, 24);
+        kept = groups > 2 ? 32 : 24;
     int at_entry =
         REGISTER_FILE / ((groups + 1) * CT_WARPGROUP * CT_WARP) / REGISTER_STEP * REGISTER_STEP;
     initialise_rings(e);
@@ -236,11 +238,9 @@ static void emit_roles(ct_emitter *e)
     ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, computing), e->warp));
     if (moves_registers)
         ct_m_set_registers(e->m, kept, false);
-    ct_m_branch *first = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->warp, computing));
     e->is_producer = true;
     emit_items(e);
     ct_finish_producing(e);
-    ct_m_end_if(e->m, first, 0, NULL);
 
     ct_m_else(e->m, role, 0, NULL);
     if (moves_registers)

@@ -95,25 +95,8 @@ static void fill_with_copies(ct_emitter *e, const ct_ring *ring, ct_reg *full)
     ct_m_mbarrier_arrive(e->m, full, ct_m_elect(e->m));
 }
 
-static void await_free_slot(ct_emitter *e, const ct_ring *ring)
+static void fill(ct_emitter *e, const ct_ring *ring)
 {
-    /* A new barrier counts as having completed the phase before its first. */
-    ct_reg *freed = ct_m_with(e->m, CT_XOR, e->rings[ring->id].phase, 1);
-    ct_advance_ring(e, ring);
-    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, true), freed);
-}
-
-void ct_finish_producing(ct_emitter *e)
-{
-    for (int i = 0; i < e->plan->rings.count; i++)
-        for (int slot = 0; e->plan->rings.at[i]->is_shared && slot < e->plan->rings.at[i]->slots;
-             slot++)
-            await_free_slot(e, e->plan->rings.at[i]);
-}
-
-void ct_produce(ct_emitter *e, const ct_ring *ring)
-{
-    await_free_slot(e, ring);
     ct_reg *full = ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, false);
     ct_reg *is_ragged = ct_bool(e, false);
     for (int i = 0; i < ring->streams.count; i++)
@@ -128,4 +111,36 @@ void ct_produce(ct_emitter *e, const ct_ring *ring)
     ct_m_else(e->m, branch, 0, NULL);
     fill_with_tma(e, ring, full);
     ct_m_end_if(e->m, branch, 0, NULL);
+}
+
+/* Opens a branch for the one warp that fills the next slot, in which that slot is free. */
+static ct_m_branch *claim_slot(ct_emitter *e, const ct_ring *ring)
+{
+    /* A new barrier counts as having completed the phase before its first. */
+    ct_reg *freed = ct_m_with(e->m, CT_XOR, e->rings[ring->id].phase, 1);
+    ct_advance_ring(e, ring);
+    ct_reg *slot = e->rings[ring->id].held_slot;
+    ct_reg *owner = ct_m_with(e->m, CT_ADD, ct_m_with(e->m, CT_REM, slot, ring->producers),
+                              e->plan->warps * e->plan->crews + ring->first_producer);
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_binary(e->m, CT_EQ, e->block_warp, owner));
+    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, slot, true), freed);
+    return branch;
+}
+
+void ct_produce(ct_emitter *e, const ct_ring *ring)
+{
+    ct_m_branch *branch = claim_slot(e, ring);
+    if (!ring->is_settled && ct_starts_early(e->plan))
+        ct_m_await_earlier_kernel(e->m);
+    fill(e, ring);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
+void ct_finish_producing(ct_emitter *e)
+{
+    for (int i = 0; i < e->plan->rings.count; i++) {
+        const ct_ring *ring = e->plan->rings.at[i];
+        for (int slot = 0; ring->is_shared && slot < ring->slots; slot++)
+            ct_m_end_if(e->m, claim_slot(e, ring), 0, NULL);
+    }
 }

@@ -110,7 +110,7 @@ void ct_form_teams(ct_plan *plan)
         bool any = false;
         for (int i = 0; i < plan->rings.count && run_in_step(plan, d); i++) {
             ct_ring *ring = plan->rings.at[i];
-            if (ring->loop && ring->slot_bytes >= LEAST_SHARED_SLOT_BYTES &&
+            if (ring->loop && ring->slot_bytes >= KNOB(LEAST, 40) * 1024 &&
                 is_filled_by_tma_alone(plan, ring))
                 any |= share_streams(plan, ring, d);
         }

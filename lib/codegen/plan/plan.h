@@ -69,8 +69,10 @@ struct ct_ring {
     ct_op *loop;                 /* the FOR whose body that region is, or NULL */
     ct_op *first_use, *last_use; /* ops of that region */
     int slots, slot_bytes;
-    bool is_shared;       /* a team fills and frees its slots together */
-    int offset, barriers; /* in shared memory; the full barriers, then the empty ones */
+    int first_producer, producers; /* the warps that fill it, each taking every so many slots */
+    bool is_settled;               /* no earlier kernel writes its tensors */
+    bool is_shared;                /* a team fills and frees its slots together */
+    int offset, barriers;          /* in shared memory; the full barriers, then the empty ones */
 };
 
 typedef enum { CT_DOT_FMA, CT_DOT_MMA, CT_DOT_WGMMA } ct_dot_kind;
@@ -186,6 +188,10 @@ ct_op *ct_only_user(const ct_plan *plan, const ct_value *value);
 const ct_op *ct_follows_dot(const ct_value *value);
 /* Whether every use takes `value` in this layout, and it is made in it. */
 bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_layout *layout);
+/* Whether a load may run while the stream's earlier kernel still does. */
+bool ct_is_settled(const ct_plan *plan, const ct_op *load);
+/* Whether the producer fills some ring before the earlier kernel has ended. */
+bool ct_starts_early(const ct_plan *plan);
 bool ct_has_tensor_core_type(ct_dtype type);
 bool ct_uses_wgmma(const ct_plan *plan);
 /* False for a tile that is never held in registers. Known once layouts are assigned. */

@@ -96,3 +96,22 @@ bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_l
             return false;
     return ct_layouts_agree(known->layout, layout, &value->axes);
 }
+
+bool ct_is_settled(const ct_plan *plan, const ct_op *load)
+{
+    return (!plan->key->overlapped && !KNOB(PDL, 0)) || (KNOB(SETTLED, 0)) >> load->param & 1;
+}
+
+bool ct_starts_early(const ct_plan *plan)
+{
+    if (!plan->key->overlapped && !KNOB(PDL, 0))
+        return false;
+    for (const ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
+        if (op->code == CT_OP_LOAD && plan->ops[op->id].feeds_producer &&
+            !plan->ops[op->id].stream && !ct_is_settled(plan, op))
+            return false;
+    for (int i = 0; i < plan->rings.count; i++)
+        if (plan->rings.at[i]->kind == CT_RING_TMA && plan->rings.at[i]->is_settled)
+            return true;
+    return false;
+}

@@ -130,6 +130,7 @@ static ct_ring describe_ring(slice *s, ct_stream *stream)
     ct_plan *plan = s->plan;
     ct_op *load = stream->load, *owner = load->parent->owner;
     ct_ring ring = {.kind = CT_RING_SINGLE,
+                    .is_settled = ct_is_settled(plan, load),
                     .loop = owner && owner->code == CT_OP_FOR ? owner : NULL};
     if (stream->read_by_threads) {
         ring.kind = CT_RING_TMA;
@@ -158,7 +159,8 @@ static bool can_share_slots(const ct_ring *a, const ct_ring *b)
         return false;
     if (a->kind == CT_RING_PIPELINED)
         return a->loop == b->loop;
-    return a->first_use == b->first_use && a->last_use == b->last_use;
+    return a->first_use == b->first_use && a->last_use == b->last_use &&
+           a->is_settled == b->is_settled;
 }
 
 static ct_ring *find_ring(ct_plan *plan, const ct_ring *wanted)
@@ -204,9 +206,6 @@ static void add_to_ring(slice *s, ct_stream *stream)
         stream->box_rows -= 8;
     stream->map = ct_add_tensor_map(plan, stream->load, &stream->panel, stream->box_rows);
     plan->persistent = true;
-    /* Registers can move between whole warpgroups only, and few warps need none moved. */
-    int computing = plan->warps * plan->crews;
-    plan->producer_warps = computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1;
 }
 
 /* Streams the tiles from which a loop computes a dot's operand, such as quantised weights. */
@@ -258,6 +257,24 @@ bool ct_ends_with_tensor(const ct_plan *plan, const ct_stream *stream, int dim)
            ct_range_ends_with_tensor(plan->facts, stream->load, dim);
 }
 
+/* One warp issues copies too slowly for short steps. Rings with warps of their own also run ahead
+ * of each other, so weights can arrive while the rest waits for an earlier kernel. */
+static void assign_producers(ct_plan *plan)
+{
+    /* Registers can move between whole warpgroups only, and few warps need none moved. */
+    int computing = plan->warps * plan->crews, rings = 0, next = 0;
+    plan->producer_warps = computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 2;
+    for (int i = 0; i < plan->rings.count; i++)
+        rings += plan->rings.at[i]->kind == CT_RING_TMA;
+    for (int i = 0; i < plan->rings.count; i++) {
+        ct_ring *ring = plan->rings.at[i];
+        int working = ct_min(plan->producer_warps, KNOB(PROD, 4));
+        ring->producers = ct_power_below(working / rings);
+        ring->first_producer = next % working;
+        next += ring->kind == CT_RING_TMA ? ring->producers : 0;
+    }
+}
+
 void ct_plan_streams(ct_plan *plan)
 {
     for (int i = 0; i < plan->dots.count; i++) {
@@ -280,6 +297,8 @@ void ct_plan_streams(ct_plan *plan)
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
         if (plan->ops[op->id].stream)
             add_to_ring(&s, plan->ops[op->id].stream);
+    if (plan->persistent)
+        assign_producers(plan);
     CT_EACH_OP (op, plan->kernel->body)
         if (plan->ops[op->id].holds_ring || plan->ops[op->id].acquires.count)
             plan->last_ring_user = op;
