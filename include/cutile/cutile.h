@@ -37,6 +37,8 @@ typedef struct cutile_error cutile_error;
 typedef struct cutile_device cutile_device;
 typedef struct cutile_module cutile_module;
 typedef struct cutile_kernel cutile_kernel;
+typedef struct cutile_event cutile_event;
+typedef struct cutile_graph cutile_graph;
 
 /* The same types as CUcontext, and as CUstream and cudaStream_t. NULL is the default stream. */
 typedef struct CUctx_st *cutile_context;
@@ -144,8 +146,8 @@ CUTILE_API cutile_context cutile_device_context(const cutile_device *device); /*
 
 /* ---- Streams ---- */
 
-/* The stream does not synchronise with the default stream. On the CPU, where a launch returns when
- * it has finished, `*stream` is NULL. */
+/* The stream does not synchronise with the default stream. On the CPU, work has finished when the
+ * call that queues it returns, so a stream serves only to capture graphs. */
 CUTILE_API cutile_status cutile_stream_create(cutile_device *device, cutile_stream *stream,
                                               cutile_error **error);
 CUTILE_API void cutile_stream_destroy(cutile_device *device, cutile_stream stream);
@@ -154,12 +156,73 @@ CUTILE_API void cutile_stream_destroy(cutile_device *device, cutile_stream strea
 CUTILE_API cutile_status cutile_synchronize(cutile_device *device, cutile_stream stream,
                                             cutile_error **error);
 
+/* ---- Events ---- */
+
+/* A mark in a stream. Only a `timed` event suits cutile_event_seconds; the others cost less. The
+ * caller owns `*event`, which is NULL on failure. */
+CUTILE_API cutile_status cutile_event_create(cutile_device *device, bool timed,
+                                             cutile_event **event, cutile_error **error);
+CUTILE_API void cutile_event_destroy(cutile_event *event);
+
+/* Puts the event after the work now in `stream`, which is on the event's device. */
+CUTILE_API cutile_status cutile_event_record(cutile_event *event, cutile_stream stream,
+                                             cutile_error **error);
+/* Holds the stream's later work until the event, which may be of another device, is reached. */
+CUTILE_API cutile_status cutile_stream_wait(cutile_device *device, cutile_stream stream,
+                                            cutile_event *event, cutile_error **error);
+/* An event that was never recorded counts as reached. Waiting reports a failed `assert`, as
+ * cutile_synchronize does. */
+CUTILE_API cutile_status cutile_event_query(cutile_event *event, bool *is_reached,
+                                            cutile_error **error);
+CUTILE_API cutile_status cutile_event_synchronize(cutile_event *event, cutile_error **error);
+/* Waits for two recorded events of one device, and gives the time from `start` to `end`. */
+CUTILE_API cutile_status cutile_event_seconds(cutile_event *start, cutile_event *end,
+                                              double *seconds, cutile_error **error);
+
+/* ---- Graphs ---- */
+
+/* Until cutile_capture_end, the stream records launches, copies and fills, and does
+ * not run them. It refuses waits, events, allocations and graphs. It may not be the default stream.
+ */
+CUTILE_API cutile_status cutile_capture_begin(cutile_device *device, cutile_stream stream,
+                                              cutile_error **error);
+/* The graph keeps addresses, shapes and scalars; their memory and its kernels' modules must outlive
+ * its launches. The caller owns `*graph`, which is NULL on failure. With a NULL `graph`, what was
+ * captured is discarded. */
+CUTILE_API cutile_status cutile_capture_end(cutile_device *device, cutile_stream stream,
+                                            cutile_graph **graph, cutile_error **error);
+CUTILE_API cutile_status cutile_graph_launch(cutile_graph *graph, cutile_stream stream,
+                                             cutile_error **error);
+CUTILE_API void cutile_graph_destroy(cutile_graph *graph);
+
 /* ---- Memory ---- */
 
 /* Uninitialised, and aligned to 256 bytes. 0 bytes give NULL. */
 CUTILE_API cutile_status cutile_allocate(cutile_device *device, size_t bytes, void **data,
                                          cutile_error **error);
 CUTILE_API void cutile_free(cutile_device *device, void *data);
+
+/* The same in the order of a stream, without waiting: the memory is there for the work between the
+ * two calls. */
+CUTILE_API cutile_status cutile_allocate_async(cutile_device *device, size_t bytes,
+                                               cutile_stream stream, void **data,
+                                               cutile_error **error);
+CUTILE_API cutile_status cutile_free_async(cutile_device *device, void *data, cutile_stream stream,
+                                           cutile_error **error);
+
+/* Page-locked host memory, which cutile_copy_async can copy while the host carries on. */
+CUTILE_API cutile_status cutile_allocate_host(cutile_device *device, size_t bytes, void **data,
+                                              cutile_error **error);
+CUTILE_API void cutile_free_host(cutile_device *device, void *data);
+
+/* Each queues its work. Either side of a copy may be on the host or on any GPU if `device` is a
+ * GPU; the two must not overlap. Leave host memory alone until the stream has passed the copy. */
+CUTILE_API cutile_status cutile_copy_async(cutile_device *device, void *to, const void *from,
+                                           size_t bytes, cutile_stream stream,
+                                           cutile_error **error);
+CUTILE_API cutile_status cutile_fill_async(cutile_device *device, void *to, uint8_t value,
+                                           size_t bytes, cutile_stream stream,
+                                           cutile_error **error);
 
 /* Each copies after the stream's earlier work, then acts as cutile_synchronize. */
 CUTILE_API cutile_status cutile_copy_to_device(cutile_device *device, void *to, const void *from,
@@ -204,6 +267,8 @@ typedef enum cutile_arg_kind {
     CUTILE_ARG_FLOAT = 4
 } cutile_arg_kind;
 
+#define CUTILE_ARG_SETTLED UINT64_C(1) /* a flag: see cutile_settled_arg */
+
 /* Make these with the functions below. A tensor is read during the call that it is passed to. */
 typedef struct cutile_arg {
     cutile_arg_kind kind;
@@ -214,33 +279,43 @@ typedef struct cutile_arg {
         uint64_t unsigned_integer;
         double real;
     } value;
-    uint64_t reserved[2];
+    uint64_t flags;
+    uint64_t reserved[1];
     int64_t widths[CUTILE_MAX_WIDTHS];
 } cutile_arg;
 
 static inline cutile_arg cutile_unknown_arg(void)
 {
-    cutile_arg arg = {CUTILE_ARG_UNKNOWN, 0, {NULL}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_UNKNOWN, 0, {NULL}, 0, {0}, {0}};
     return arg;
 }
 
 static inline cutile_arg cutile_tensor_arg(const cutile_tensor *tensor)
 {
-    cutile_arg arg = {CUTILE_ARG_TENSOR, 0, {tensor}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_TENSOR, 0, {tensor}, 0, {0}, {0}};
+    return arg;
+}
+
+/* An `in` tensor, such as a weight, with a promise: no work that is queued before the launch, and
+ * has not been waited for, writes it. With `overlaps_earlier`, the kernel may then load it while
+ * earlier kernels still run. */
+static inline cutile_arg cutile_settled_arg(const cutile_tensor *tensor)
+{
+    cutile_arg arg = {CUTILE_ARG_TENSOR, 0, {tensor}, CUTILE_ARG_SETTLED, {0}, {0}};
     return arg;
 }
 
 /* An integer must fit an integer or bool parameter exactly, and rounds to a float one. */
 static inline cutile_arg cutile_int_arg(int64_t value)
 {
-    cutile_arg arg = {CUTILE_ARG_INT, 0, {NULL}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_INT, 0, {NULL}, 0, {0}, {0}};
     arg.value.integer = value;
     return arg;
 }
 
 static inline cutile_arg cutile_uint_arg(uint64_t value)
 {
-    cutile_arg arg = {CUTILE_ARG_UINT, 0, {NULL}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_UINT, 0, {NULL}, 0, {0}, {0}};
     arg.value.unsigned_integer = value;
     return arg;
 }
@@ -248,7 +323,7 @@ static inline cutile_arg cutile_uint_arg(uint64_t value)
 /* Only for a float parameter, to whose type it rounds. */
 static inline cutile_arg cutile_float_arg(double value)
 {
-    cutile_arg arg = {CUTILE_ARG_FLOAT, 0, {NULL}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_FLOAT, 0, {NULL}, 0, {0}, {0}};
     arg.value.real = value;
     return arg;
 }
@@ -258,7 +333,7 @@ static inline cutile_arg cutile_float_arg(double value)
 static inline cutile_arg cutile_partition_array(const cutile_tensor *tensor, const int64_t *widths,
                                                 int count)
 {
-    cutile_arg arg = {CUTILE_ARG_TENSOR, count, {tensor}, {0}, {0}};
+    cutile_arg arg = {CUTILE_ARG_TENSOR, count, {tensor}, 0, {0}, {0}};
     for (int i = 0; i < count && i < CUTILE_MAX_WIDTHS; i++)
         arg.widths[i] = widths[i];
     return arg;
@@ -306,8 +381,10 @@ CUTILE_API cutile_status cutile_module_freeze(cutile_module *module, cutile_erro
 
 typedef struct cutile_counters {
     size_t size;
-    uint64_t instances; /* sets of generics that were type-checked and proved */
-    uint64_t variants;  /* variants that were compiled */
+    uint64_t instances;    /* sets of generics that were type-checked and proved */
+    uint64_t variants;     /* variants that were made: the sum of the next two */
+    uint64_t compilations; /* by the compiler */
+    uint64_t cache_hits;   /* from the disk cache */
 } cutile_counters;
 
 CUTILE_API cutile_status cutile_module_counters(const cutile_module *module,
@@ -342,7 +419,8 @@ typedef struct cutile_parameter {
     int32_t type_generic;           /* the index of the generic that gives the type, or -1 */
     int32_t rank;                   /* 0 for a scalar */
     int64_t shape[CUTILE_MAX_RANK]; /* the required extents; -1 where not known */
-    uint64_t reserved[4];
+    const char *const *shape_texts; /* each as written, such as "K / 2"; NULL except in a plan */
+    uint64_t reserved[3];
 } cutile_parameter;
 
 typedef enum cutile_generic_kind {
@@ -377,8 +455,8 @@ typedef struct cutile_launch_options {
     size_t size;
     cutile_stream stream;
     /* Programmatic dependent launch: the kernel may start while the stream's previous kernel ends,
-     * and waits for it before touching memory. Results are the same. Only sm_90 code heeds it,
-     * and there it selects a variant of its own. */
+     * and waits for it before touching memory that is not settled. Results are the same. Only
+     * sm_90 code heeds it, and there it selects a variant of its own. */
     bool overlaps_earlier;
     uint8_t reserved[7];
 } cutile_launch_options;

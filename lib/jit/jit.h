@@ -65,7 +65,7 @@ struct cutile_module {
     ct_target target;
     bool precise;
     atomic_bool frozen;
-    _Atomic uint64_t instance_count, variant_count;
+    _Atomic uint64_t instance_count, compilations, cache_hits;
 
     ct_source source;  /* its strings follow this struct */
     ct_compilation *c; /* holds the unit and the families */

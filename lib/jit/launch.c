@@ -1,5 +1,6 @@
 /* Launching, and the two calls that do all but launch. */
 #include "jit/jit.h"
+#include "runtime/host_queue.h"
 
 #include <string.h>
 
@@ -7,6 +8,7 @@
 static void classify_for_cpu(ct_call *call)
 {
     call->key.wide = false;
+    call->key.settled = 0;
     call->hints = (ct_hints){0};
     memset(call->key.whole_axes, 0,
            (size_t)call->contract->whole_axis_count * sizeof *call->key.whole_axes);
@@ -46,20 +48,34 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     return CUTILE_OK;
 }
 
-static cutile_status run_on_cpu(const ct_checked_launch *launch, const ct_variant *variant,
-                                cutile_error **error)
+typedef struct {
+    cutile_module *module;
+    const ct_cpu_program *program;
+    ct_launch launch;
+} cpu_job;
+
+static cutile_status run_on_cpu(const void *data, cutile_error **error)
 {
-    const ct_call *call = &launch->call;
+    const cpu_job *job = data;
+    cutile_module *module = job->module;
     ct_loc too_large = {0};
-    ct_outcome outcome =
-        ct_cpu_run(variant->cpu_program, &call->launch, launch->device->info.processors,
-                   &launch->instance->module->cpu_status, &too_large);
+    ct_outcome outcome = ct_cpu_run(job->program, &job->launch, module->device->info.processors,
+                                    &module->cpu_status, &too_large);
     if (outcome == CT_REFUSED)
-        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, call->source, too_large,
+        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, &module->source, too_large,
                            "this tile is too large: on the CPU, a block's tiles may take %d GiB "
                            "together; step through its longest axis with 'for (k: N by W)'",
                            (int)(CT_CPU_BLOCK_BYTES >> 30));
     return outcome == CT_DONE ? CUTILE_OK : ct_no_memory(error);
+}
+
+/* Not inlined, so that GPU launches do not carry the job on their stack. */
+static __attribute__((noinline)) cutile_status submit_to_cpu(const ct_checked_launch *launch,
+                                                             const ct_variant *variant,
+                                                             cutile_error **error)
+{
+    cpu_job job = {launch->instance->module, variant->cpu_program, launch->call.launch};
+    return ct_host_submit(launch->options.stream, run_on_cpu, &job, sizeof job, error);
 }
 
 cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
@@ -73,7 +89,7 @@ cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_
     CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
     if (variant->program)
         return ct_program_launch(variant->program, &launch.call, launch.options.stream, error);
-    return run_on_cpu(&launch, variant, error);
+    return submit_to_cpu(&launch, variant, error);
 }
 
 cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *args,

@@ -185,7 +185,10 @@ cutile_status cutile_module_counters(const cutile_module *module, cutile_counter
 {
     CT_REQUIRE(module, error);
     CT_REQUIRE(counters, error);
-    cutile_counters now = {.instances = module->instance_count, .variants = module->variant_count};
+    cutile_counters now = {.instances = module->instance_count,
+                           .compilations = module->compilations,
+                           .cache_hits = module->cache_hits};
+    now.variants = now.compilations + now.cache_hits;
     return ct_write_sized(counters, &now, sizeof now, error);
 }
 

@@ -15,9 +15,11 @@ static void fill_plan(plan_block *block, const ct_instance *instance, const ct_c
     const ct_contract *contract = call->contract;
     cutile_parameter *parameters = (cutile_parameter *)(block + 1);
     ct_describe_signature(call->signature, &instance->generics, parameters, &block->signature);
-    for (int p = 0; p < contract->param_count; p++)
+    for (int p = 0; p < contract->param_count; p++) {
         memcpy(parameters[p].shape, call->launch.args[p].shape,
                (size_t)parameters[p].rank * sizeof(int64_t));
+        parameters[p].shape_texts = contract->params[p].extent_texts;
+    }
     for (int e = 0; e < contract->extent_count; e++)
         block->extents[e] = (cutile_extent){contract->extent_names[e], call->launch.extents[e]};
     memcpy(block->grid, call->launch.blocks, (size_t)contract->partition_count * sizeof(int64_t));

@@ -165,7 +165,7 @@ static void end_claim(ct_instance *instance, struct ct_claim *claim, ct_variant 
     if (variant) {
         variant->next = instance->variants;
         atomic_store_explicit(&instance->variants, variant, memory_order_release);
-        module->variant_count++;
+        module->compilations++;
     }
     struct ct_claim **link = &module->claims;
     while (*link != claim)

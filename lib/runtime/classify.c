@@ -71,11 +71,26 @@ static void classify_tensor(ct_call *call, int p)
     class->whole_vectors = aligned && holds_whole_vectors(param, arg->shape, unit_dim);
 }
 
+/* A view that this launch also writes is not settled, whatever its argument says. */
+static uint64_t find_settled(const ct_call *call)
+{
+    uint64_t marked = 0, repeated = 0;
+    for (int p = 0; p < call->contract->param_count; p++) {
+        int first = call->key.tensors[p].same_as;
+        if (call->args[p].flags & CUTILE_ARG_SETTLED)
+            marked |= UINT64_C(1) << p;
+        if (first != p)
+            repeated |= UINT64_C(1) << p | UINT64_C(1) << first;
+    }
+    return marked & ~repeated;
+}
+
 void ct_classify(ct_call *call)
 {
     for (int p = 0; p < call->contract->param_count; p++)
         if (call->contract->params[p].mode != CT_SCALAR)
             classify_tensor(call, p);
+    call->key.settled = call->key.overlapped ? find_settled(call) : 0;
     classify_lengths(call);
 }
 
@@ -103,7 +118,7 @@ bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const c
         if (a->whole_axes[i].width != b->whole_axes[i].width ||
             a->whole_axes[i].exact != b->whole_axes[i].exact)
             return false;
-    return a->wide == b->wide && a->overlapped == b->overlapped &&
+    return a->wide == b->wide && a->overlapped == b->overlapped && a->settled == b->settled &&
            memcmp(a->tensors, b->tensors, (size_t)contract->param_count * sizeof *a->tensors) == 0;
 }
 
@@ -111,6 +126,7 @@ void ct_copy_key(const ct_contract *contract, ct_variant_key *to, const ct_varia
 {
     to->wide = from->wide;
     to->overlapped = from->overlapped;
+    to->settled = from->settled;
     memcpy(to->tensors, from->tensors, (size_t)contract->param_count * sizeof *to->tensors);
     memcpy(to->whole_axes, from->whole_axes,
            (size_t)contract->whole_axis_count * sizeof *to->whole_axes);

@@ -28,9 +28,11 @@ static inline bool ct_is_gpu(const cutile_device *device)
 
 void ct_device_retain(cutile_device *device);
 
-/* Queues a copy between two places in the device's memory that do not overlap. */
-cutile_status ct_copy_within(cutile_device *device, void *to, const void *from, size_t bytes,
-                             cutile_stream stream, cutile_error **error);
+cutile_status ct_is_capturing(cutile_device *device, cutile_stream stream, bool *is_capturing,
+                              cutile_error **error);
+/* Refuses a stream that is capturing a graph. `action` reads as in "be waited for". */
+cutile_status ct_refuse_capture(cutile_device *device, cutile_stream stream, const char *action,
+                                cutile_error **error);
 
 /* Makes a GPU's context current. On success, pass `*pushed` to ct_device_leave. */
 static inline CUresult ct_device_enter(const cutile_device *device, bool *pushed)

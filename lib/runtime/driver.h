@@ -31,7 +31,14 @@
     X(cuMemFreeHost)                               \
     X(cuMemcpyHtoDAsync)                           \
     X(cuMemcpyDtoHAsync)                           \
-    X(cuMemcpyDtoDAsync)                           \
+    X(cuMemcpyAsync)                               \
+    X(cuMemsetD8Async)                             \
+    X(cuMemAllocAsync)                             \
+    X(cuMemFreeAsync)                              \
+    X(cuStreamIsCapturing)                         \
+    X(cuStreamWaitEvent)                           \
+    X(cuEventQuery)                                \
+    X(cuEventSynchronize)                          \
     X(cuStreamBeginCapture)                        \
     X(cuStreamEndCapture)                          \
     X(cuGraphInstantiateWithFlags)                 \

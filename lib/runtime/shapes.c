@@ -61,13 +61,16 @@ static cutile_status check_form(const ct_call *call, const ct_param_decl *param,
     if (arg->kind == CUTILE_ARG_UNKNOWN && call->is_partial && arg->width_count == 0)
         return CUTILE_OK;
     if (arg->kind < CUTILE_ARG_TENSOR || arg->kind > CUTILE_ARG_FLOAT ||
-        (arg->reserved[0] | arg->reserved[1]))
+        (arg->reserved[0] | (arg->flags & ~CUTILE_ARG_SETTLED)))
         return ct_invalid(error, "the argument for '%s' is unknown or malformed", param->name);
     bool is_tensor = arg->kind == CUTILE_ARG_TENSOR;
     if (is_tensor != (param->mode != CT_SCALAR))
         return ct_refuse(call, error, param->loc, "'%s' is a %s, but its argument is a %s",
                          param->name, is_tensor ? "scalar" : "tensor",
                          is_tensor ? "tensor" : "scalar");
+    if (arg->flags && param->mode != CT_IN)
+        return ct_refuse(call, error, param->loc,
+                         "'%s' is marked as settled, but only an 'in' tensor can be", param->name);
     if (arg->width_count != 0)
         CT_TRY(check_width_count(call, arg->width_count, error));
     return is_tensor ? check_tensor_form(call, param, arg->value.tensor, error) : CUTILE_OK;

@@ -35,7 +35,7 @@ static void note_seconds(const race *r, int turn, double seconds)
     r->seconds[contender_in_turn(r, turn) * r->rounds + turn / r->count] = seconds;
 }
 
-static double host_seconds(void)
+double ct_host_seconds(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -48,9 +48,9 @@ static cutile_status race_on_cpu(const race *r, cutile_error **error)
         const ct_contender *contender = &r->contenders[contender_in_turn(r, turn)];
         if (contender->set_up)
             CT_TRY(contender->set_up(contender->data, error));
-        double start = host_seconds();
+        double start = ct_host_seconds();
         CT_TRY(contender->timed(contender->data, error));
-        note_seconds(r, turn, host_seconds() - start);
+        note_seconds(r, turn, ct_host_seconds() - start);
     }
     return CUTILE_OK;
 }

@@ -19,4 +19,7 @@ cutile_status ct_time_turns(cutile_device *device, cutile_stream stream,
                             const ct_contender *contenders, int count, int rounds, double *seconds,
                             cutile_error **error);
 
+/* A clock that never runs backwards. */
+double ct_host_seconds(void);
+
 #endif

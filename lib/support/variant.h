@@ -29,6 +29,9 @@ typedef struct {
 typedef struct {
     bool wide;       /* see CT_NARROW_LIMIT */
     bool overlapped; /* may start before the stream's last kernel ends; sm_90 only */
+    /* Bit p: parameter p is only read, and no kernel that may still be running writes it. Zero
+     * unless `overlapped`. */
+    uint64_t settled;
     ct_tensor_class tensors[CT_MAX_PARAMS];
     ct_length_class whole_axes[CT_MAX_WHOLE_AXES];
 } ct_variant_key;

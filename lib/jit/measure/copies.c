@@ -125,8 +125,9 @@ static cutile_status fill(const ct_copies *copies, int count, bool only_written,
         for (int s = 0; s < copies->span_count; s++) {
             const ct_span *span = &copies->spans[s];
             if (span->is_written || (!only_written && copy > 0))
-                CT_TRY(ct_copy_within(copies->device, span_in_copy(span, copy), (void *)span->first,
-                                      span->end - span->first, copies->launch.stream, error));
+                CT_TRY(cutile_copy_async(copies->device, span_in_copy(span, copy),
+                                         (void *)span->first, span->end - span->first,
+                                         copies->launch.stream, error));
         }
     }
     return CUTILE_OK;
@@ -155,7 +156,7 @@ cutile_status ct_make_copies(ct_copies *copies, const ct_checked_launch *launch,
 void ct_release_copies(ct_copies *copies)
 {
     /* After a failure, work may still be queued. */
-    if (copies->launch.stream)
+    if (copies->launch.stream && ct_is_gpu(copies->device))
         (void)CT_IN_CONTEXT(copies->device, cuStreamSynchronize(copies->launch.stream));
     free_memory(copies);
     cutile_stream_destroy(copies->device, copies->launch.stream);

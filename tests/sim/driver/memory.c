@@ -31,6 +31,18 @@ CUresult cuMemFree(CUdeviceptr dptr)
     return release(dptr, SIM_MEMORY_DEVICE);
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+    (void)hStream;
+    return cuMemAlloc(dptr, bytesize);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
+{
+    (void)hStream;
+    return cuMemFree(dptr);
+}
+
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 {
     (void)Flags;
@@ -103,6 +115,16 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t 
                            CUstream hStream)
 {
     return submit(hStream, (transfer){.to = dstDevice, .from = srcDevice, .size = ByteCount});
+}
+
+/* An address that is in no allocation is the host's. */
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
+{
+    SIM_ENTER(true);
+    transfer t = {.to = dst, .from = src, .size = ByteCount};
+    t.to_host = sim_memory_at(dst, 1) ? NULL : (void *)(uintptr_t)dst;
+    t.from_host = sim_memory_at(src, 1) ? NULL : (const void *)(uintptr_t)src;
+    return sim_submit(hStream, run_transfer, &t, sizeof t);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)

@@ -107,6 +107,14 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+{
+    SIM_ENTER(is_default(hStream));
+    *captureStatus =
+        capture_of(hStream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
     SIM_ENTER(false);
@@ -184,6 +192,17 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 CUresult cuEventSynchronize(CUevent hEvent)
 {
     return hEvent ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventQuery(CUevent hEvent)
+{
+    return cuEventSynchronize(hEvent);
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
+{
+    SIM_ENTER(is_default(hStream));
+    return Flags ? CUDA_ERROR_INVALID_VALUE : cuEventSynchronize(hEvent);
 }
 
 /* The time is the host's, and says nothing of a GPU. */

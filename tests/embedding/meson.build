@@ -1,0 +1,8 @@
+foreach name : ['streams']
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: api_harness_dep)
+  foreach label, settings : api_devices
+    if label != 'gpu-sm80'
+      test('embedding-@0@-@1@'.format(name, label), program, kwargs: settings, timeout: 300)
+    endif
+  endforeach
+endforeach
