@@ -107,6 +107,19 @@ value load_matrix(generator *g, axis_set axes, cutile_dtype type)
     return load(g, axes, type == CUTILE_TF32 ? CUTILE_F32 : type, DOT_OPERAND_LIMIT);
 }
 
+/* Weights that are stored in another type, perhaps with a factor for each group of them. */
+static value quantised(generator *g, axis_set axes, cutile_dtype type)
+{
+    cutile_dtype stored = PICK(cutile_dtype, CUTILE_I4, CUTILE_I4, CUTILE_U4, CUTILE_I8, CUTILE_U8,
+                               CUTILE_F8E4M3, CUTILE_F8E5M2, CUTILE_F32);
+    value v = load(g, axes, stored, DOT_OPERAND_LIMIT);
+    if (!is_float(type) || chance(g, 40))
+        return v;
+    const char *text = is_unsigned(v.type) ? TEXT("(%s - 2)", v.text) : v.text;
+    value factor = load_by_groups(g, axes, PICK(cutile_dtype, CUTILE_F16, CUTILE_BF16, CUTILE_F32));
+    return result(TEXT("(%s * %s)", text, factor.text), CUTILE_F32, axes, v.bound * factor.bound);
+}
+
 static value dot_operand(generator *g, axis_set axes, cutile_dtype type, int depth)
 {
     uint64_t resume;
@@ -117,9 +130,8 @@ static value dot_operand(generator *g, axis_set axes, cutile_dtype type, int dep
         v = elaborate(g, v, below(g, 2));
     else if (kind < (g->style.layers ? 4 : g->style.matrices ? 12 : 50))
         v = expression(g, axes, depth);
-    else if (kind >= 70 && kind < 76)
-        v = load(g, axes, PICK(cutile_dtype, CUTILE_I4, CUTILE_U4, CUTILE_I8, CUTILE_F32),
-                 DOT_OPERAND_LIMIT);
+    else if (kind < 99 && chance(g, g->style.packed_loads))
+        v = quantised(g, axes, type);
     else
         v = load_matrix(g, axes, type);
     v = is_float(type) ? tame(g, v, type, DOT_OPERAND_LIMIT) : cast(g, v, type);

@@ -82,7 +82,8 @@ static value position(generator *g, int axis, bool is_tile)
 
 static value plain_load(generator *g, axis_set axes)
 {
-    cutile_dtype type = chance(g, 4) ? PICK(cutile_dtype, CUTILE_I4, CUTILE_U4) : pick_type(g);
+    cutile_dtype type =
+        chance(g, g->style.packed_loads) ? PICK(cutile_dtype, CUTILE_I4, CUTILE_U4) : pick_type(g);
     return load(g, axes, type, PICK(double, 3, 7, 7, 100, INFINITY));
 }
 

@@ -89,7 +89,10 @@ typedef struct {
     bool attention; /* layers with a softmax */
     bool rows;      /* one very long axis */
     bool small;     /* blocks small enough to merge */
-    int odd_widths, odd_indices, odd_layouts, ragged, far_ranges; /* percentages */
+                    /* Percentages. */
+    int odd_widths, odd_indices, odd_layouts, ragged, far_ranges;
+    int interruptions, chains; /* in loops that accumulate */
+    int packed_loads;
     int tile_limit, depth;
     cutile_dtype types[PALETTE], dot_type;
 } style;
@@ -207,6 +210,8 @@ value reindexing(generator *g, axis_set axes, int depth);
 argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutile_dtype type);
 bool has_room_for_tensor(const generator *g);
 value load(generator *g, axis_set axes, cutile_dtype type, double bound);
+/* -1, 0 or 1, the same over runs of one of the axes. */
+value load_by_groups(generator *g, axis_set axes, cutile_dtype type);
 void store(generator *g, value v, tolerance allowed);
 /* Reads and writes a block's own elements, with these axes if it makes a new tensor. */
 void update_owned(generator *g, axis_set axes);

@@ -29,6 +29,9 @@ static void choose_style(generator *g)
     s->ragged = PICK(int, 0, 50, 90, 90);
     s->tile_limit = s->matrices ? PICK(int, 4096, 4096, 8192, 8192, 16384, 32768)
                                 : PICK(int, 64, 256, 512, 1024, 1024, 4096);
+    s->interruptions = PICK(int, 0, 5, 5, 20);
+    s->chains = PICK(int, 0, 20, 90);
+    s->packed_loads = PICK(int, 0, 0, 5, 5, 40);
     s->far_ranges = chance(g, 10) ? 50 : 0;
     if (s->layers) {
         s->odd_indices /= 4;

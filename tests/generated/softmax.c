@@ -79,7 +79,7 @@ static const char *define(generator *g, const char *prefix, const char *text)
 static void maybe_interrupt(generator *g)
 {
     uint64_t resume;
-    if (begin_part(g, &resume) && chance(g, 6))
+    if (begin_part(g, &resume) && chance(g, g->style.interruptions))
         interruption(g);
     end_part(g, resume);
 }

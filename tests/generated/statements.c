@@ -374,9 +374,9 @@ static void trip_step(generator *g, const accumulation *a, int step)
 {
     if (step == 0 && a->by_dot && chance(g, 20))
         name_operand(g, a);
-    if (chance(g, 7))
+    if (chance(g, g->style.interruptions))
         interrupt(g, a);
-    if (step == 1 && a->by_dot && chance(g, 35))
+    if (step == 1 && a->by_dot && chance(g, g->style.chains))
         intermediate(g, a->rows, a->over);
     if (step >= 2 && step - 2 < a->count)
         add_trip(g, a, a->targets[step - 2]);
@@ -405,8 +405,14 @@ static void accumulating_loop(generator *g)
     bool is_nested = chance(g, 12);
     if (is_nested)
         open_scalar_loop(g);
-    scope outer = open_tile_loop(g, a.axes, !a.by_dot);
-    a.over = ONLY(g->axis_count - 1);
+    /* Each trip may sum over the same positions, as with the pages of a cache. */
+    a.over = chance(g, 15)
+                 ? grow(g, a.by_dot ? a.rows : a.axes, g->scope.axes & ~a.axes, 1) & ~a.axes
+                 : 0;
+    if (a.over && a.by_dot && chance(g, 40))
+        intermediate(g, a.rows, a.over);
+    scope outer = a.over ? open_scalar_loop(g) : open_tile_loop(g, a.axes, !a.by_dot);
+    a.over = a.over ? a.over : ONLY(g->axis_count - 1);
     for (int step = 0; step < a.count + 3; step++) {
         uint64_t resume;
         if (begin_part(g, &resume))
@@ -490,7 +496,7 @@ static void simple_statement(generator *g)
 
 static void compound_statement(generator *g)
 {
-    if (g->style.attention && !g->scope.loop_depth && chance(g, 90) && softmax_loop(g))
+    if (g->style.attention && chance(g, 85) && softmax_loop(g))
         return;
     int kind = below(g, 100);
     if (kind < (g->style.matrices ? 75 : 25)) {
@@ -518,7 +524,8 @@ static void statement(generator *g)
     uint64_t resume;
     if (begin_part(g, &resume)) {
         bool may_nest = g->scope.depth < MAX_DEPTH && g->axis_count < MAX_AXES;
-        int percent = (g->style.matrices ? 85 : g->style.rows ? 20 : 45) / (g->scope.depth + 1);
+        int percent = g->style.matrices ? 85 - 20 * g->scope.depth
+                                        : (g->style.rows ? 20 : 45) / (g->scope.depth + 1);
         if (may_nest && chance(g, percent))
             compound_statement(g);
         else

@@ -47,7 +47,7 @@ static double element_count(const access *a)
 static void choose_strides(generator *g, argument *a)
 {
     bool odd = chance(g, g->style.odd_layouts);
-    int unit = odd && chance(g, 30) ? below(g, a->rank) : a->rank - 1;
+    int unit = chance(g, odd ? 30 : 5) ? below(g, a->rank) : a->rank - 1;
     int64_t stride = odd && chance(g, 15) ? between(g, 2, 3) : 1;
     /* Rows that start on 16 bytes keep the widest accesses, whatever their length. */
     int multiple = odd ? PICK(int, 1, 1, 2, 4, 8, 16) : chance(g, 15) ? 1 : 16;
@@ -296,6 +296,22 @@ value load(generator *g, axis_set axes, cutile_dtype type, double bound)
     tensor *t = add_tensor(g, &at, CUTILE_IN, type, bound);
     t->is_reusable = is_reusable;
     return loaded(g, t, &at, axes);
+}
+
+value load_by_groups(generator *g, axis_set axes, cutile_dtype type)
+{
+    const range *r = &g->axes[chance(g, 70) ? 31 - __builtin_clz(axes) : pick_axis(g, axes)];
+    int group = PICK(int, 2, 8, 16, 32, 64, 128, 128, 48);
+    access at = {0};
+    for (int a = 0; a < g->axis_count; a++)
+        if (axes & ONLY(a) && a != r->axis)
+            add_dimension(g, &at, read_along(g, a), true);
+    struct dimension groups = {new_extent(g, (r->end.size + group - 1) / group),
+                               TEXT("%s / %d", r->position, group), r->axis, false};
+    add_dimension(g, &at, groups, true);
+    if (element_count(&at) > MAX_TENSOR_ELEMENTS || !has_room_for_tensor(g))
+        return from_positions(g, axes, type, 1);
+    return loaded(g, add_tensor(g, &at, CUTILE_IN, type, 1), &at, axes);
 }
 
 /* ---- Stores ---- */
