@@ -3,9 +3,7 @@
 #include "runtime/asserts.h"
 #include "runtime/tensor_map.h"
 
-#include <stdlib.h> //KNOB
 #include <string.h>
-#define KNOB(n, d) (getenv("K_" #n) ? atoi(getenv("K_" #n)) : (d)) // KNOB
 
 enum {
     MAX_MAPS = 32,
@@ -285,7 +283,7 @@ static bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
         g->items *= g->along[d];
     }
     int64_t most = program->most_items;
-    for (int i = 0; program->most_teams[0] && i < KNOB(TEAMS, 2); i++)
+    for (int i = 0; program->most_teams[0] && i < CT_COUNT_OF(program->most_teams); i++)
         if (!join_neighbours(program, dimensions, g, &most))
             break;
     if (g->items <= most)
@@ -344,10 +342,9 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
         parameters[i] = (void *)slot_address(program, &call->launch, &extras, &image->slots[i]);
 
     CUresult result;
-    if (extras.grid.cluster > 1 || call->key.overlapped || KNOB(PDL, 0)) {
+    if (extras.grid.cluster > 1 || call->key.overlapped) {
         CUlaunchAttribute attributes[2];
-        CUlaunchConfig config =
-            configure(image, &extras.grid, call->key.overlapped || KNOB(PDL, 0), attributes);
+        CUlaunchConfig config = configure(image, &extras.grid, call->key.overlapped, attributes);
         config.hStream = stream;
         result = cu->cuLaunchKernelEx(&config, program->function, parameters, NULL);
     } else {

@@ -1,8 +1,6 @@
 #include "runtime/tensor_map.h"
 
 #include "runtime/elements.h"
-#include <stdlib.h>                                                //KNOB
-#define KNOB(n, d) (getenv("K_" #n) ? atoi(getenv("K_" #n)) : (d)) // KNOB
 
 enum { MAX_MAP_RANK = 5, STRIDE_UNIT = 16 };
 #define STRIDE_LIMIT (UINT64_C(1) << 40)
@@ -67,5 +65,5 @@ CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct
     return cu->cuTensorMapEncodeTiled(
         encoded, data_type(size), (cuuint32_t)map->rank, arg->data, extents, strides + 1, box,
         every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(map->swizzle_bytes),
-        KNOB(PROMO, CU_TENSOR_MAP_L2_PROMOTION_L2_128B), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }

@@ -60,6 +60,14 @@ static const char quantised_columns[] =
     "    c[m, n] = total;\n"
     "}";
 
+static const char vector_product[] =
+    "kernel gemv<type W>(out f32 y[N], bf16 x[K], W w[N, K]) partition(n: N by 24) {\n"
+    "    f32 total[n] = 0;\n"
+    "    for (k: K by 512)\n"
+    "        total += dot<k>(x[k], (bf16)w[n, k]);\n"
+    "    y[n] = total;\n"
+    "}";
+
 static const char matmul[] =
     "kernel matmul<int BM, int BN>(out f32 c[M, N], bf16 a[M, K], bf16 b[K, N])\n"
     "    partition(m: M by BM, n: N by BN) {\n"
@@ -149,6 +157,19 @@ static const path_case cases[] = {
      0,
      {"f32[8,96]", "bf16[8,200]", "i8[200,96]"}},
 
+    {"a vector product",
+     vector_product,
+     "W=bf16",
+     "cp.async.bulk",
+     0,
+     {"f32[170]", "bf16[2600]", "bf16[170,2600]"}},
+    {"a vector product of nibbles",
+     vector_product,
+     "W=i4",
+     "cp.async.bulk",
+     0,
+     {"f32[170]", "bf16[2592]", "i4[170,2592]"}},
+
     {"teams down the rows",
      matmul,
      "BM=128 BN=256",
@@ -224,7 +245,7 @@ static void assert_takes_path(const path_case *c, cutile_kernel *kernel, const c
         fail_msg("the PTX has no %s", c->instruction);
 }
 
-static cutile_tensor *run(const path_case *c)
+static cutile_tensor *run(const path_case *c, bool overlapped)
 {
     cutile_arg args[MAX_CASE_ARGUMENTS];
     cutile_tensor *output = make_tensor(c->arguments[0], 1);
@@ -234,9 +255,12 @@ static cutile_tensor *run(const path_case *c)
         args[count] = strchr(c->arguments[count], '[')
                           ? arg(make_tensor(c->arguments[count], count + 1))
                           : cutile_float_arg(strtod(c->arguments[count], NULL));
+    if (overlapped) /* the weights, where there are some */
+        args[2] = cutile_settled_arg(args[2].value.tensor);
+    cutile_launch_options options = {.size = sizeof options, .overlaps_earlier = overlapped};
     cutile_kernel *kernel = compile_kernel(c->source, c->defines);
     assert_takes_path(c, kernel, args, count);
-    SUCCEEDS(cutile_launch, kernel, args, count, NULL);
+    SUCCEEDS(cutile_launch, kernel, args, count, &options);
     SUCCEEDS(cutile_synchronize, device, NULL);
     check_guards();
     return output;
@@ -249,17 +273,19 @@ static void agrees_with_the_cpu(void **state)
     const path_case *c = *state;
     cutile_device *gpu = device;
     device = cpu;
-    const cutile_tensor *reference = run(c);
+    const cutile_tensor *reference = run(c, false);
     size_t count = element_count(reference), wrong = 0;
     double *expected = test_malloc(count * sizeof *expected);
     memcpy(expected, read_doubles(reference), count * sizeof *expected);
     release_test_resources(state);
     device = gpu;
 
-    const double *found = read_doubles(run(c));
-    for (size_t i = 0; i < count; i++)
-        if (!(fabs(found[i] - expected[i]) <= c->tolerance) && wrong++ == 0)
-            print_error("element %zu is %g, but should be %g\n", i, found[i], expected[i]);
+    for (int overlapped = 0; overlapped < 2; overlapped++) {
+        const double *found = read_doubles(run(c, overlapped));
+        for (size_t i = 0; i < count; i++)
+            if (!(fabs(found[i] - expected[i]) <= c->tolerance) && wrong++ == 0)
+                print_error("element %zu is %g, but should be %g\n", i, found[i], expected[i]);
+    }
     test_free(expected);
     assert_int_equal(wrong, 0);
 }

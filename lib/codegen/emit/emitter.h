@@ -67,6 +67,7 @@ typedef struct {
     ct_reg *warp;         /* u32, in its crew */
     ct_reg *block_warp;   /* u32, in its thread block */
     ct_reg *items[CT_MAX_PARTITION];
+    ct_reg *producer; /* u32: which producer warp this is */
     bool is_producer;
     bool only_counts;         /* walks as the producer does, to pass over the other crew's slots */
     bool cluster_is_starting; /* this thread has arrived at, but not waited for, the start */

@@ -94,15 +94,24 @@ static ct_reg *pair_up(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *block
     return ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_ADD, first, block), within);
 }
 
+static void follow_earlier_kernel(ct_emitter *e)
+{
+    ct_m_branch *branch =
+        ct_m_if(e->m, e->is_producer && !e->only_counts ? ct_m_with(e->m, CT_EQ, e->producer, 0)
+                                                        : ct_bool(e, true));
+    ct_m_await_earlier_kernel(e->m);
+    /* Blocks admitted early land on whichever multiprocessors come free. That scatters the
+     * neighbours of a banded grid, which costs a chain of matrix products up to a fifth. */
+    if (!e->plan->order.band)
+        ct_m_admit_next_kernel(e->m);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
 static void emit_item(ct_emitter *e, ct_reg *item)
 {
     decode(e, item);
-    if ((e->plan->key->overlapped || KNOB(PDL, 0)) &&
-        !(e->is_producer && ct_starts_early(e->plan))) {
-        ct_m_await_earlier_kernel(e->m);
-        if (KNOB(ADMIT, 1))
-            ct_m_admit_next_kernel(e->m);
-    }
+    if (e->plan->key->overlapped)
+        follow_earlier_kernel(e);
     /* A barrier's phase tells only one lap of its ring from the next, so a crew may not wait on it
      * until the other has taken its last slot. */
     if (e->plan->crews > 1 && !e->is_producer)
@@ -238,9 +247,13 @@ static void emit_roles(ct_emitter *e)
     ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, computing), e->warp));
     if (moves_registers)
         ct_m_set_registers(e->m, kept, false);
+    int working = 1 + ct_starts_early(plan);
+    e->producer = working > 1 ? ct_m_with(e->m, CT_SUB, e->warp, computing) : ct_u32(e, 0);
+    ct_m_branch *works = ct_m_if(e->m, ct_m_with(e->m, CT_LT, e->warp, computing + working));
     e->is_producer = true;
     emit_items(e);
     ct_finish_producing(e);
+    ct_m_end_if(e->m, works, 0, NULL);
 
     ct_m_else(e->m, role, 0, NULL);
     if (moves_registers)

@@ -113,25 +113,20 @@ static void fill(ct_emitter *e, const ct_ring *ring)
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
-/* Opens a branch for the one warp that fills the next slot, in which that slot is free. */
+/* Opens a branch for the warp that fills the ring, in which its next slot is free. */
 static ct_m_branch *claim_slot(ct_emitter *e, const ct_ring *ring)
 {
     /* A new barrier counts as having completed the phase before its first. */
     ct_reg *freed = ct_m_with(e->m, CT_XOR, e->rings[ring->id].phase, 1);
     ct_advance_ring(e, ring);
-    ct_reg *slot = e->rings[ring->id].held_slot;
-    ct_reg *owner = ct_m_with(e->m, CT_ADD, ct_m_with(e->m, CT_REM, slot, ring->producers),
-                              e->plan->warps * e->plan->crews + ring->first_producer);
-    ct_m_branch *branch = ct_m_if(e->m, ct_m_binary(e->m, CT_EQ, e->block_warp, owner));
-    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, slot, true), freed);
+    ct_m_branch *branch = ct_m_if(e->m, ct_m_with(e->m, CT_EQ, e->producer, ring->producer));
+    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, true), freed);
     return branch;
 }
 
 void ct_produce(ct_emitter *e, const ct_ring *ring)
 {
     ct_m_branch *branch = claim_slot(e, ring);
-    if (!ring->is_settled && ct_starts_early(e->plan))
-        ct_m_await_earlier_kernel(e->m);
     fill(e, ring);
     ct_m_end_if(e->m, branch, 0, NULL);
 }

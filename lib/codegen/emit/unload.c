@@ -61,10 +61,34 @@ static void read_fragment_nibbles(ct_emitter *e, const ct_stream *stream, ct_poi
     }
 }
 
+static void read_nibble_words(ct_emitter *e, const ct_stream *stream, ct_point point, int vector,
+                              ct_reg **regs)
+{
+    const ct_axis *inner = stream->panel.inner;
+    for (int r = 0; r < point.count; r++) {
+        ct_seek(&point, r);
+        int first = ct_offset_along(&point, inner);
+        if (first % vector)
+            continue;
+        ct_reg *words[VECTOR_LANES / WORD_LANES];
+        read_at(e, stream, &point, CT_U32, vector / WORD_LANES, words);
+        for (int i = 0; i < vector; i++) {
+            ct_reg *byte = ct_m_byte(e->m, words[i / WORD_LANES], ct_u32(e, i % WORD_LANES / 2));
+            ct_move(&point, inner, first + i);
+            regs[ct_register_index(&point, &point.axes)] =
+                ct_m_nibble(e->m, byte, stream->panel.type, i % 2);
+        }
+    }
+}
+
 static void read_nibbles(ct_emitter *e, const ct_stream *stream, ct_point point, ct_reg **regs)
 {
     const ct_axis *inner = stream->panel.inner;
     int i = ct_axes_find(&point.axes, inner), run = ct_register_run(point.layout, inner);
+    if (run >= WORD_LANES) {
+        read_nibble_words(e, stream, point, ct_min(run, VECTOR_LANES), regs);
+        return;
+    }
     if (run == 2 && point.spread[i] == WORD_LANES - 2) {
         read_fragment_nibbles(e, stream, point, regs);
         return;

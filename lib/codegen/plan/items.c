@@ -50,7 +50,7 @@ void ct_order_items(ct_plan *plan)
     /* Items that run together then cover a squarish patch, whose operands stay in the cache. */
     if (before && shared_along_last && shared_along_before) {
         int64_t height = plan->kernel->partition.at[dimensions - 2].op->width;
-        plan->order.band = ct_min(ct_power_below(KNOB(BAND, BAND_ROWS) / height), 32);
+        plan->order.band = ct_min(ct_power_below(BAND_ROWS / height), 32);
     }
 }
 
@@ -110,7 +110,7 @@ void ct_form_teams(ct_plan *plan)
         bool any = false;
         for (int i = 0; i < plan->rings.count && run_in_step(plan, d); i++) {
             ct_ring *ring = plan->rings.at[i];
-            if (ring->loop && ring->slot_bytes >= KNOB(LEAST, 40) * 1024 &&
+            if (ring->loop && ring->slot_bytes >= LEAST_SHARED_SLOT_BYTES &&
                 is_filled_by_tma_alone(plan, ring))
                 any |= share_streams(plan, ring, d);
         }

@@ -3,8 +3,6 @@
 #define CT_CODEGEN_PLAN_NUMBERS_H
 
 #include <stdint.h>
-#include <stdlib.h>                                                //KNOB
-#define KNOB(n, d) (getenv("K_" #n) ? atoi(getenv("K_" #n)) : (d)) // KNOB
 
 static inline int ct_min(int a, int b)
 {

@@ -8,6 +8,7 @@
 
 enum {
     CT_WARPGROUP = 4, /* warps */
+    CT_MAX_WARPS_WITH_PRODUCER = 16,
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
@@ -69,10 +70,10 @@ struct ct_ring {
     ct_op *loop;                 /* the FOR whose body that region is, or NULL */
     ct_op *first_use, *last_use; /* ops of that region */
     int slots, slot_bytes;
-    int first_producer, producers; /* the warps that fill it, each taking every so many slots */
-    bool is_settled;               /* no earlier kernel writes its tensors */
-    bool is_shared;                /* a team fills and frees its slots together */
-    int offset, barriers;          /* in shared memory; the full barriers, then the empty ones */
+    int producer;         /* the producer warp that fills it: 1 if it starts early, else 0 */
+    bool is_settled;      /* no earlier kernel writes its tensors */
+    bool is_shared;       /* a team fills and frees its slots together */
+    int offset, barriers; /* in shared memory; the full barriers, then the empty ones */
 };
 
 typedef enum { CT_DOT_FMA, CT_DOT_MMA, CT_DOT_WGMMA } ct_dot_kind;

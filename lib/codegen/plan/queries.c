@@ -99,12 +99,12 @@ bool ct_stays_laid_out_as(const ct_plan *plan, const ct_value *value, const ct_l
 
 bool ct_is_settled(const ct_plan *plan, const ct_op *load)
 {
-    return (!plan->key->overlapped && !KNOB(PDL, 0)) || (KNOB(SETTLED, 0)) >> load->param & 1;
+    return !plan->key->overlapped || plan->key->settled >> load->param & 1;
 }
 
 bool ct_starts_early(const ct_plan *plan)
 {
-    if (!plan->key->overlapped && !KNOB(PDL, 0))
+    if (!plan->key->overlapped)
         return false;
     for (const ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
         if (op->code == CT_OP_LOAD && plan->ops[op->id].feeds_producer &&

@@ -5,8 +5,6 @@ enum {
     MAX_TMA_SLOTS = 8,
     MAX_PIPELINED_SLOTS = 4,
     CONVERTED_SLOTS = 3,
-    LEAST_EARLY_SLOTS = 4,
-    SYSTEM_BYTES = 1024,
     MAX_MEETINGS = 8,
     MAX_STORE_BOXES = 8
 };
@@ -23,7 +21,7 @@ static int most_slots(const ct_plan *plan, const ct_ring *ring)
     /* Where threads convert the tiles, they are the limit, and a long queue only delays their
      * start. */
     for (int i = 0; i < plan->rings.count; i++)
-        if (plan->rings.at[i]->streams.at[0]->read_by_threads)
+        if (plan->rings.at[i]->streams.at[0]->read_by_threads && plan->dots.count)
             return CONVERTED_SLOTS;
     return ring->kind == CT_RING_TMA ? MAX_TMA_SLOTS : MAX_PIPELINED_SLOTS;
 }
@@ -60,11 +58,6 @@ void ct_allocate_shared(ct_plan *plan, int scratch_bytes)
         plan->meetings += op->code == CT_OP_REDUCE && plan->meetings < MAX_MEETINGS;
     for (int i = 0; i < plan->rings.count; i++)
         slots = ct_max(slots, most_slots(plan, plan->rings.at[i]));
-    /* A kernel can start early only where the one before it has left room. */
-    int half = plan->options->target.shared_limit / 2 - SYSTEM_BYTES - scratch_bytes;
-    if (ct_starts_early(plan) && plan->producer_warps < CT_WARPGROUP &&
-        lay_out(plan, LEAST_EARLY_SLOTS, 1) <= half && KNOB(HALF, 1))
-        room = half;
     while (slots > 1 && lay_out(plan, slots, slots > 2 && plan->crews == 1 ? 2 : 1) > room)
         slots--;
     int boxes = MAX_STORE_BOXES;

@@ -2,7 +2,12 @@
  * their use they can be issued. */
 #include "codegen/plan/plan.h"
 
-enum { TMA_MAX_BOX = 256, SEARCH_DEPTH = 6, LEAST_STREAMED_BYTES = 1024 };
+enum {
+    TMA_MAX_BOX = 256,
+    SEARCH_DEPTH = 6,
+    LEAST_STREAMED_BYTES = 1024,
+    LEAST_VECTOR_PRODUCT_BYTES = 4096
+};
 
 static int panel_size_for(const ct_dot_plan *dot, const ct_axis *axis)
 {
@@ -208,7 +213,7 @@ static void add_to_ring(slice *s, ct_stream *stream)
     plan->persistent = true;
 }
 
-/* Streams the tiles from which a loop computes a dot's operand, such as quantised weights. */
+/* Streams the tiles from which a loop computes what it multiplies, such as quantised weights. */
 static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, int depth)
 {
     ct_plan *plan = s->plan;
@@ -227,14 +232,25 @@ static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, in
     panel.inner_size = ct_round_up(ct_width(panel.inner), ct_lanes_in(panel.type, 32));
     const ct_dot_plan *shape = plan->ops[dot->id].dot;
     panel.outer_size =
-        panel.outer == shape->m ? shape->m_size : ct_round_up(ct_width(panel.outer), 8);
+        shape && panel.outer == shape->m ? shape->m_size : ct_round_up(ct_width(panel.outer), 8);
     panel.swizzle = ct_power_dividing(ct_bytes_of(panel.type, panel.inner_size), 128);
-    if (ct_plane_bytes(&panel) < LEAST_STREAMED_BYTES ||
+    if (ct_plane_bytes(&panel) < (shape ? LEAST_STREAMED_BYTES : LEAST_VECTOR_PRODUCT_BYTES) ||
         ct_plane_bytes(&panel) > plan->options->target.shared_limit / 8 ||
         !can_run_ahead(s, op, NULL))
         return;
     ct_stream *stream = plan->ops[op->id].stream = CT_NEW(plan->c, ct_stream);
     *stream = (ct_stream){.load = op, .panel = panel, .read_by_threads = true, .team = -1};
+}
+
+/* A tensor-core dot, or a matrix times a vector, in a FOR. */
+static bool is_looped_product(const ct_plan *plan, const ct_op *op)
+{
+    if (!op->parent->owner || op->parent->owner->code != CT_OP_FOR)
+        return false;
+    if (op->code == CT_OP_DOT)
+        return plan->ops[op->id].dot->kind != CT_DOT_FMA;
+    return op->code == CT_OP_REDUCE && op->fn == CT_ADD && ct_mapped_by(op->operands[0], CT_MUL) &&
+           plan->dots.count == 0;
 }
 
 int ct_boxes_across(const ct_stream *stream)
@@ -257,22 +273,16 @@ bool ct_ends_with_tensor(const ct_plan *plan, const ct_stream *stream, int dim)
            ct_range_ends_with_tensor(plan->facts, stream->load, dim);
 }
 
-/* One warp issues copies too slowly for short steps. Rings with warps of their own also run ahead
- * of each other, so weights can arrive while the rest waits for an earlier kernel. */
+/* Settled rings have a warp of their own, which need not wait for an earlier kernel. */
 static void assign_producers(ct_plan *plan)
 {
-    /* Registers can move between whole warpgroups only, and few warps need none moved. */
-    int computing = plan->warps * plan->crews, rings = 0, next = 0;
-    plan->producer_warps = computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 2;
+    bool starts_early = ct_starts_early(plan);
     for (int i = 0; i < plan->rings.count; i++)
-        rings += plan->rings.at[i]->kind == CT_RING_TMA;
-    for (int i = 0; i < plan->rings.count; i++) {
-        ct_ring *ring = plan->rings.at[i];
-        int working = ct_min(plan->producer_warps, KNOB(PROD, 4));
-        ring->producers = ct_power_below(working / rings);
-        ring->first_producer = next % working;
-        next += ring->kind == CT_RING_TMA ? ring->producers : 0;
-    }
+        plan->rings.at[i]->producer = starts_early && plan->rings.at[i]->is_settled;
+    /* Registers can move between whole warpgroups only, and few warps need none moved. */
+    int computing = plan->warps * plan->crews;
+    plan->producer_warps =
+        computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1 + starts_early;
 }
 
 void ct_plan_streams(ct_plan *plan)
@@ -287,13 +297,11 @@ void ct_plan_streams(ct_plan *plan)
         plan_operand(plan, op, &dot->b, dot->n);
     }
     slice s = {.plan = plan, .visited = CT_NEW_ARRAY(plan->c, int, plan->kernel->op_count)};
-    for (int i = 0; plan->options->target.arch == 90 && i < plan->dots.count; i++) {
-        const ct_op *op = plan->dots.at[i], *loop = op->parent->owner;
-        for (int side = 0; side < 2; side++)
-            if (plan->ops[op->id].dot->kind != CT_DOT_FMA && loop && loop->code == CT_OP_FOR &&
-                ct_given_by(op->operands[side], CT_OP_MAP))
-                stream_sources(&s, op, op->operands[side], SEARCH_DEPTH);
-    }
+    bool has_room = plan->cluster == 1 && plan->warps <= CT_MAX_WARPS_WITH_PRODUCER;
+    for (ct_op *op = plan->kernel->body->first; op && has_room; op = ct_next_op(op))
+        for (int i = 0; is_looped_product(plan, op) && i < ct_min(op->operand_count, 2); i++)
+            if (plan->options->target.arch == 90 && ct_given_by(op->operands[i], CT_OP_MAP))
+                stream_sources(&s, op, op->operands[i], SEARCH_DEPTH);
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op))
         if (plan->ops[op->id].stream)
             add_to_ring(&s, plan->ops[op->id].stream);

@@ -3,7 +3,6 @@
 
 enum {
     MAX_WARPS = 32,
-    MAX_WARPS_WITH_PRODUCER = 16,
     MAX_CLUSTER = 8,
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
@@ -66,7 +65,7 @@ void ct_choose_threads(ct_plan *plan, bool plain)
     int wanted = warps_for_elements(largest);
     int hint = plan->kernel->warps;
     plan->cluster = plan->crews = 1;
-    if (!plain && (hint == CT_WARPGROUP || (!hint && KNOB(CREWS, 1))) && suits_crews(plan)) {
+    if (!plain && (!hint || hint == CT_WARPGROUP) && suits_crews(plan)) {
         plan->warps = CT_WARPGROUP;
         plan->crews = 2;
     } else if (hint) {
@@ -81,5 +80,6 @@ void ct_choose_threads(ct_plan *plan, bool plain)
             plan->cluster = ct_min(wanted / CLUSTER_BLOCK_WARPS, MAX_CLUSTER);
         plan->warps = wanted / plan->cluster;
     }
-    plan->warps = ct_min(plan->warps, for_wgmma || for_dots ? MAX_WARPS_WITH_PRODUCER : MAX_WARPS);
+    plan->warps =
+        ct_min(plan->warps, for_wgmma || for_dots ? CT_MAX_WARPS_WITH_PRODUCER : MAX_WARPS);
 }
