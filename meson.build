@@ -43,6 +43,7 @@ cuda_include_dep = declare_dependency(compile_args: ['-isystem', cuda_dir / 'inc
 cuda_libdevice = cuda_dir / 'nvvm/libdevice/libdevice.10.bc'
 ptxas = find_program(cuda_dir / 'bin/ptxas')
 
+subdir('kernels')
 subdir('lib')
 subdir('tools/cutile')
 subdir('examples')

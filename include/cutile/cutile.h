@@ -390,6 +390,13 @@ typedef struct cutile_counters {
 CUTILE_API cutile_status cutile_module_counters(const cutile_module *module,
                                                 cutile_counters *counters, cutile_error **error);
 
+/* ---- The kernel library ---- */
+
+/* The source of one of the files in docs/kernels.md, such as "linear", for cutile_compile; and the
+ * files' names, from index 0. The strings are static. Each gives NULL if there is no such file. */
+CUTILE_API const char *cutile_library_source(const char *name);
+CUTILE_API const char *cutile_library_name(int index);
+
 /* ---- Kernels ---- */
 
 /* Kernels belong to their module. These give NULL if there is no such kernel. */

@@ -3,6 +3,7 @@ xxhash_header = dependency('libxxhash', version: '>=0.8').partial_dependency(com
 
 jit_lib = static_library(
   'ct_jit',
+  kernel_library_source,
   files(
     'emit.c',
     'instance.c',

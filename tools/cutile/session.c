@@ -50,6 +50,24 @@ static exit_status find_kernel(session *s, const command_line *line)
     return MISUSED;
 }
 
+/* `name` is a path, or "library:NAME". The caller frees `*source`. */
+static exit_status read_source(const char *name, char **source, size_t *length)
+{
+    static const char prefix[] = "library:";
+    if (strncmp(name, prefix, strlen(prefix)) != 0) {
+        *source = read_file(name, SOURCE_LIMIT, length);
+    } else if (cutile_library_source(name + strlen(prefix))) {
+        *source = strdup(cutile_library_source(name + strlen(prefix)));
+    } else {
+        print_error("the kernel library has no file '%s'", name + strlen(prefix));
+        for (int i = 0; cutile_library_name(i); i++)
+            fprintf(stderr, "%s%s", i == 0 ? "Its files: " : ", ", cutile_library_name(i));
+        fputc('\n', stderr);
+        return MISUSED;
+    }
+    return *source ? SUCCEEDED : complain(MISUSED, "cannot read %s: %s", name, strerror(errno));
+}
+
 exit_status load_source(session *s, const command_line *line)
 {
     bool names_kernel = line->operand_count > 1;
@@ -62,9 +80,8 @@ exit_status load_source(session *s, const command_line *line)
         .precise = line->precise,
         .deferred = names_kernel,
     };
-    char *source = read_file(options.file_name, SOURCE_LIMIT, &options.source_length);
-    if (!source)
-        return complain(MISUSED, "cannot read %s: %s", options.file_name, strerror(errno));
+    char *source = NULL;
+    TRY(read_source(options.file_name, &source, &options.source_length));
     exit_status status = s->device ? CALL(cutile_compile, s->device, source, &options, &s->module)
                                    : CALL(cutile_check, source, &options, &s->module);
     free(source);

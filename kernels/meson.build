@@ -1,0 +1,21 @@
+kernel_library = files(
+  'attention.tile',
+  'cache.tile',
+  'convolution.tile',
+  'embedding.tile',
+  'experts.tile',
+  'gate.tile',
+  'gemv.tile',
+  'linear.tile',
+  'norm.tile',
+  'quantised.tile',
+  'rope.tile',
+  'sample.tile',
+)
+
+kernel_library_source = custom_target(
+  'kernel-library',
+  input: kernel_library,
+  output: 'library.c',
+  command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
+)
