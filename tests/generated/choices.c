@@ -67,6 +67,8 @@ int pick_width(generator *g)
     bool odd = chance(g, g->style.odd_widths);
     if (g->style.rows)
         return odd ? PICK(int, 3, 5) : PICK(int, 1, 1, 2, 4);
+    if (g->style.tidy && !odd)
+        return PICK(int, 64, 64, 128, 128, 128, g->axis_count == 1 ? 256 : 64);
     if (g->style.layers && !odd)
         return PICK(int, 16, 32, 64, 64, 64, 128, 128, 128, 256);
     if (g->style.matrices && odd)
@@ -85,7 +87,7 @@ int64_t pick_length(generator *g, int width, int tiles)
         return whole;
     if (chance(g, 3))
         return 0;
-    int unit = PICK(int, 1, 1, 2, 4, 8, 16, 16);
+    int unit = g->style.tidy && chance(g, 80) ? 16 : PICK(int, 1, 1, 2, 4, 8, 16, 16);
     return whole - below(g, width) / unit * unit;
 }
 

@@ -128,7 +128,7 @@ static value dot_operand(generator *g, axis_set axes, cutile_dtype type, int dep
 
     if (kind < 70 && recall(g, axes, &v))
         v = elaborate(g, v, below(g, 2));
-    else if (kind < (g->style.layers ? 4 : g->style.matrices ? 12 : 50))
+    else if (kind < (g->style.tidy ? 2 : g->style.layers ? 4 : g->style.matrices ? 12 : 50))
         v = expression(g, axes, depth);
     else if (kind < 99 && chance(g, g->style.packed_loads))
         v = quantised(g, axes, type);

@@ -162,6 +162,7 @@ static outcome run(trial *t, bool is_gpu)
                                       .arch = is_gpu ? t->how->arch : 0,
                                       .precise = p->precise,
                                       .deferred = true};
+    cutile_launch_options launch = {.size = sizeof launch, .overlaps_earlier = p->overlaps_earlier};
     cutile_module *module = NULL;
     cutile_error *error = NULL;
     void *memory[MAX_ARGUMENTS] = {0};
@@ -174,7 +175,9 @@ static outcome run(trial *t, bool is_gpu)
     for (int i = 0; i < p->argument_count && !error; i++) {
         const argument *a = &p->arguments[i];
         const image *m = &t->images[i];
-        args[i] = a->rank ? cutile_tensor_arg(&tensors[i]) : scalar_argument(a);
+        args[i] = !a->rank        ? scalar_argument(a)
+                  : a->is_settled ? cutile_settled_arg(&tensors[i])
+                                  : cutile_tensor_arg(&tensors[i]);
         if (a->same_as)
             args[i] = args[a->same_as - p->arguments];
         if (!m->tensor || cutile_allocate(device, m->bytes, &memory[i], &error) != CUTILE_OK)
@@ -182,12 +185,13 @@ static outcome run(trial *t, bool is_gpu)
         cutile_copy_to_device(device, memory[i], m->initial, m->bytes, NULL, &error);
         tensors[i] =
             cutile_tensor_view(device, (char *)memory[i] + m->origin, a->type, a->rank, a->shape);
+
         memcpy(tensors[i].strides, a->strides, sizeof a->strides);
     }
     if (!error && is_gpu && (t->how->emits || t->how->ptxas))
         inspect(t, kernel, args, &is_bad_ptx, &error);
     if (!error)
-        cutile_launch(kernel, args, (size_t)p->argument_count, NULL, &error);
+        cutile_launch(kernel, args, (size_t)p->argument_count, &launch, &error);
     if (!error)
         cutile_synchronize(device, NULL, &error);
     t->asserted[is_gpu] = cutile_error_status(error) == CUTILE_ASSERT_FAILED;

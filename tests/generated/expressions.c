@@ -142,7 +142,7 @@ value condition(generator *g, axis_set axes, int depth)
     return result(TEXT("(%s %s %s)", a.text, pick_comparator(g), b.text), CUTILE_BOOL, axes, 1);
 }
 
-static value add(generator *g, value a, value b)
+value add(generator *g, value a, value b)
 {
     cutile_dtype type = unify(g, &a, &b);
     bool regroups = a.regroups || b.regroups;

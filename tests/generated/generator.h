@@ -87,6 +87,7 @@ typedef struct {
     bool matrices;  /* many dots */
     bool layers;    /* matrices, arranged as in a model's layers */
     bool attention; /* layers with a softmax */
+    bool tidy;      /* layers that suit the fastest paths */
     bool rows;      /* one very long axis */
     bool small;     /* blocks small enough to merge */
                     /* Percentages. */
@@ -187,6 +188,7 @@ const char *function_definitions(generator *g);
 value expression(generator *g, axis_set axes, int depth);
 value integer_expression(generator *g, axis_set axes, int depth);
 value condition(generator *g, axis_set axes, int depth);
+value add(generator *g, value a, value b); /* or subtract */
 /* Applies a few operations to `v`. */
 value elaborate(generator *g, value v, int steps);
 /* Stores a function of `v` in whose last digits devices differ. */

@@ -19,8 +19,9 @@ static void choose_style(generator *g)
     style *s = &g->style;
     int kind = below(g, 100);
     s->attention = kind < 15;
-    s->layers = kind < 35;
-    s->matrices = kind < 52;
+    s->tidy = kind >= 8 && kind < 30;
+    s->layers = kind < 42;
+    s->matrices = kind < 56;
     s->small = kind >= 86 && kind < 94;
     s->rows = kind >= 94;
     s->odd_widths = PICK(int, 0, 20, 60);
@@ -43,10 +44,17 @@ static void choose_style(generator *g)
     if (s->small)
         s->tile_limit = 32;
     s->depth = s->matrices || s->rows ? 1 : PICK(int, 1, 2, 2, 3);
-    s->dot_type = s->attention && chance(g, 50) ? CUTILE_F16 : pick_dot_type(g);
+    s->dot_type = (s->attention || s->tidy) && chance(g, 60) ? CUTILE_F16 : pick_dot_type(g);
     for (int i = 0; i < PALETTE; i++)
         s->types[i] = any_type(g);
-    g->p->precise = chance(g, 20);
+    if (s->tidy) {
+        s->odd_widths /= 6;
+        s->odd_indices /= 2;
+        s->odd_layouts /= 2;
+        s->tile_limit = 32768;
+    }
+    g->p->precise = chance(g, s->tidy ? 5 : 20);
+    g->p->overlaps_earlier = chance(g, 20);
 }
 
 /* Narrow enough to share a tile with the first axis. */
@@ -60,7 +68,7 @@ static int pick_fitting_width(generator *g)
 
 static const char *partition_range(generator *g)
 {
-    bool is_scalar = chance(g, g->style.small ? 70 : 25);
+    bool is_scalar = chance(g, g->style.small ? 70 : g->style.tidy ? 10 : 25);
     range r = {.name = new_name(g, is_scalar ? "b" : "p"), .axis = -1};
     r.width = is_scalar ? 1 : pick_fitting_width(g);
     int most =
@@ -81,7 +89,8 @@ static const char *partition_range(generator *g)
 static const char *partition_clause(generator *g)
 {
     const char *text = "";
-    int count = g->style.layers ? PICK(int, 1, 2, 2, 2, 3)
+    int count = g->style.tidy && g->style.attention ? 1
+                : g->style.layers                   ? PICK(int, 1, 2, 2, 2, 3)
                 : g->style.rows ? below(g, 3)
                                 : PICK(int, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4);
     for (int i = 0; i < count; i++)
@@ -120,7 +129,8 @@ static const char *hints(generator *g)
                 : g->style.tile_limit > 8192 ? 4
                 : g->style.tile_limit > 1024 ? 2
                                              : 1;
-    if (begin_part(g, &resume) && chance(g, g->style.rows || g->style.small ? 10 : 35))
+    if (begin_part(g, &resume) &&
+        chance(g, g->style.rows || g->style.small || g->style.tidy ? 15 : 35))
         text = TEXT("[[warps(%d)]]\n",
                     g->style.layers && chance(g, 70)
                         ? 4 * between(g, 1, 4)

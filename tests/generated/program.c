@@ -52,7 +52,8 @@ static void print_list(const char *label, const int64_t *numbers, int count, FIL
 
 void print_program(const program *p, FILE *file)
 {
-    fprintf(file, "%s%s", p->source, p->precise ? "// precise\n" : "");
+    fprintf(file, "%s%s%s", p->source, p->precise ? "// precise\n" : "",
+            p->overlaps_earlier ? "// overlaps_earlier\n" : "");
     for (const argument *a = p->arguments; a < p->arguments + p->argument_count; a++) {
         if (a->mode == CUTILE_SCALAR) {
             fprintf(file, "// %s = %g\n", a->name, a->most);
@@ -65,7 +66,8 @@ void print_program(const program *p, FILE *file)
         fprintf(file, "// %s", a->name);
         print_list(": shape ", a->shape, a->rank, file);
         print_list("; strides ", a->strides, a->rank, file);
-        fprintf(file, "; offset %d; values %g to %g\n", a->misalignment, a->least, a->most);
+        fprintf(file, "; offset %d; values %g to %g%s\n", a->misalignment, a->least, a->most,
+                a->is_settled ? "; settled" : "");
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct argument {
     /* Elements start as whole numbers from `least` to `most`, or as anything if that is infinite.
      * A scalar is `most`. */
     double least, most;
+    bool is_settled;
     tolerance allowed;
     uint64_t seed;
     const struct argument *same_as; /* an earlier one whose view it repeats, or NULL */
@@ -38,7 +39,7 @@ typedef struct text_block text_block;
 
 typedef struct {
     const char *source;
-    bool precise;
+    bool precise, overlaps_earlier;
     int argument_count;
     argument arguments[MAX_ARGUMENTS];
     part_list parts;

@@ -27,7 +27,7 @@ static const char *pick_mask(generator *g, const softmax *s)
     case 3:
         return compare_positions(g, both).text;
     case 4:
-        return condition(g, chance(g, 50) ? s->keys : both, 1).text;
+        return condition(g, pick_subset(g, both), 1).text;
     default:
         return TEXT("%s <= %s", key, row);
     }
@@ -89,7 +89,9 @@ static void trip(generator *g, const softmax *s)
     const char *key = g->axes[__builtin_ctz(s->keys)].name;
     maybe_interrupt(g);
     const char *scores = define(g, "scores", pick_scores(g, s));
-    const char *next = define(g, "next", TEXT("max(%s, max<%s>(%s))", s->top, key, scores));
+    const char *next = define(g, "next",
+                              chance(g, 80) ? TEXT("max(%s, max<%s>(%s))", s->top, key, scores)
+                                            : TEXT("max(max<%s>(%s), %s)", key, scores, s->top));
     const char *weights = define(g, "weights", TEXT("%s(%s - %s)", s->power, scores, next));
     const char *keep = define(g, "keep", TEXT("%s(%s - %s)", s->power, s->top, next));
     maybe_interrupt(g);

@@ -129,7 +129,7 @@ static void store_variables(generator *g, int first)
         uint64_t resume;
         if (begin_part(g, &resume) && g->variables[i].needs_store) {
             value v = read_variable(g, &g->variables[i]);
-            v = elaborate(g, v, PICK(int, 0, 0, 0, 1, 2));
+            v = elaborate(g, v, g->style.tidy ? below(g, 4) : PICK(int, 0, 0, 0, 1, 2));
             if (chance(g, 6))
                 update_shared(g, v);
             else
@@ -395,7 +395,7 @@ static void accumulating_loop(generator *g)
     accumulation a = {.by_dot = chance(g, g->style.matrices ? 95 : 20)};
     a.axes = accumulator_axes(g, a.by_dot);
     a.rows = a.axes ? (a.axes & ~ONLY(pick_axis(g, a.axes))) | g->scope.masked : 0;
-    a.count = PICK(int, 1, 1, 1, 2, 2, 3);
+    a.count = g->style.tidy && chance(g, 50) ? 1 : PICK(int, 1, 1, 1, 2, 2, 3);
     for (int i = 0; i < a.count; i++) {
         bool is_whole = i == 0 || (tile_size(g, a.axes) <= 8192 && chance(g, 40));
         cutile_dtype type = promoted(a.by_dot ? g->style.dot_type : pick_type(g));

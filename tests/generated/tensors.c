@@ -80,6 +80,7 @@ static tensor *add_tensor(generator *g, const access *first, cutile_mode mode, c
         bound = fmin(bound, exact_limit(type));
     t->bound = a->most = bound;
     a->least = is_unsigned(type) ? 0 : -bound;
+    a->is_settled = mode == CUTILE_IN && chance(g, 20);
     choose_strides(g, a);
     return t;
 }
@@ -385,16 +386,20 @@ void store(generator *g, value v, tolerance allowed)
     if (!fits(g, axes))
         return;
     access at = owned_elements(g, axes, chance(g, 85));
-    cutile_dtype type =
-        allowed.relative + allowed.absolute > 0 || chance(g, 60) ? v.type : pick_type(g);
+    bool is_exact = allowed.relative + allowed.absolute == 0;
+    cutile_dtype type = !is_exact || chance(g, 60) ? v.type : pick_type(g);
     /* Narrow integers would hide most of a value. */
     if (type == CUTILE_BOOL || (is_float(v.type) && !is_float(type)))
         type = v.type;
     if (!may_add(g, &at))
         return;
-    tensor *t = add_tensor(g, &at, CUTILE_OUT, type, 100);
-    t->argument->allowed = allowed;
-    line(g, TEXT("%s = %s;", element_of(g, t->argument->name, &at), v.text));
+    bool is_update = is_exact && chance(g, 15);
+    argument *a = add_tensor(g, &at, is_update ? CUTILE_INOUT : CUTILE_OUT, type, 100)->argument;
+    const char *element = element_of(g, a->name, &at);
+    a->allowed = allowed;
+    if (is_update)
+        v = add(g, result(element, type, axes, INFINITY), v);
+    line(g, TEXT("%s = %s;", element, v.text));
 }
 
 static cutile_dtype pick_atomic_type(generator *g)
