@@ -10,6 +10,13 @@ static const program_case programs[] = {
      "    z[4] = count<j>(v <= 0);\n"
      "}",
      {"f32 -> 21 -24 -2 2 3", "f32 -4 -2 -3"}},
+    {"a sum of negative zeros is negative, and an empty sum is not",
+     "kernel k(out f32 z[2], f32 x[N]) {\n"
+     "    axis j: N by 8;\n"
+     "    axis none: N - 3 by 8;\n"
+     "    z[0] = sum<j>(x[j]); z[1] = sum<none>(x[none]);\n"
+     "}",
+     {"f32 -> -0 0", "f32 -0 -0 -0"}},
     {"a reduction along a loop's axis sees one tile",
      "kernel k(out i32 z[cdiv(N, 3)], i32 x[N]) { for (j: N by 3) z[j.block] = sum<j>(x[j]); }",
      {"i32 -> 3 12 13", "i32[8] 0.."}},

@@ -77,6 +77,13 @@ static const char matmul[] =
     "    c[m, n] = total;\n"
     "}";
 
+#define TERM(n) "    total += dot<k>(a[m, k + 32 * " #n "], b[k + 32 * " #n ", n]);\n"
+#define TERMS(n) TERM(n##0) TERM(n##1) TERM(n##2) TERM(n##3) TERM(n##4) TERM(n##5)
+static const char many_dots[] =
+    "kernel many(out f32 c[M, N], bf16 a[M, K], bf16 b[K, N]) partition(m: M by 64, n: N by 16) {\n"
+    "    axis k: 32;\n"
+    "    f32 total[m, n] = 0;\n" TERMS(1) TERMS(2) TERMS(3) "    c[m, n] = total;\n}";
+
 static const char residual[] =
     "kernel residual(inout f32 y[M, N], bf16 x[M, K], bf16 w[N, K], bf16 bias[N])\n"
     "    partition(m: M by 128, n: N by 160) {\n"
@@ -208,6 +215,12 @@ static const path_case cases[] = {
      0,
      {"f32[700,472]", "bf16[700,8]", "bf16[8,472]"}},
 
+    {"more streams than tensor maps",
+     many_dots,
+     "",
+     "cp.async.cg",
+     0,
+     {"f32[70,24]", "bf16[70,1200]", "bf16[1200,24]"}},
     {"rows across a cluster",
      normalise,
      "",

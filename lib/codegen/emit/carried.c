@@ -70,7 +70,7 @@ void ct_carry_values(ct_emitter *e, ct_carried *carried, const ct_op *op, ct_val
             const ct_layout *layout = e->plan->ops[sum->id].layout;
             regs[r] = ct_m_select(
                 e->m, ct_digits_are_zero(e, layout, ct_digits_along(layout, &sum->over)), regs[r],
-                ct_m_const(e->m, type, ct_arith_identity(CT_ADD, type)));
+                ct_neutral(e, CT_ADD, type));
         }
         ct_carry(e, carried, merge_size(e, op, i), regs);
     }

@@ -240,6 +240,8 @@ void ct_emit_reindex(ct_emitter *e, const ct_op *op);
 /* reduce.c */
 
 ct_reg *ct_meeting_barrier(ct_emitter *e, int index);
+/* What leaves the other operand of `fn` unchanged. */
+ct_reg *ct_neutral(ct_emitter *e, ct_arith fn, ct_dtype type);
 void ct_emit_reduce(ct_emitter *e, const ct_op *op);
 /* Combines each thread's partial results of a REDUCE, in place. */
 void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials);

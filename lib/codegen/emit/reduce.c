@@ -149,14 +149,20 @@ void ct_reduce_across_threads(ct_emitter *e, const ct_op *op, ct_reg **partials)
         reduce_across_warps(e, &at, count, partials);
 }
 
+ct_reg *ct_neutral(ct_emitter *e, ct_arith fn, ct_dtype type)
+{
+    bool is_float_sum = fn == CT_ADD && ct_dtype_is_float(type);
+    return is_float_sum ? ct_real(e->m, type, -0.0)
+                        : ct_m_const(e->m, type, ct_arith_identity(fn, type));
+}
+
 static ct_reg *reduced_element(ct_emitter *e, const ct_op *op, const ct_point *point)
 {
     ct_dtype type = op->results[0]->type;
     ct_reg *element = ct_element_as(e, type, op->operands[0], point);
     if (op->fn == CT_ADD && ct_is_zero_padded(e->plan, op->operands[0], &op->over))
         return element;
-    return ct_m_select(e->m, ct_exists(e, point, &op->over), element,
-                       ct_m_const(e->m, type, ct_arith_identity(op->fn, type)));
+    return ct_m_select(e->m, ct_exists(e, point, &op->over), element, ct_neutral(e, op->fn, type));
 }
 
 ct_reg **ct_reduce_registers(ct_emitter *e, const ct_op *op, ct_reg *const *regs)
@@ -185,5 +191,15 @@ ct_reg **ct_reduce_registers(ct_emitter *e, const ct_op *op, ct_reg *const *regs
 
 void ct_emit_reduce(ct_emitter *e, const ct_op *op)
 {
-    ct_define(e, op->results[0], e->plan->ops[op->id].layout, ct_reduce_registers(e, op, NULL));
+    const ct_value *result = op->results[0];
+    const ct_layout *layout = e->plan->ops[op->id].layout;
+    ct_reg **regs = ct_reduce_registers(e, op, NULL), *is_empty = ct_bool(e, false);
+    /* A sum of nothing is +0, though only -0 leaves every sum alone. */
+    ct_reg *nothing = ct_m_const(e->m, result->type, ct_arith_identity(op->fn, result->type));
+    for (int i = 0; nothing != ct_neutral(e, op->fn, result->type) && i < op->over.count; i++)
+        is_empty = ct_m_binary(e->m, CT_OR, is_empty,
+                               ct_m_with(e->m, CT_EQ, e->lengths[op->over.at[i]->id], 0));
+    for (int r = 0; r < ct_register_count(layout, &result->axes); r++)
+        regs[r] = ct_m_select(e->m, is_empty, nothing, regs[r]);
+    ct_define(e, result, layout, regs);
 }

@@ -5,6 +5,8 @@
 
 enum { FIRST_BUCKET_COUNT = 1024, PTX_FOR_AMPERE = 70, PTX_FOR_HOPPER = 80 };
 
+enum { PADDED_MAP_BYTES = 192, FEW_PARAMETER_BYTES = 4096, PTX_FOR_MANY_PARAMETERS = 81 };
+
 ct_machine *ct_machine_create(ct_compilation *c, const ct_codegen_options *options)
 {
     ct_machine *m = CT_NEW(c, ct_machine);
@@ -188,10 +190,19 @@ ct_reg *ct_real(ct_machine *m, ct_dtype type, double value)
     return ct_m_const(m, type, ct_bits_from_double(type, value));
 }
 
+void ct_require_ptx(ct_machine *m, int version)
+{
+    if (m->ptx_version < version)
+        m->ptx_version = version;
+}
+
 ct_reg *ct_m_parameter(ct_machine *m, bool is_tensor_map)
 {
     ct_bits number = (ct_bits)m->is_tensor_map.count;
     CT_PUSH(m->c, m->is_tensor_map, is_tensor_map);
+    m->parameter_bytes += is_tensor_map ? PADDED_MAP_BYTES : sizeof(uint64_t);
+    if (m->parameter_bytes > FEW_PARAMETER_BYTES)
+        ct_require_ptx(m, PTX_FOR_MANY_PARAMETERS);
     return ct_record(
         m, &(ct_reg){.kind = CT_NODE_PARAMETER, .type = CT_U64, .result_count = 1, .bits = number});
 }

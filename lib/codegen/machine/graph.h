@@ -72,6 +72,7 @@ struct ct_machine {
     ct_compilation *c;
     ct_codegen_options options;
     int ptx_version; /* the lowest that has every instruction so far, times ten */
+    size_t parameter_bytes;
     int node_count;
     ct_reg_list program;
     ct_reg_list visible;         /* the program's nodes that are in scope, oldest first */
@@ -82,6 +83,8 @@ struct ct_machine {
     int bucket_count, hashed_count;
 };
 
+/* Raises the PTX version, times ten, to at least this. */
+void ct_require_ptx(ct_machine *m, int version);
 /* Records a copy of `node` and its operands, or finds an equal pure node in scope. */
 ct_reg *ct_record(ct_machine *m, const ct_reg *node);
 void ct_require_in_scope(ct_machine *m, const ct_reg *x);

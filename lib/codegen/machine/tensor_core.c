@@ -270,7 +270,7 @@ void ct_m_cluster_send(ct_machine *m, ct_reg *shared, ct_reg *barrier, ct_reg *r
     rank = rank_if(m, guard, rank);
     push_all(m, &operands, CT_REGS(in_block(m, shared, rank), x, in_block(m, barrier, rank)));
     const char *prefix = ct_ptx_guard(m, guard, 0, &operands);
-    m->ptx_version = m->ptx_version > PTX_FOR_ASYNC_STORES ? m->ptx_version : PTX_FOR_ASYNC_STORES;
+    ct_require_ptx(m, PTX_FOR_ASYNC_STORES);
     hopper_ptx(
         m,
         ct_format(
@@ -330,7 +330,7 @@ void ct_m_wgmma(ct_machine *m, const ct_wgmma *wgmma, ct_reg **acc)
     require_hopper(m);
     bool is_float = ct_dtype_is_float(wgmma->a_type);
     if (!is_float && wgmma->a_type != wgmma->b_type)
-        m->ptx_version = PTX_FOR_MIXED_INTEGER_WGMMA;
+        ct_require_ptx(m, PTX_FOR_MIXED_INTEGER_WGMMA);
     int count = wgmma->n / 2;
     int updated = acc[0] ? count : 0;
     ct_reg_list operands = {0};

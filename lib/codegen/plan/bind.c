@@ -47,12 +47,16 @@ void ct_refuse_tile(ct_compilation *c, const ct_op *op, const char *need)
     ct_axes axes = ct_working_axes(op);
     if (op->code == CT_OP_DOT || op->code == CT_OP_REINDEX)
         axes = op->operands[0]->axes;
+    /* The axes of partitions and loops are in pieces already. */
     const ct_axis *widest = NULL;
     for (int i = 0; i < axes.count; i++)
-        if (!widest || axes.at[i]->width > widest->width)
+        if (!ct_given_by(axes.at[i]->op->operands[0], CT_OP_PARTITION) &&
+            !axes.at[i]->op->operands[0]->is_argument &&
+            (!widest || axes.at[i]->width > widest->width))
             widest = axes.at[i];
-    ct_fail(c, op->loc,
-            "this tile is too large for the GPU: it needs %s; use smaller widths, or walk '%s' in "
-            "pieces with 'for (%s: RANGE by WIDTH)'",
-            need, widest ? widest->name : "i", widest ? widest->name : "i");
+    ct_fail(c, op->loc, "this tile is too large for the GPU: it needs %s; use smaller widths%s",
+            need,
+            widest ? ct_format(c, ", or walk '%s' in pieces with 'for (%s: RANGE by WIDTH)'",
+                               widest->name, widest->name)
+                   : "");
 }

@@ -9,6 +9,7 @@
 enum {
     CT_WARPGROUP = 4, /* warps */
     CT_MAX_WARPS_WITH_PRODUCER = 16,
+    CT_MAX_TENSOR_MAPS = 32, /* that a launch can pass */
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,

@@ -93,7 +93,7 @@ void ct_plan_staged_stores(ct_plan *plan)
             continue;
         ct_axes axes = ct_working_axes(op);
         const ct_dot_plan *dot = dot_laid_out_as(plan, plan->ops[op->id].layout, &axes);
-        if (!dot || !tma_can_store(plan, op, dot))
+        if (!dot || plan->maps.count == CT_MAX_TENSOR_MAPS || !tma_can_store(plan, op, dot))
             continue;
         ct_staged_store *staged = plan->ops[op->id].staged_store = CT_NEW(plan->c, ct_staged_store);
         ct_dtype type = plan->kernel->params.at[op->param].type;

@@ -4,6 +4,7 @@
 
 enum {
     TMA_MAX_BOX = 256,
+    MAX_MAPS_OF_EACH_KIND = CT_MAX_TENSOR_MAPS / 2,
     SEARCH_DEPTH = 6,
     LEAST_STREAMED_BYTES = 1024,
     LEAST_VECTOR_PRODUCT_BYTES = 4096
@@ -62,6 +63,7 @@ typedef struct {
     const ct_op *within; /* values from outside this loop are at hand; NULL if none are */
     CT_LIST(ct_op *) needed;
     int *visited, visit; /* by op */
+    int read_by_threads; /* streams so far */
 } slice;
 
 static void need(slice *s, ct_op *op)
@@ -151,7 +153,8 @@ static ct_ring describe_ring(slice *s, ct_stream *stream)
     }
     int dims[CT_MAX_AXES];
     if (plan->options->target.arch == 90 && !stream->padded_sum &&
-        ct_is_box(plan->facts, load, dims) && can_run_ahead(s, load, NULL))
+        plan->maps.count < MAX_MAPS_OF_EACH_KIND && ct_is_box(plan->facts, load, dims) &&
+        can_run_ahead(s, load, NULL))
         ring.kind = CT_RING_TMA;
     else if (ring.loop && can_run_ahead(s, load, ring.loop))
         ring.kind = CT_RING_PIPELINED;
@@ -223,7 +226,8 @@ static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, in
     for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
         stream_sources(s, dot, op->operands[i], depth - 1);
     int dims[CT_MAX_AXES];
-    if (op->code != CT_OP_LOAD || plan->ops[op->id].stream || !ct_is_box(plan->facts, op, dims))
+    if (op->code != CT_OP_LOAD || plan->ops[op->id].stream ||
+        s->read_by_threads == MAX_MAPS_OF_EACH_KIND || !ct_is_box(plan->facts, op, dims))
         return;
     ct_panel panel = {.type = plan->kernel->params.at[op->param].type,
                       .axes = value->axes,
@@ -240,6 +244,7 @@ static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, in
         return;
     ct_stream *stream = plan->ops[op->id].stream = CT_NEW(plan->c, ct_stream);
     *stream = (ct_stream){.load = op, .panel = panel, .read_by_threads = true, .team = -1};
+    s->read_by_threads++;
 }
 
 /* A tensor-core dot, or a matrix times a vector, in a FOR. */
