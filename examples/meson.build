@@ -1,1 +1,2 @@
 quickstart = executable('quickstart', 'quickstart.c', dependencies: [cutile_dep, libm])
+subdir('llm')

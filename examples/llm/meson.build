@@ -1,0 +1,23 @@
+# The library does not need these, so a project that embeds it can do without them.
+llm_needs = [
+  dependency('jansson', version: '>=2.14', required: get_option('tests'), disabler: true),
+  dependency('libpcre2-8', version: '>=10.40', required: get_option('tests'), disabler: true),
+  dependency('libutf8proc', required: get_option('tests'), disabler: true),
+]
+
+llm_command = executable(
+  'cutile-llm',
+  files(
+    'checkpoint.c',
+    'config.c',
+    'engine.c',
+    'launcher.c',
+    'main.c',
+    'model.c',
+    'options.c',
+    'steps.c',
+    'support.c',
+    'tokenizer.c',
+  ),
+  dependencies: [cutile_dep, libm, llm_needs],
+)
