@@ -34,7 +34,12 @@ if cc.has_multi_link_arguments(lld_arguments)
 endif
 
 # Only CUDA's headers and libdevice go into the build; nothing links against CUDA.
-find_cuda = run_command('scripts/find-cuda', get_option('toolkit'), check: false)
+toolkit = get_option('toolkit')
+if toolkit == '' and get_option('wheel')
+  toolkit = run_command(import('python').find_installation(), 'packaging/find_cuda_wheels.py',
+                        check: true).stdout().strip()
+endif
+find_cuda = run_command('scripts/find-cuda', toolkit, check: false)
 if find_cuda.returncode() != 0
   error('CUDA 12.8 or newer was not found: run scripts/setup, or set -Dtoolkit=FOLDER')
 endif
@@ -46,8 +51,7 @@ ptxas = find_program(cuda_dir / 'bin/ptxas')
 subdir('kernels')
 subdir('lib')
 subdir('tools/cutile')
-subdir('examples')
-subdir('bench')
+subdir('packaging')
 
 # The command is built in its own folder; this puts it at build/cutile.
 custom_target(
@@ -55,11 +59,19 @@ custom_target(
   input: cutile_command,
   output: 'cutile',
   command: ['ln', '-sf', '@INPUT@', '@OUTPUT@'],
-  build_by_default: true,
+  build_by_default: not meson.is_subproject(),
 )
 
-if get_option('tests')
-  subdir('tests')
+# A parent project, and a wheel, get nothing that serves only to develop this one.
+if not meson.is_subproject()
+  subdir('python')
+  if not get_option('wheel')
+    subdir('examples')
+    subdir('bench')
+    if get_option('tests')
+      subdir('tests')
+    endif
+  endif
 endif
 
 summary({'CUDA': cuda_dir, 'LLVM and MLIR': llvm_libdir})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 # cmocka repeats failed and skipped cases in its summary, so match only the report after each start.
 CASE_REPORT = re.compile(r"\[ RUN      \].*?\[ *(OK|FAILED|SKIPPED) *\]", re.DOTALL)
+PYTEST_SUMMARY = re.compile(r"^(?:\d+ \w+(?:, )?)+ in [\d.]+s", re.MULTILINE)
 
 
 @dataclass
@@ -17,9 +18,12 @@ class Tally:
     skipped: int = 0
 
     def add(self, result: str, output: str) -> None:
-        """Counts a program's cmocka cases, or the program as one case if it has none."""
+        """Counts a program's cmocka or pytest cases, or the program as one case if it has none."""
         reports = CASE_REPORT.findall(output)
         passed, failed, skipped = (reports.count(label) for label in ("OK", "FAILED", "SKIPPED"))
+        if summary := PYTEST_SUMMARY.search(output):
+            counts = {label: int(count) for count, label in re.findall(r"(\d+) (\w+)", summary[0])}
+            passed, failed, skipped = (counts.get(x, 0) for x in ("passed", "failed", "skipped"))
         if result == "SKIP":
             skipped = max(skipped, 1)
         elif result != "OK":

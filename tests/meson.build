@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
 foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse', 'machine',
-                 'codegen', 'generated', 'tuning', 'embedding', 'bench']
+                 'codegen', 'generated', 'tuning', 'embedding', 'bench', 'python']
   subdir(suite)
 endforeach

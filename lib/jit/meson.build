@@ -46,11 +46,3 @@ libcutile = shared_library(
   install: true,
 )
 cutile_dep = declare_dependency(link_with: libcutile, include_directories: public_includes)
-
-meson.override_dependency('cutile', cutile_dep)
-install_headers(meson.project_source_root() / 'include/cutile/cutile.h', subdir: 'cutile')
-import('pkgconfig').generate(
-  name: 'cutile',
-  description: 'Compiles a tile language into GPU kernels at run time',
-  libraries: ['-L${libdir}', '-lcutile'],
-)

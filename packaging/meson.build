@@ -1,0 +1,36 @@
+# How other builds find the libraries: as a meson subproject, with pkg-config, or with CMake.
+packages = [
+  ['cutile', cutile_dep, 'Compiles a tile language into GPU kernels at run time'],
+]
+
+install_headers(meson.project_source_root() / 'include/cutile/cutile.h', subdir: 'cutile')
+foreach package : packages
+  meson.override_dependency(package[0], package[1])
+  import('pkgconfig').generate(name: package[0], description: package[2],
+                               libraries: ['-L${libdir}', '-l' + package[0]])
+endforeach
+
+# The CMake files find the prefix from their own place, so an installed tree can be moved.
+cmake_folder = get_option('libdir') / 'cmake/cutile'
+way_up = []
+foreach part : cmake_folder.split('/')
+  way_up += '..'
+endforeach
+is_inside_prefix = not import('fs').is_absolute(cmake_folder)
+cmake_prefix = is_inside_prefix ? '${CMAKE_CURRENT_LIST_DIR}' / '/'.join(way_up) : get_option('prefix')
+foreach name : ['cutileConfig.cmake', 'cutileConfigVersion.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    format: 'cmake@',
+    configuration: {
+      'VERSION': meson.project_version(),
+      'MAJOR': meson.project_version().split('.')[0],
+      'BINDIR': cmake_prefix / get_option('bindir'),
+      'INCLUDEDIR': cmake_prefix / get_option('includedir'),
+      'LIBDIR': cmake_prefix / get_option('libdir'),
+    },
+    install_dir: cmake_folder,
+    install_tag: 'devel',
+  )
+endforeach

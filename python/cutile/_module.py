@@ -1,0 +1,111 @@
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from ._errors import warn
+from ._kernel import Kernel
+from ._program import Program
+
+
+class Module:
+    """The kernels of one source, as attributes or items. Iterating gives their names."""
+
+    def __init__(self, program: Program, /) -> None:
+        self._program = program
+        self._kernels = {
+            name: Kernel(program, name, handle, {}, False, ())
+            for name, handle in _native.kernels(program.checked)
+        }
+        # As plain attributes they cost nothing to fetch.
+        for name, kernel in self._kernels.items():
+            if not hasattr(self, name):
+                setattr(self, name, kernel)
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self._kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        names = ", ".join(vars(self).get("_kernels", ())) or "none"
+        raise AttributeError(f"there is no kernel '{name}'; this module has {names}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __repr__(self) -> str:
+        return f"<cutile.Module {self._program.name!r}: {', '.join(self)}>"
+
+    def __deepcopy__(self, memo: object) -> Module:
+        return self
+
+    def freeze(self) -> None:
+        """From now on a call that would have to compile raises LaunchError. See Kernel.prepare."""
+        self._program.freeze()
+
+
+def _announce(program: Program) -> Module:
+    warn(program.warnings, stacklevel=3)
+    return Module(program)
+
+
+def compile(
+    source: str,
+    /,
+    *,
+    name: str = "<source>",
+    defines: Mapping[str, Any] | None = None,
+    precise: bool = False,
+    deferred: bool = False,
+    arch: int | None = None,
+) -> Module:
+    """Parses `source`, checks its kernels and proves their ownership. It does not touch a GPU.
+
+    name: the file name in diagnostics.
+    defines: values of generics and extents, for every kernel that has them.
+    precise: no fused, regrouped or approximate float arithmetic.
+    deferred: check each kernel only when it is called, with the generics of that call.
+    arch: 80 or 90, instead of the best code for the GPU.
+    """
+    if not isinstance(source, str):
+        raise TypeError(f"compile() takes text, not {type(source).__name__}; load() takes a path")
+    return _announce(Program(source.encode(), name, defines or {}, arch or 0, precise, deferred))
+
+
+def load(
+    path: str | os.PathLike[str],
+    /,
+    *,
+    defines: Mapping[str, Any] | None = None,
+    precise: bool = False,
+    deferred: bool = False,
+    arch: int | None = None,
+) -> Module:
+    """Compiles a file. The options are those of `compile`."""
+    source, name = Path(path).read_bytes(), os.fspath(path)
+    return _announce(Program(source, name, defines or {}, arch or 0, precise, deferred))
+
+
+@functools.cache
+def _library_sources() -> dict[str, bytes]:
+    return dict(_native.library())
+
+
+def library(
+    name: str,
+    /,
+    *,
+    defines: Mapping[str, Any] | None = None,
+    precise: bool = False,
+    arch: int | None = None,
+) -> Module:
+    """Compiles a file of the built-in kernel library. The options are those of `compile`."""
+    sources = _library_sources()
+    if name not in sources:
+        raise ValueError(f"the kernel library has no {name!r}; it has {', '.join(sources)}")
+    return Module(
+        Program(sources[name], f"library:{name}", defines or {}, arch or 0, precise, True)
+    )

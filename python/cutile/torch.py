@@ -1,0 +1,121 @@
+"""Kernels as PyTorch operators, for torch.compile, torch.export and autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from . import _native
+from ._arguments import returned, unknown_extent
+from ._arrays import CPU, DTYPE_NAMES
+from ._extents import symbolic_extent
+from ._kernel import Kernel, Parameter
+from ._program import define_text
+
+if TYPE_CHECKING:
+    from ._native import Value
+
+__all__ = ["custom_op"]
+
+
+def _schema_type(parameter: Parameter, position: int) -> str:
+    if parameter.mode == "in":
+        return "Tensor"
+    if parameter.mode != "scalar":
+        return f"Tensor(a{position}!)"
+    if parameter.type is None:
+        return "Scalar"
+    if parameter.type == "bool":
+        return "bool"
+    return "SymInt" if parameter.type[0] in "iu" else "float"
+
+
+def _example(number: Any) -> Any:
+    """A symbolic number's value in the call being traced. Reading it adds no guard."""
+    if isinstance(number, int | float):
+        return number
+    return int(number) if number.node.hint is None else number.node.hint
+
+
+def _example_value(argument: Any) -> Value:
+    if not isinstance(argument, torch.Tensor):
+        return None if argument is None else _example(argument)
+    shape = tuple(_example(size) for size in argument.shape)
+    return 0, define_text(argument.dtype), shape, (0,) * len(shape), CPU, True
+
+
+def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor]:
+    """`arguments` has None for each output that is to be allocated."""
+    planned, generics = _native.query(kernel._declaration, [_example_value(a) for a in arguments])
+    sizes: dict[str, Any] = dict(generics)
+    for (name, _, element_type, _, texts), argument in zip(planned, arguments, strict=True):
+        if isinstance(argument, int | torch.SymInt):
+            sizes[name] = argument
+        elif isinstance(argument, torch.Tensor):
+            shape = list(argument.shape)
+            if element_type in ("i4", "u4"):
+                shape[-1] *= 2
+            for text, size in zip(map(bytes.decode, texts), shape, strict=True):
+                if text in dict(generics):
+                    int(size)  # other generics may follow from this one, so it cannot vary
+                elif text.isidentifier():
+                    sizes.setdefault(text, size)
+
+    like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
+    outputs = []
+    for (name, _, element_type, known, texts), argument in zip(planned, arguments, strict=True):
+        if argument is not None:
+            continue
+        if -1 in known:
+            raise unknown_extent(kernel.name, name, texts[known.index(-1)])
+        assert element_type is not None
+        pairs = zip(texts, known, strict=True)
+        shape = [symbolic_extent(text.decode(), size, sizes, _example) for text, size in pairs]
+        outputs.append(like.new_empty(shape, dtype=getattr(torch, DTYPE_NAMES[element_type])))
+    return outputs
+
+
+def custom_op(
+    name: str, kernel: Kernel, /, *, mutates: Iterable[str] = ()
+) -> torch.library.CustomOpDef:
+    """Registers `kernel` as the operator `name`, such as "mine::add", and returns that.
+
+    The operator allocates and returns the `out` tensors, except those named in `mutates`. It takes
+    the other parameters, in order.
+    """
+    kept = {mutates} if isinstance(mutates, str) else set(mutates)
+    outputs = {x.name for x in kernel.parameters if x.mode == "out"}
+    if kept - outputs:
+        raise ValueError(f"{kernel.name}() has no `out` tensor {min(kept - outputs)!r}")
+    is_made = [x.name in outputs - kept for x in kernel.parameters]
+    taken = [x for x, made in zip(kernel.parameters, is_made, strict=True) if not made]
+    if all(x.mode == "scalar" for x in taken):
+        raise ValueError(f"an operator must take a tensor: name one of {kernel.name}() in mutates")
+    made_outputs = [x.name not in kept for x in kernel.parameters if x.mode == "out"]
+
+    def spread(arguments: Sequence[Any]) -> list[Any]:
+        remaining = iter(arguments)
+        return [None if made else next(remaining) for made in is_made]
+
+    def run(*arguments: Any) -> Any:
+        if not kept:
+            return kernel(*arguments)
+        results = kernel(*spread(arguments))
+        pairs = zip(results if len(outputs) > 1 else [results], made_outputs, strict=True)
+        return returned([tensor for tensor, made in pairs if made])
+
+    def fake(*arguments: Any) -> Any:
+        return returned(_fake_outputs(kernel, spread(arguments)))
+
+    inputs = ", ".join(f"{_schema_type(x, p)} {x.name}" for p, x in enumerate(taken))
+    results = ", ".join(["Tensor"] * sum(is_made))
+    operator = torch.library.custom_op(
+        name,
+        run,
+        mutates_args=[x.name for x in taken if x.mode not in ("scalar", "in")],
+        schema=f"({inputs}) -> {results if sum(is_made) == 1 else f'({results})'}",
+    )
+    operator.register_fake(fake)
+    return operator

@@ -1,0 +1,243 @@
+#include "native.h"
+
+#include <string.h>
+
+static bool bind_keywords(const cutile_signature *signature, PyObject *keywords, PyObject **values)
+{
+    PyObject *name, *value;
+    for (Py_ssize_t position = 0; PyDict_Next(keywords, &position, &name, &value);) {
+        int p = 0;
+        while (p < signature->parameter_count &&
+               !(PyUnicode_Check(name) &&
+                 PyUnicode_CompareWithASCIIString(name, signature->parameters[p].name) == 0))
+            p++;
+        if (p == signature->parameter_count) {
+            PyErr_Format(PyExc_TypeError, "%s() has no parameter %R", signature->name, name);
+            return false;
+        }
+        values[p] = value;
+    }
+    return true;
+}
+
+static bool refuse_count(const cutile_signature *signature, int open, int open_inputs,
+                         Py_ssize_t given)
+{
+    const char *plural = open == 1 ? "" : "s";
+    if (open == open_inputs)
+        PyErr_Format(PyExc_TypeError, "%s() takes %d positional argument%s, but got %zd",
+                     signature->name, open, plural, given);
+    else
+        PyErr_Format(PyExc_TypeError,
+                     "%s() takes %d positional argument%s, or %d without its outputs, but got %zd",
+                     signature->name, open, plural, open_inputs, given);
+    return false;
+}
+
+bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
+                    PyObject **values)
+{
+    int count = signature->parameter_count, open = 0, open_inputs = 0;
+    for (int p = 0; p < count; p++)
+        values[p] = NULL;
+    if (keywords && !bind_keywords(signature, keywords, values))
+        return false;
+    for (int p = 0; p < count; p++) {
+        open += !values[p];
+        open_inputs += !values[p] && signature->parameters[p].mode != CUTILE_OUT;
+    }
+    Py_ssize_t given = PyTuple_Size(positional), next = 0;
+    if (given != open && given != open_inputs)
+        return refuse_count(signature, open, open_inputs, given);
+    for (int p = 0; p < count; p++) {
+        if (values[p])
+            continue;
+        bool is_left_out = given != open && signature->parameters[p].mode == CUTILE_OUT;
+        values[p] = is_left_out ? Py_None : PyTuple_GetItem(positional, next++);
+    }
+    return true;
+}
+
+int device_number_of(const dl_tensor *tensor)
+{
+    switch (tensor->device_type) {
+    case DL_CPU:
+    case DL_CUDA_HOST:
+        return CPU_DEVICE;
+    case DL_CUDA:
+    case DL_CUDA_MANAGED:
+        return tensor->device_id >= 0 ? tensor->device_id : UNSUPPORTED_DEVICE;
+    default:
+        return UNSUPPORTED_DEVICE;
+    }
+}
+
+static cutile_dtype element_type(const dl_tensor *tensor)
+{
+    /* By type code, then by 8, 16, 32 and 64 bits. */
+    static const cutile_dtype types[][4] = {
+        [DL_INT] = {CUTILE_I8, CUTILE_I16, CUTILE_I32, CUTILE_I64},
+        [DL_UINT] = {CUTILE_U8, CUTILE_U16, CUTILE_U32, CUTILE_U64},
+        [DL_FLOAT] = {CUTILE_NO_TYPE, CUTILE_F16, CUTILE_F32, CUTILE_F64},
+        [DL_BFLOAT] = {CUTILE_NO_TYPE, CUTILE_BF16},
+        [DL_BOOL] = {CUTILE_BOOL},
+        [DL_FLOAT8_E4M3FN] = {CUTILE_F8E4M3},
+        [DL_FLOAT8_E5M2] = {CUTILE_F8E5M2},
+    };
+    if (tensor->type_lanes == 1 && tensor->type_code < sizeof types / sizeof *types)
+        for (int size = 0; size < 4; size++)
+            if (tensor->type_bits == 8 << size)
+                return types[tensor->type_code][size];
+    return CUTILE_NO_TYPE;
+}
+
+bool read_dl_tensor(const dl_tensor *from, cutile_tensor *to)
+{
+    to->type = element_type(from);
+    if (to->type == CUTILE_NO_TYPE || from->rank < 0 || from->rank > CUTILE_MAX_RANK)
+        return false;
+    to->data = (void *)((uintptr_t)from->data + from->byte_offset);
+    to->rank = from->rank;
+    uint64_t row_major = 1;
+    for (int d = from->rank - 1; d >= 0; d--) {
+        to->shape[d] = from->shape[d];
+        to->strides[d] = from->strides ? from->strides[d] : (int64_t)row_major;
+        row_major *= (uint64_t)from->shape[d];
+    }
+    return true;
+}
+
+bool read_number(PyObject *value, cutile_arg *arg)
+{
+    if (!PyLong_Check(value)) {
+        if (!PyFloat_Check(value))
+            return false;
+        *arg = cutile_float_arg(PyFloat_AsDouble(value));
+        return true;
+    }
+    int overflow;
+    *arg = cutile_int_arg(PyLong_AsLongLongAndOverflow(value, &overflow));
+    if (!overflow)
+        return true;
+    *arg = cutile_uint_arg(PyLong_AsUnsignedLongLong(value));
+    bool fits = !PyErr_Occurred();
+    PyErr_Clear();
+    return fits;
+}
+
+void pass_tensor(call *c, const cutile_parameter *parameter, int p)
+{
+    cutile_tensor *tensor = &c->tensors[p];
+    tensor->device = c->device;
+    memset(tensor->reserved, 0, sizeof tensor->reserved);
+    /* No framework has packed 4-bit integers, so bytes stand for pairs of them. */
+    if ((parameter->type == CUTILE_I4 || parameter->type == CUTILE_U4) && tensor->rank > 0 &&
+        (tensor->type == CUTILE_U8 || tensor->type == CUTILE_I8)) {
+        int64_t *last = &tensor->shape[tensor->rank - 1];
+        tensor->type = parameter->type;
+        if (__builtin_mul_overflow(*last, 2, last))
+            *last = INT64_MAX;
+    }
+    c->args[p] = c->settled >> p & 1 ? cutile_settled_arg(tensor) : cutile_tensor_arg(tensor);
+}
+
+static bool read_integers(PyObject *tuple, int count, int64_t *integers)
+{
+    for (int i = 0; i < count; i++) {
+        PyObject *item = PyTuple_GetItem(tuple, i);
+        if (!item || ((integers[i] = PyLong_AsLongLong(item)) == -1 && PyErr_Occurred()))
+            return false;
+    }
+    return true;
+}
+
+static bool read_view(PyObject *view, cutile_tensor *tensor)
+{
+    unsigned long long address;
+    const char *type;
+    PyObject *shape, *strides;
+    int device, is_read_only;
+    if (!PyArg_ParseTuple(view, "KsO!O!ip", &address, &type, &PyTuple_Type, &shape, &PyTuple_Type,
+                          &strides, &device, &is_read_only))
+        return false;
+    if (PyTuple_Size(shape) > CUTILE_MAX_RANK) {
+        PyErr_Format(PyExc_TypeError, "an array has more than %d dimensions", CUTILE_MAX_RANK);
+        return false;
+    }
+    tensor->data = (void *)(uintptr_t)address;
+    tensor->type = cutile_dtype_from_name(type);
+    tensor->rank = (int32_t)PyTuple_Size(shape);
+    return read_integers(shape, tensor->rank, tensor->shape) &&
+           read_integers(strides, tensor->rank, tensor->strides);
+}
+
+bool read_values(call *c, PyObject *values)
+{
+    const cutile_signature *signature = cutile_kernel_signature(c->kernel);
+    c->count = (size_t)signature->parameter_count;
+    for (int p = 0; p < signature->parameter_count; p++) {
+        PyObject *value = PyList_GetItem(values, p);
+        if (!value)
+            return false;
+        if (value == Py_None) {
+            c->args[p] = cutile_unknown_arg();
+        } else if (PyTuple_Check(value)) {
+            if (!read_view(value, &c->tensors[p]))
+                return false;
+            pass_tensor(c, &signature->parameters[p], p);
+        } else if (!read_number(value, &c->args[p])) {
+            PyErr_Format(PyExc_OverflowError, "the value of '%s' does not fit in 64 bits",
+                         signature->parameters[p].name);
+            return false;
+        }
+    }
+    return true;
+}
+
+PyObject *tuple_of(const int64_t *numbers, int count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *refuse_array(const char *reason)
+{
+    PyErr_SetString(PyExc_BufferError, reason);
+    return NULL;
+}
+
+/* The capsule is not consumed: it goes on owning the memory, for as long as the caller keeps it. */
+PyObject *view_of_capsule(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    const dl_tensor *exported;
+    uint64_t flags = 0;
+    if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        const dl_versioned_tensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        if (versioned->major != DL_MAJOR_VERSION)
+            return refuse_array("its version of DLPack is not supported");
+        exported = &versioned->tensor;
+        flags = versioned->flags;
+    } else if (PyCapsule_IsValid(capsule, "dltensor")) {
+        exported = PyCapsule_GetPointer(capsule, "dltensor");
+    } else {
+        return refuse_array("its __dlpack__ gave no DLPack capsule");
+    }
+
+    cutile_tensor tensor;
+    if (flags & DL_IS_COPIED)
+        return refuse_array("its library would only share a copy of it");
+    if (device_number_of(exported) == UNSUPPORTED_DEVICE)
+        return refuse_array("it is neither on the CPU nor on an NVIDIA GPU");
+    if (!read_dl_tensor(exported, &tensor))
+        return refuse_array(tensor.type == CUTILE_NO_TYPE ? "its element type is not supported"
+                                                          : "it has too many dimensions");
+    return Py_BuildValue("KsNNiN", (unsigned long long)(uintptr_t)tensor.data,
+                         cutile_dtype_name(tensor.type), tuple_of(tensor.shape, tensor.rank),
+                         tuple_of(tensor.strides, tensor.rank), device_number_of(exported),
+                         PyBool_FromLong((flags & DL_READ_ONLY) != 0));
+}

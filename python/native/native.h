@@ -1,0 +1,67 @@
+/* The extension module cutile._native. A function that gives false or NULL has set an exception,
+ * unless it says otherwise. */
+#ifndef CT_PYTHON_NATIVE_H
+#define CT_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030b0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "dlpack.h"
+#include <cutile/cutile.h>
+
+/* A device's number is a GPU's ordinal, or one of these. */
+enum { CPU_DEVICE = -1, UNSUPPORTED_DEVICE = -2 };
+enum { MAX_PARAMETERS = 64 };
+
+/* ---- objects.c: the library's handles and errors as Python objects ---- */
+
+/* True for CUTILE_OK. Otherwise raises `*error`, and destroys it. */
+bool succeeded(cutile_status status, cutile_error **error);
+/* Opens the device at its first use, for the life of the process. */
+cutile_device *device_numbered(int number);
+
+/* The capsule owns the module. */
+PyObject *wrap_module(cutile_module *module);
+/* The capsule keeps `owner`, and so the kernel's module, alive. */
+PyObject *wrap_kernel(cutile_kernel *kernel, PyObject *owner);
+/* Converters for PyArg_ParseTuple's "O&". */
+int unwrap_module(PyObject *capsule, cutile_module **module);
+int unwrap_kernel(PyObject *capsule, cutile_kernel **kernel);
+
+/* ---- arguments.c: Python values as a launch's arguments ---- */
+
+typedef struct {
+    cutile_kernel *kernel;
+    cutile_device *device;
+    int device_number;
+    cutile_launch_options options;
+    uint64_t settled; /* a bit for each parameter */
+    size_t count;
+    cutile_arg args[MAX_PARAMETERS];
+    cutile_tensor tensors[MAX_PARAMETERS];
+} call;
+
+/* Gives each parameter a borrowed value: None for an output that is to be allocated. */
+bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
+                    PyObject **values);
+
+/* These three set no exception: a failure means that cutile has no such thing. */
+int device_number_of(const dl_tensor *tensor);
+bool read_dl_tensor(const dl_tensor *from, cutile_tensor *to);
+bool read_number(PyObject *value, cutile_arg *arg);
+
+/* Makes `tensors[p]` the argument for parameter `p`. */
+void pass_tensor(call *c, const cutile_parameter *parameter, int p);
+/* `values` is a list of views, numbers and Nones. Needs the call's kernel and device. */
+bool read_values(call *c, PyObject *values);
+
+PyObject *tuple_of(const int64_t *numbers, int count);
+PyObject *view_of_capsule(PyObject *module, PyObject *capsule);
+
+/* ---- launcher.c: the base class of Kernel ---- */
+
+bool launch(call *c);
+PyObject *create_launcher_type(void);
+
+#endif
