@@ -20,16 +20,18 @@ from typing import Any
 import torch
 from comparison import chart
 from comparison.binding import Cutile
+from comparison.llm import EngineCase, EngineReferee, engine_cases
 from comparison.measure import OURS, Referee, describe
 from comparison.suites import all_cases
-from comparison.trial import Case
+from comparison.trial import Case as KernelCase
 
 ROOT = Path(__file__).resolve().parents[1]
+Case = KernelCase | EngineCase
 Result = dict[str, Any]
 
 
 def parse_options() -> tuple[argparse.Namespace, list[Case]]:
-    cases = all_cases()
+    cases: list[Case] = [*all_cases(), *engine_cases()]
     suites = list(dict.fromkeys(case.suite for case in cases))
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -82,9 +84,15 @@ def work(cases: list[Case], options: argparse.Namespace, results: Connection) ->
         sys.exit(f"compare.py: {describe(error)}")
     results.send(name)
     referee = Referee(cutile, options.rounds, options.skip, options.tiny)
+    engine_referee = None
     for case in cases:
         try:
-            result = referee.judge(case, None if options.untuned else options.records)
+            if isinstance(case, EngineCase):
+                rest = [other for other in cases if isinstance(other, EngineCase)]
+                engine_referee = engine_referee or EngineReferee(referee, rest, options.scratch)
+                result = engine_referee.judge(case)
+            else:
+                result = referee.judge(case, None if options.untuned else options.records)
         except Exception as error:
             result = {"failure": describe(error)}
         try:
@@ -123,7 +131,7 @@ def supervise(cases: list[Case], options: argparse.Namespace) -> Iterator[Result
 
 
 def print_result(result: Result) -> None:
-    line = f"{result['suite']:<10}{result['case']:<36}"
+    line = f"{result['suite']:<12}{result['case']:<36}"
     if "ratio" in result:
         ours, peer = (result["seconds"][name] * 1e6 for name in (OURS, result["peer"]))
         line += f"{ours:11.1f} us {peer:11.1f} us  {result['peer']:<14}{result['ratio']:6.3f}"
@@ -132,13 +140,13 @@ def print_result(result: Result) -> None:
     else:
         print(f"{line}FAILED {result['failure']}")
     for name, reason in result.get("left_out", {}).items():
-        print(f"{'':<10}without {name}: {reason}")
+        print(f"{'':<12}without {name}: {reason}")
 
 
 def print_summary(results: list[Result]) -> None:
     for suite, cases in chart.by_suite(results).items():
         ratios = [case["ratio"] for case in cases if "ratio" in case]
-        line = f"{suite:<10}{len(ratios)} of {len(cases)} cases"
+        line = f"{suite:<12}{len(ratios)} of {len(cases)} cases"
         if ratios:
             line += f", mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}"
         print(line)
@@ -147,13 +155,14 @@ def print_summary(results: list[Result]) -> None:
 def main() -> int:
     options, cases = parse_options()
     if options.list:
-        print("\n".join(f"{case.suite:<10} {case.label()}" for case in cases))
+        print("\n".join(f"{case.suite:<12} {case.label()}" for case in cases))
         return 0
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if options.device == "cpu":
         print("On the CPU, PyTorch's own code stands in for the peers: the ratios mean nothing.")
     results: list[Result] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty_cache:
+        options.scratch = Path(empty_cache)
         options.records = options.records or Path(empty_cache, "cutile")
         if any(case.suite == "compile" for case in cases):
             os.environ.update(CUDA_CACHE_DISABLE="1", TRITON_CACHE_DIR=empty_cache)
