@@ -114,10 +114,13 @@ static cutile_arg scalar_argument(const argument *a)
 static bool assembles(const trial *t, const char *ptx)
 {
     const char *target = strstr(ptx, ".target ") + strlen(".target ");
-    char command[64];
-    snprintf(command, sizeof command, "\"$PTXAS\" -arch=%.*s -o /dev/null -",
+    char command[160];
+    snprintf(command, sizeof command,
+             "notes=$(\"$PTXAS\" -arch=%.*s -o /dev/null - 2>&1); status=$?; "
+             "[ -z \"$notes\" ] || echo \"$LABEL: $notes\"; exit $status",
              (int)strcspn(target, ", \n"), target);
     setenv("PTXAS", t->how->ptxas, 1);
+    setenv("LABEL", t->label, 1);
     FILE *assembler = popen(command, "w");
     if (!assembler)
         return false;
@@ -146,8 +149,11 @@ static outcome classify(const trial *t, const cutile_error *error, bool is_gpu)
 {
     cutile_status status = cutile_error_status(error);
     const char *message = cutile_error_message(error);
-    if (is_gpu && status == CUTILE_PROGRAM_REFUSED && strstr(message, "the limit is"))
+    const char *need = strstr(message, "too large for the GPU");
+    if (need && status == CUTILE_PROGRAM_REFUSED) {
+        printf("%s: %.*s\n", t->label, (int)strcspn(need, ";"), need);
         return TOO_LARGE;
+    }
     printf("%s: on the %s, %s: %s\n", t->label, is_gpu ? "GPU" : "CPU", cutile_status_name(status),
            message);
     return status == CUTILE_DEVICE_ERROR ? DEVICE_FAILED : REFUSED;

@@ -161,7 +161,8 @@ program *generate_program(uint64_t seed, const part_list *omitted)
     for (int count = g->style.rows ? 1 : below(g, 3);
          count > 0 || g->axis_count < 1 + g->style.matrices; count--)
         whole_axis(g);
-    statements(g, g->style.matrices || g->style.rows ? PICK(int, 1, 1, 1, 2) : between(g, 1, 4));
+    statements(g, g->style.matrices || g->style.rows || g->style.small ? PICK(int, 1, 1, 1, 2)
+                                                                       : between(g, 1, 4));
     if (chance(g, 8))
         add_huge_tensor(g);
     const char *parameters = parameter_list(g);

@@ -230,9 +230,9 @@ static const char *pick_bounds(generator *g, range *r)
     } else {
         r->end = new_extent(g, pick_length(g, r->width, trips));
         end = r->end.text;
+        int unit = PICK(int, 1, 3, 16);
         if (kind >= 17)
-            end = TEXT("%s - abs((i32)%s %% 4) * %d", end, expression(g, 0, 0).text,
-                       PICK(int, 1, 3, 16));
+            end = TEXT("%s - abs((i32)%s %% 4) * %d", end, expression(g, 0, 0).text, unit);
     }
     r->tiles = (r->end.size + r->width - 1) / r->width + 1;
     const char *start = NULL;
@@ -392,7 +392,7 @@ static axis_set accumulator_axes(generator *g, bool by_dot)
 
 static void accumulating_loop(generator *g)
 {
-    accumulation a = {.by_dot = chance(g, g->style.matrices ? 95 : 20)};
+    accumulation a = {.by_dot = chance(g, g->style.matrices ? 95 : g->style.small ? 0 : 20)};
     a.axes = accumulator_axes(g, a.by_dot);
     a.rows = a.axes ? (a.axes & ~ONLY(pick_axis(g, a.axes))) | g->scope.masked : 0;
     a.count = g->style.tidy && chance(g, 50) ? 1 : PICK(int, 1, 1, 1, 2, 2, 3);
@@ -499,7 +499,7 @@ static void compound_statement(generator *g)
     if (g->style.attention && chance(g, 85) && softmax_loop(g))
         return;
     int kind = below(g, 100);
-    if (kind < (g->style.matrices ? 75 : 25)) {
+    if (kind < (g->style.matrices ? 75 : g->style.small ? 50 : 25)) {
         accumulating_loop(g);
         return;
     }

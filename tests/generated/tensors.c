@@ -432,7 +432,8 @@ static void touch(generator *g, tensor *t)
         return;
     }
     const char *element = element_of(g, t->argument->name, &at);
-    value v = expression(g, chance(g, 80) ? axes : pick_subset(g, axes), below(g, 2));
+    int depth = below(g, 2);
+    value v = expression(g, chance(g, 80) ? axes : pick_subset(g, axes), depth);
     if (kind < 6) {
         at = revisit(g, t, false);
         v = elaborate(g, loaded(g, t, &at, axes), 1);
