@@ -208,6 +208,36 @@ static const program_case programs[] = {
      "}",
      {"f32[64,16] -> 18", "f16[64,8] 1 1 1 NAN NAN NAN NAN NAN",
       "f16[16,8] 3 3 3 NAN INFINITY NAN NAN NAN", "i32 3"}},
+    {"memory on both sides of a range stays out of a pipelined dot",
+     "kernel k(out f32 z[M, N], f16 a[M, K], f16 b[N, K], i32 range[2])\n"
+     "    partition(m: M by 128, n: N by 128) {\n"
+     "    f32 total[m, n] = 1;\n"
+     "    for (j: range[0]..range[1] by 64) total += dot<j>(a[m, j], b[n, j]);\n"
+     "    z[m, n] = total;\n"
+     "}",
+     {"f32[136,72] -> 19", "f16[136,16] NAN NAN NAN NAN NAN NAN NAN NAN 2 2 2 NAN NAN NAN NAN NAN",
+      "f16[72,16] NAN NAN NAN NAN NAN NAN NAN NAN 3 3 3 INFINITY NAN NAN NAN NAN", "i32 8 11"}},
+    {"the store of a product stops at its range",
+     "kernel k(inout f16 z[M, N], f16 a[M, K], f16 b[K, N], int lo, int hi)\n"
+     "    partition(m: M by 128, n: lo..hi by 128) {\n"
+     "    f32 total[m, n] = 0;\n"
+     "    for (j: K by 64) total += dot<j>(a[m, j], b[j, n]);\n"
+     "    z[m, n] = total;\n"
+     "}",
+     {"f16[136,16] 7 -> 7 7 7 7 7 7 7 7 64 64 64 7 7 7 7 7", "f16[136,64] 1", "f16[64,16] 1", "8",
+      "11"}},
+    {"a loop of dots may skip trips, leave early and keep an older total",
+     "kernel k(out f32 z[M, N], f16 a[M, K], f16 b[K, N]) partition(m: M by 64, n: N by 64) {\n"
+     "    f32 total[m, n] = 0, before[m, n] = 0;\n"
+     "    for (j: K by 32) {\n"
+     "        if (j.block == 1) continue;\n"
+     "        before = total;\n"
+     "        total += dot<j>(a[m, j], b[j, n]);\n"
+     "        if (j.block == 4) break;\n"
+     "    }\n"
+     "    z[m, n] = total * 1000 + before;\n"
+     "}",
+     {"f32[64,64] -> 128096", "f16[64,320] 1", "f16[320,64] 1"}},
 };
 
 int main(int argc, char **argv)
