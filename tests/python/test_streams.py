@@ -39,14 +39,13 @@ def test_arrays_must_share_a_device(kernels, backend):
 @pytest.mark.gpu
 def test_pytorchs_current_stream(kernels):
     backend = backends.TorchCuda()
-    torch, x = backend.torch, backend.put(X)
-    kernels.add.prepare(x, x)
-    x.add_(0)
+    torch, x, z = backend.torch, backend.put(X), backend.put(X)
+    kernels.add(z, x.add_(0), x)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(DELAY_CYCLES)
         x.add_(1)
-        z = kernels.add(x, x)
+        kernels.add(z, x, x)
         assert not torch.cuda.current_stream().query(), "the call waited"
         assert_array_equal(backend.get(z), 2 * X + 2)
 
