@@ -34,6 +34,23 @@ static const known_case cases[] = {
      "  for (n: N) acc += dot<k>((f16)(s + n), v[n, k, d]);"
      "  y[m, d] = acc; }",
      .extents = {"N=3"}},
+    {"a softmax has no positions",
+     "kernel k(out f32 y[64, 64], f16 q[64, 64], f16 x[K, 64], f16 v[K, 64])"
+     "{ axis m: 64; axis d: 64; axis k: 128..K by 64; auto s = dot<d>(q[m, d], x[k, d]);"
+     "  y[m, d] = dot<k>((f16)exp(s - max<k>(s)), v[k, d]); }",
+     .extents = {"K=128"}},
+    {"a sum runs past the odd end of 4-bit rows",
+     "kernel k(out f32 y[128, 16], i4 w[128, L], f16 x[16, K])"
+     "{ axis m: 128; axis n: 16; f32 acc[m, n] = 0;"
+     "  for (k: K by 256) acc += dot<k>((f16)w[m, k], x[n, k]);"
+     "  y[m, n] = acc; }",
+     .extents = {"K=512", "L=511"}},
+    {"4-bit rows are read from before their start",
+     "kernel k(out f32 y[128, 16], i4 w[128, K], f16 x[16, K])"
+     "{ axis m: 128; axis n: 16; f32 acc[m, n] = 0;"
+     "  for (k: K by 256) acc += dot<k>((f16)w[m, k - 32], x[n, k]);"
+     "  y[m, n] = acc; }",
+     .extents = {"K=512"}},
     {"4-bit elements run down a dimension that is not the packed one",
      "kernel k(out i32 y[N], i4 x[N, 4]) partition(n: N by 32) { y[n] = x[n, n.block]; }",
      .extents = {"N=48"}, .column_major = "x"},

@@ -36,11 +36,20 @@ ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
     return result;
 }
 
+/* TMA bounds whole bytes, so it would not zero the spare half of a 4-bit row's last byte. */
+static bool may_read_spare_half(const ct_facts *facts, const ct_op *access)
+{
+    const ct_param *param = &facts->kernel->params.at[access->param];
+    ct_value *extent = param->extents[param->rank - 1];
+    return ct_dtype_bits(param->type) < 8 && ct_facts_of(facts, extent)->divisor == 1 &&
+           !ct_proves_at_most(facts, access->operands[param->rank - 1], 1, extent);
+}
+
 bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims)
 {
     const ct_param *param = &facts->kernel->params.at[access->param];
     ct_axes axes = ct_working_axes(access), seen = {0};
-    if (facts->key->wide || param->rank > TMA_MAX_RANK ||
+    if (facts->key->wide || param->rank > TMA_MAX_RANK || may_read_spare_half(facts, access) ||
         ct_contiguity_of(facts, access).vector != ct_lanes_in(param->type, CT_VECTOR_BYTES))
         return false;
     for (int d = 0; d < param->rank; d++) {
