@@ -94,6 +94,7 @@ typedef struct {
     int odd_widths, odd_indices, odd_layouts, ragged, far_ranges;
     int interruptions, chains; /* in loops that accumulate */
     int packed_loads;
+    int mismatches; /* between a range and a tensor, of the kinds that TMA can take */
     int tile_limit, depth;
     cutile_dtype types[PALETTE], dot_type;
 } style;
@@ -229,6 +230,8 @@ void line(generator *g, const char *text);
 variable *declare(generator *g, value v);
 /* Some statements, and stores of the variables that would otherwise go unseen. */
 void statements(generator *g, int count);
+/* Declares an axis over the first tile of a range. It becomes the newest. */
+void first_tile(generator *g, axis_set partners);
 /* A jump or any statement. */
 void interruption(generator *g);
 /* The loop's axis is the newest. It fits in a tile with any one of `partners`, or all if

@@ -33,6 +33,7 @@ static void choose_style(generator *g)
     s->interruptions = PICK(int, 0, 5, 5, 20);
     s->chains = PICK(int, 0, 20, 90);
     s->packed_loads = PICK(int, 0, 0, 5, 5, 40);
+    s->mismatches = PICK(int, 0, 0, 0, 10, 40);
     s->far_ranges = chance(g, 10) ? 50 : 0;
     if (s->layers) {
         s->odd_indices /= 4;

@@ -145,10 +145,16 @@ bool softmax_loop(generator *g)
     s.top = start(g, "top", s.rows, PICK_TEXT("-1e30", "-1e30", "-1e30", "-INFINITY"));
     s.total = start(g, "total", s.rows, "0");
     s.sums = start(g, "sums", s.rows | s.columns, "0");
-    scope outer = open_tile_loop(g, s.rows | s.head | s.columns, false);
+    scope outer = g->scope;
+    bool loops = chance(g, 88);
+    if (loops)
+        open_tile_loop(g, s.rows | s.head | s.columns, false);
+    else
+        first_tile(g, s.rows | s.head | s.columns);
     s.keys = ONLY(g->axis_count - 1);
     trip(g, &s);
-    close_loop(g, &outer);
+    if (loops)
+        close_loop(g, &outer);
     store_results(g, &s);
     return true;
 }

@@ -256,7 +256,7 @@ static void enter_loop(generator *g, range r)
         add_variable(g, result(r.position, CUTILE_I64, 0, (double)r.end.size + 17));
 }
 
-scope open_tile_loop(generator *g, axis_set partners, bool together)
+static range fitting_range(generator *g, axis_set partners, bool together)
 {
     range r = {.name = new_name(g, "k"), .width = pick_width(g)};
     int64_t others = together ? tile_size(g, partners) : 1;
@@ -265,6 +265,12 @@ scope open_tile_loop(generator *g, axis_set partners, bool together)
             others = g->axes[a].width;
     while (r.width > 1 && r.width * others > g->style.tile_limit)
         r.width /= 2;
+    return r;
+}
+
+scope open_tile_loop(generator *g, axis_set partners, bool together)
+{
+    range r = fitting_range(g, partners, together);
     const char *bounds = pick_bounds(g, &r);
     const char *hint = chance(g, 15) ? TEXT("[[stages(%d)]] ", between(g, 1, 5)) : "";
     scope outer = open_block(g, TEXT("%sfor (%s: %s by %d)", hint, r.name, bounds, r.width));
@@ -384,8 +390,10 @@ static void trip_step(generator *g, const accumulation *a, int step)
 
 static axis_set accumulator_axes(generator *g, bool by_dot)
 {
-    axis_set axes = g->style.layers ? grow(g, g->scope.masked, ONLY(0) | ONLY(1), 2) : pick_axes(g);
-    if (by_dot && chance(g, 90))
+    bool is_vector = chance(g, 10);
+    axis_set axes =
+        g->style.layers ? grow(g, g->scope.masked, ONLY(0) | ONLY(1), 2 - is_vector) : pick_axes(g);
+    if (by_dot && !is_vector)
         axes = grow(g, axes, g->scope.axes, 2 - __builtin_popcount(axes));
     return axes;
 }
@@ -426,11 +434,10 @@ static void accumulating_loop(generator *g)
 
 /* ---- Statements ---- */
 
-static void first_tile(generator *g)
+void first_tile(generator *g, axis_set partners)
 {
-    range r = {.name = new_name(g, "j"), .width = pick_width(g), .may_be_empty = true};
-    while (r.width > g->style.tile_limit)
-        r.width /= 2;
+    range r = fitting_range(g, partners, false);
+    r.may_be_empty = true;
     line(g, TEXT("axis %s: %s by %d;", r.name, pick_bounds(g, &r), r.width));
     add_axis(g, r);
 }
@@ -489,7 +496,7 @@ static void simple_statement(generator *g)
     else if (kind < 66 && (g->scope.may_break || g->scope.may_return))
         jump(g);
     else if (kind < 69 && g->axis_count < MAX_AXES)
-        first_tile(g);
+        first_tile(g, 0);
     else
         store(g, expression(g, axes, pick_depth(g)), EXACT);
 }

@@ -55,7 +55,7 @@ static void choose_strides(generator *g, argument *a)
         int d = (unit + a->rank - i) % a->rank;
         a->strides[d] = odd && chance(g, 10) ? -stride : stride;
         if (odd && a->mode == CUTILE_IN && chance(g, 8))
-            a->strides[d] = 0;
+            a->strides[d] = PICK(int, 0, 0, 1, 16);
         stride *= stored_size(a, d) ? stored_size(a, d) : 1;
         if (i == 0)
             stride = (stride + (odd ? below(g, 3) : 0) + multiple - 1) / multiple * multiple;
@@ -116,11 +116,23 @@ static const char *gathered(generator *g, axis_set axes, int64_t size)
     return TEXT("(i64)%s", text);
 }
 
+static struct dimension mismatch(generator *g, const range *r, struct dimension d)
+{
+    if (chance(g, 40))
+        d.index = TEXT("%s + %d", r->position, PICK(int, -64, -32, 16, 32, 64));
+    if (d.index == r->position || chance(g, 50))
+        d.size = new_extent(
+            g, (int64_t)fmax(0, (double)r->end.size + PICK(int, -32, -16, -5, -1, 1, 16, 32, 70)));
+    return d;
+}
+
 static struct dimension read_along(generator *g, int axis)
 {
     const range *r = &g->axes[axis];
     struct dimension d = {r->end, r->position, axis, false};
     int size = (int)r->end.size;
+    if (chance(g, g->style.mismatches))
+        return mismatch(g, r, d);
     if (!chance(g, g->style.odd_indices))
         return d;
     switch (below(g, 17)) {
@@ -164,7 +176,7 @@ static struct dimension read_along(generator *g, int axis)
         d.index = gathered(g, ONLY(axis), size);
         break;
     default:
-        d.size = new_extent(g, (int64_t)fmax(0, size + PICK(int, -16, -5, -1, 0, 1, 8, 16, 70)));
+        return mismatch(g, r, d);
     }
     return d;
 }
@@ -321,6 +333,8 @@ static struct dimension write_along(generator *g, const range *r, bool is_owned)
 {
     struct dimension d = {r->end, r->position, r->axis, is_owned};
     int size = (int)r->end.size;
+    if (chance(g, g->style.mismatches))
+        return mismatch(g, r, d);
     if (!chance(g, g->style.odd_indices))
         return d;
     switch (below(g, 5)) {
@@ -335,7 +349,7 @@ static struct dimension write_along(generator *g, const range *r, bool is_owned)
         d.index = TEXT("%s - 1 - %s", r->end.text, r->position);
         break;
     default:
-        d.size = new_extent(g, (int64_t)fmax(0, size + PICK(int, -8, -1, 1, 8, 16, 70)));
+        return mismatch(g, r, d);
     }
     return d;
 }
