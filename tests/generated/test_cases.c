@@ -1,4 +1,4 @@
-/* Small kernels that once differed between the CPU device and a GPU. */
+/* Small kernels that few seeds come near, compared on the CPU device and a GPU. */
 #include <string.h>
 
 #include "compare.h"
@@ -34,6 +34,9 @@ static const known_case cases[] = {
      "  for (n: N) acc += dot<k>((f16)(s + n), v[n, k, d]);"
      "  y[m, d] = acc; }",
      .extents = {"N=3"}},
+    {"a truth is reduced across warps",
+     "kernel k(out bool y[1], i32 x[N]) { axis n: N; y[0] = any<n>(x[n] > 2); }",
+     .extents = {"N=2000"}},
     {"a softmax has no positions",
      "kernel k(out f32 y[64, 64], f16 q[64, 64], f16 x[K, 64], f16 v[K, 64])"
      "{ axis m: 64; axis d: 64; axis k: 128..K by 64; auto s = dot<d>(q[m, d], x[k, d]);"

@@ -200,6 +200,6 @@ void ct_emit_reduce(ct_emitter *e, const ct_op *op)
         is_empty = ct_m_binary(e->m, CT_OR, is_empty,
                                ct_m_with(e->m, CT_EQ, e->lengths[op->over.at[i]->id], 0));
     for (int r = 0; r < ct_register_count(layout, &result->axes); r++)
-        regs[r] = ct_m_select(e->m, is_empty, nothing, regs[r]);
+        regs[r] = ct_m_select(e->m, is_empty, nothing, ct_m_cast(e->m, result->type, regs[r]));
     ct_define(e, result, layout, regs);
 }
