@@ -1,4 +1,4 @@
-"""The engine in examples/llm, on models with random weights, against the ceiling and transformers."""
+"""The engine in examples/llm, with random weights, against the ceiling and transformers."""
 
 import json
 import subprocess
@@ -35,10 +35,10 @@ class EngineCase:
 
 def engine_cases() -> list[EngineCase]:
     return [
-        EngineCase("llm-small", "Qwen3-0.6B", 512, 64),
-        EngineCase("llm-ceiling", "Qwen3-4B", 512, 64),
         EngineCase("llm-peer", "Qwen3-4B", 512, 64, has_peer=True),
         EngineCase("llm-peer", "Qwen3-4B", 2048, 0, has_peer=True),
+        EngineCase("llm-ceiling", "Qwen3-4B", 512, 64),
+        EngineCase("llm-small", "Qwen3-0.6B", 512, 64),
     ]
 
 
@@ -87,7 +87,7 @@ class EngineReferee:
     def judge(self, case: EngineCase) -> dict[str, Any]:
         if case.model not in self.errors:
             self.errors[case.model] = self.save_and_check(case.model)
-        while case.has_peer and self.warming:
+        while self.warming:  # nothing is timed while a peer compiles
             output = self.warming.pop().stdout
             assert output
             output.readline()

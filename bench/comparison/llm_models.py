@@ -47,7 +47,9 @@ def random_model(name: str) -> Any:
 
 def random_prompt(name: str, length: int) -> list[int]:
     generator = torch.Generator("cpu").manual_seed(length)
-    return list(torch.randint(SIZES[name][-1], (length,), generator=generator, device="cpu").tolist())
+    return list(
+        torch.randint(SIZES[name][-1], (length,), generator=generator, device="cpu").tolist()
+    )
 
 
 def run_engine(command: list[str], prompt: list[int], *options: object) -> list[int]:
@@ -58,7 +60,9 @@ def run_engine(command: list[str], prompt: list[int], *options: object) -> list[
     return [int(word) for word in done.stdout.split()]
 
 
-def time_engine(command: list[str], prompt: list[int], steps: int, rounds: int, scratch: Path) -> Any:
+def time_engine(
+    command: list[str], prompt: list[int], steps: int, rounds: int, scratch: Path
+) -> Any:
     report = scratch / "report.json"
     run_engine(command, prompt, "--tokens", steps + 1, "--repeat", rounds, "--report", report)
     return json.loads(report.read_text())

@@ -42,7 +42,9 @@ class Peer:
         results = []
         for function in self.forward, self.compiled:
             self.rewind()
-            results.append(function(self.token if self.steps else self.prompt, self.cache)[0].float())
+            results.append(
+                function(self.token if self.steps else self.prompt, self.cache)[0].float()
+            )
         error = ((results[1] - results[0]).norm() / results[0].norm()).item()
         if not error <= TOLERANCE:
             sys.exit(f"the compiled logits are off by {error:.2g}")

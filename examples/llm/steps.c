@@ -44,6 +44,8 @@ static text strip_tiles(machine on, int64_t columns, int products)
 {
     int64_t blocks = ceil_div(columns, 64 * (int64_t)on.processors) * on.processors;
     int width = (int)ceil_div(columns, blocks * 8) * 8;
+    if (width >= 48) /* as cheap as 64, which is a whole matrix instruction */
+        width = 64;
     text tiles;
     snprintf(tiles.at, sizeof tiles.at, "BN=%d BK=%d", width < 16 ? 16 : width,
              on.has_large_tiles && products == 1 ? 256 : 128);
@@ -59,6 +61,8 @@ steps choose_steps(launcher *l, const model *m, int64_t rows)
     int64_t qkv = m->layers->qkv.shape[0], spans = info.processors / c->cached_heads;
     const char *norm = c->has_head_norms ? "NORM=1" : "NORM=0";
     const char *scores = on.has_large_tiles && c->depth <= 128 ? "BQ=128 BK=128" : "BQ=64 BK=32";
+    /* Small blocks can start while the product before them still runs. */
+    const char *span_hints = "hint.warps=4 hint.stages=2";
 
     pass_steps prefill = {
         .embed = find_step(l, "prefill embedding", "embedding", "embedding", "", ""),
@@ -78,7 +82,7 @@ steps choose_steps(launcher *l, const model *m, int64_t rows)
         .embed = find_step(l, "embedding", "embedding", "embedding", "", ""),
         .qkv = find_step(l, "qkv", "gemv", "gemv_normed", "", strip_tiles(on, qkv, 1).at),
         .rope = find_step(l, "rope", "rope", "rope_and_cache", norm, "BS=1"),
-        .attend = find_step(l, "attention", "attention", "decode_spans", "", ""),
+        .attend = find_step(l, "attention", "attention", "decode_spans", "", span_hints),
         .output =
             find_step(l, "output", "gemv", "gemv_residual", "", strip_tiles(on, c->hidden, 1).at),
         .gated = find_step(l, "gate, up", "gemv", "gemv_normed_gated", "",

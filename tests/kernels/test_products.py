@@ -1,0 +1,132 @@
+import itertools
+
+import numpy as np
+import pytest
+from harness import (
+    ACTIVATIONS,
+    assert_close,
+    blank,
+    each_type,
+    integers,
+    normal,
+    normalised,
+    run,
+    weights,
+    wide,
+)
+from ml_dtypes import bfloat16
+
+# Rows of the first are aligned, so they take the fast paths; those of the second are not.
+each_size = pytest.mark.parametrize(("m", "n", "k"), [(141, 264, 200), (5, 37, 67)])
+each_strip = pytest.mark.parametrize(("m", "n", "k"), [(1, 200, 584), (3, 37, 301)])
+
+
+@each_type
+@each_size
+def test_linear(dtype, m, n, k):
+    x, w, y = normal(dtype, m, k), weights(dtype, n, k), blank(dtype, m, n)
+    run("linear.linear", y, x, w)
+    assert_close(y, wide(x) @ wide(w).T)
+
+
+@pytest.mark.parametrize("function", ACTIVATIONS)
+def test_epilogues(function):
+    x, w, bias = normal(np.float16, 70, 72), weights(np.float16, 88, 72), normal(np.float16, 88)
+    y = blank(np.float16, 70, 88)
+    run("linear.linear_bias", y, x, w, bias, F=function, BM=64, BN=64)
+    assert_close(y, ACTIVATIONS[function](wide(x) @ wide(w).T + wide(bias)))
+
+
+@each_size
+def test_residual(m, n, k):
+    x, w, y = normal(bfloat16, m, k), weights(bfloat16, n, k), normal(bfloat16, m, n)
+    wanted = wide(y) + wide(x) @ wide(w).T
+    run("linear.linear_residual", y, x, w)
+    assert_close(y, wanted)
+
+
+@each_size
+def test_gated(m, n, k):
+    x, (gate, up), y = normal(bfloat16, m, k), weights(bfloat16, 2, n, k), blank(bfloat16, m, n)
+    run("linear.linear_gated", y, x, gate, up)
+    assert_close(y, ACTIVATIONS["silu"](wide(x) @ wide(gate).T) * (wide(x) @ wide(up).T))
+
+
+@each_size
+def test_batched(m, n, k):
+    x, w, y = normal(bfloat16, 3, m, k), weights(bfloat16, 3, n, k), blank(bfloat16, 3, m, n)
+    run("linear.linear_batched", y, x, w)
+    assert_close(y, wide(x) @ wide(w).mT)
+
+
+@pytest.mark.parametrize(("parts", "k"), [(3, 520), (5, 131)])
+def test_split(parts, k):
+    x, w, y = normal(bfloat16, 33, k), weights(bfloat16, 136, k), blank(bfloat16, 33, 136)
+    partial = blank(np.float32, parts, 33, 136)
+    run("linear.linear_split", partial, x, w)
+    run("linear.sum_parts", y, partial)
+    assert_close(y, wide(x) @ wide(w).T)
+
+
+@pytest.mark.parametrize(("n", "k"), [(264, 136), (37, 67)])
+def test_grouped(n, k):
+    offsets = integers(2, 9, 9, 150, 151, 270)
+    x, w, y = normal(bfloat16, 275, k), weights(bfloat16, 5, n, k), normal(bfloat16, 275, n)
+    wanted = wide(y)
+    for group, (first, last) in enumerate(itertools.pairwise(offsets)):
+        wanted[first:last] = wide(x[first:last]) @ wide(w[group]).T
+    run("linear.linear_grouped", y, x, w, offsets)
+    assert_close(y, wanted)
+
+
+@each_type
+@each_strip
+def test_gemv(dtype, m, n, k):
+    x, w, y = normal(dtype, m, k), weights(dtype, n, k), blank(np.float32, m, n)
+    run("gemv.gemv", y, x, w)
+    assert_close(y, wide(x) @ wide(w).T)
+
+
+@each_strip
+def test_gemv_residual(m, n, k):
+    x, w, gain = normal(bfloat16, m, k), weights(bfloat16, n, k), normal(bfloat16, n)
+    y, gained = normal(bfloat16, m, n), blank(bfloat16, m, n)
+    wanted = wide(y) + wide(x) @ wide(w).T
+    run("gemv.gemv_residual", y, gained, x, w, gain)
+    assert_close(y, wanted)
+    assert_close(gained, wanted * wide(gain))
+
+
+@each_type
+@each_strip
+def test_gemv_after_a_norm(dtype, m, n, k):
+    x, gain, (gate, up) = (
+        normal(dtype, m, k, deviation=3),
+        normal(dtype, k),
+        weights(dtype, 2, n, k),
+    )
+    gained, plain, gated = blank(dtype, m, k), blank(dtype, m, n), blank(dtype, m, n)
+    run("gemv.apply_gain", gained, x, gain)
+    run("gemv.gemv_normed", plain, x, gained, up, 0.5)
+    run("gemv.gemv_normed_gated", gated, x, gained, gate, up, 0.5)
+    normed = normalised(wide(x), 0.5) * wide(gain)
+    assert_close(plain, normed @ wide(up).T)
+    assert_close(gated, ACTIVATIONS["silu"](normed @ wide(gate).T) * (normed @ wide(up).T))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "stride", "padding", "dilation"),
+    [(bfloat16, 72, 1, 1, 1), (bfloat16, 3, 2, 3, 2), (np.float32, 5, 1, 0, 1)],
+)
+def test_convolution(dtype, channels, stride, padding, dilation):
+    x, bias = normal(dtype, 2, 13, 11, channels), normal(dtype, 40)
+    w = normal(dtype, 40, 3, 2, channels, deviation=(6 * channels) ** -0.5)
+    padded = np.pad(wide(x), [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+    reach = 2 * dilation + 1, dilation + 1
+    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, (1, 2))
+    windows = windows[:, ::stride, ::stride, :, ::dilation, ::dilation]
+    wanted = np.maximum(np.einsum("bpqcrs,nrsc->bpqn", windows, wide(w)) + wide(bias), 0)
+    y = blank(dtype, *wanted.shape)
+    settings = {"STRIDE": stride, "PADDING": padding, "DILATION": dilation}
+    run("convolution.conv2d", y, x, w, bias, F="relu", **settings)
+    assert_close(y, wanted)
