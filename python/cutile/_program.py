@@ -8,14 +8,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._arrays import CPU, ELEMENT_TYPES
+from ._arrays import ELEMENT_TYPES
 
 if TYPE_CHECKING:
     from ._native import KernelHandle, ModuleHandle
-
-# GPU code is never unloaded: a CUDA graph may still hold it, and unloading waits for the device,
-# which would break a capture at whatever moment the collector chose.
-_gpu_modules: list[ModuleHandle] = []
 
 
 def define_text(value: Any) -> str:
@@ -57,8 +53,6 @@ class Program:
                 module, _ = _native.compile(*self.inputs, True, device)
                 if self.is_frozen:
                     _native.freeze(module)
-                if device != CPU:
-                    _gpu_modules.append(module)
                 self.modules[device] = module
         return dict(_native.kernels(self.modules[device]))[name]
 

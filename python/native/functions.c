@@ -56,7 +56,7 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
                           &PyTuple_Type, &defines, &options.arch, &precise, &deferred, &number))
         return NULL;
     cutile_device *device = NULL;
-    int ordinal;
+    int ordinal = CPU_DEVICE;
     if (number != Py_None &&
         (!PyArg_Parse(number, "i", &ordinal) || !(device = device_numbered(ordinal))))
         return NULL;
@@ -73,7 +73,7 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
     PyMem_Free((void *)options.defines);
     if (!is_compiled)
         return NULL;
-    PyObject *capsule = wrap_module(module);
+    PyObject *capsule = wrap_module(module, ordinal != CPU_DEVICE);
     return capsule ? Py_BuildValue("Ny", capsule, cutile_module_warnings(module)) : NULL;
 }
 

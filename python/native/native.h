@@ -21,8 +21,10 @@ bool succeeded(cutile_status status, cutile_error **error);
 /* Opens the device at its first use, for the life of the process. */
 cutile_device *device_numbered(int number);
 
-/* The capsule owns the module. */
-PyObject *wrap_module(cutile_module *module);
+/* The capsule owns the module, unless that is on a GPU. Such code is never unloaded: a CUDA graph
+ * may still hold it, and unloading waits for the device, which would break a capture at whatever
+ * moment the collector chose. */
+PyObject *wrap_module(cutile_module *module, bool is_on_gpu);
 /* The capsule keeps `owner`, and so the kernel's module, alive. */
 PyObject *wrap_kernel(cutile_kernel *kernel, PyObject *owner);
 /* Converters for PyArg_ParseTuple's "O&". */

@@ -53,9 +53,9 @@ static void destroy_module(PyObject *capsule)
     cutile_module_destroy(PyCapsule_GetPointer(capsule, module_label));
 }
 
-PyObject *wrap_module(cutile_module *module)
+PyObject *wrap_module(cutile_module *module, bool is_on_gpu)
 {
-    PyObject *capsule = PyCapsule_New(module, module_label, destroy_module);
+    PyObject *capsule = PyCapsule_New(module, module_label, is_on_gpu ? NULL : destroy_module);
     if (!capsule)
         cutile_module_destroy(module);
     return capsule;
