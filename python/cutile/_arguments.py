@@ -86,6 +86,7 @@ class Arguments:
         try:
             capsule, true_type = library.export(self.given[p], stream)
             address, element_type, shape, strides, device, is_read_only = _native.view(capsule)
+            strides = library.strides(self.given[p], strides)
         except (BufferError, RuntimeError) as reason:
             raise self.unusable(p, reason) from None
         if device != self.device:

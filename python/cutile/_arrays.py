@@ -50,6 +50,9 @@ class Library:
         except TypeError:
             return array.__dlpack__(stream=stream), None
 
+    def strides(self, array: Any, exported: tuple[int, ...]) -> tuple[int, ...]:
+        return exported
+
     def allocate(self, like: Any, element_type: str, shape: tuple[int, ...]) -> Any:
         if not hasattr(like, "__array_namespace__"):
             raise TypeError(f"cannot allocate an output like a {type(like).__name__}: pass one")
@@ -79,6 +82,13 @@ class NumPy(Library):
 class CuPy(NumPy):
     def current_stream(self, device: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
+
+    def strides(self, array: Any, exported: tuple[int, ...]) -> tuple[int, ...]:
+        # CuPy's DLPack export mangles negative strides.
+        size = array.itemsize
+        if any(stride % size for stride in array.strides):
+            raise BufferError("its strides are not whole elements")
+        return tuple(stride // size for stride in array.strides)
 
     def allocate(self, like: Any, element_type: str, shape: tuple[int, ...]) -> Any:
         with like.device:
@@ -113,7 +123,11 @@ class PyTorch(Library):
         return super().export(array.detach(), stream)
 
     def allocate(self, like: Any, element_type: str, shape: tuple[int, ...]) -> Any:
-        return like.new_empty(shape, dtype=self.dtypes[element_type])
+        # PyTorch parses these forms in half the time that a tuple and a keyword take.
+        dtype = self.dtypes[element_type]
+        if dtype is like.dtype:
+            return like.new_empty(*shape)
+        return like.new_empty(size=shape, dtype=dtype)
 
 
 class TracedPyTorch(PyTorch):
