@@ -31,6 +31,7 @@ static void decide(ct_plan *plan, bool plain)
     ct_plan_staged_stores(plan);
     ct_order_items(plan);
     ct_form_teams(plan);
+    ct_hasten_epilogue_loads(plan);
 }
 
 static ct_emitter *emit(ct_plan *plan, int scratch_bytes)

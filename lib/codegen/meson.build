@@ -5,7 +5,7 @@ codegen_lib = static_library(
   files(
     'generate.c',
     'plan/access.c', 'plan/assign.c', 'plan/bind.c', 'plan/deferred_sums.c', 'plan/dots.c',
-    'plan/facts.c', 'plan/group_blocks.c', 'plan/items.c', 'plan/layout.c', 'plan/linear.c', 'plan/overlaps.c', 'plan/queries.c', 'plan/scores.c',
+    'plan/early_loads.c', 'plan/facts.c', 'plan/group_blocks.c', 'plan/items.c', 'plan/layout.c', 'plan/linear.c', 'plan/overlaps.c', 'plan/queries.c', 'plan/scores.c',
     'plan/ranges.c', 'plan/rewrite_dots.c', 'plan/shared_memory.c', 'plan/staged_stores.c', 'plan/streams.c',
     'plan/threads.c',
     'emit/address.c', 'emit/carried.c', 'emit/control.c', 'emit/debug.c', 'emit/dot_fma.c',

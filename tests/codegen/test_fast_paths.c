@@ -85,12 +85,23 @@ static const char many_dots[] =
     "    f32 total[m, n] = 0;\n" TERMS(1) TERMS(2) TERMS(3) "    c[m, n] = total;\n}";
 
 static const char residual[] =
-    "kernel residual(inout f32 y[M, N], bf16 x[M, K], bf16 w[N, K], bf16 bias[N])\n"
-    "    partition(m: M by 128, n: N by 160) {\n"
+    "kernel residual<int BN>(inout f32 y[M, N], bf16 x[M, K], bf16 w[N, K], bf16 bias[N])\n"
+    "    partition(m: M by 128, n: N by BN) {\n"
     "    f32 total[m, n] = 0;\n"
     "    for (k: K by 64)\n"
     "        total += dot<k>(x[m, k], w[n, k]);\n"
     "    y[m, n] += total * (1 + tanh(total + bias[n]));\n"
+    "}";
+
+static const char gated[] =
+    "kernel gated<int BN>(inout f32 y[M, N], bf16 x[M, K], bf16 g[N, K], bf16 u[N, K])\n"
+    "    partition(m: M by 128, n: N by BN) {\n"
+    "    f32 gate[m, n] = 1, up[m, n] = 0;\n"
+    "    for (k: K by 64) {\n"
+    "        gate += dot<k>(x[m, k], g[n, k]);\n"
+    "        up += dot<k>(x[m, k], u[n, k]);\n"
+    "    }\n"
+    "    y[m, n] += gate - 2 * up;\n"
     "}";
 
 static const char normalise[] =
@@ -204,7 +215,7 @@ static const path_case cases[] = {
      {"f32[600,472]", "bf16[600,584]", "bf16[584,472]"}},
     {"crews with an epilogue",
      residual,
-     "",
+     "BN=160",
      "bar.arrive",
      1e-4,
      {"f32[600,472]", "bf16[600,72]", "bf16[472,72]", "bf16[472]"}},
@@ -215,6 +226,30 @@ static const path_case cases[] = {
      0,
      {"f32[700,472]", "bf16[700,8]", "bf16[8,472]"}},
 
+    {"twin dots",
+     gated,
+     "BN=128",
+     "m64n256k16",
+     0,
+     {"f32[500,472]", "bf16[500,392]", "bf16[472,392]", "bf16[472,392]"}},
+    {"twin dots in crews",
+     gated,
+     "BN=104",
+     "m64n208k16",
+     0,
+     {"f32[500,472]", "bf16[500,392]", "bf16[472,392]", "bf16[472,392]"}},
+    {"twin dots after an early load",
+     gated,
+     "BN=24",
+     "m64n48k16",
+     0,
+     {"f32[200,72]", "bf16[200,136]", "bf16[72,136]", "bf16[72,136]"}},
+    {"an epilogue's load through the ring",
+     residual,
+     "BN=256",
+     "ld.shared.v2",
+     1e-4,
+     {"f32[500,472]", "bf16[500,200]", "bf16[472,200]", "bf16[472]"}},
     {"more streams than tensor maps",
      many_dots,
      "",

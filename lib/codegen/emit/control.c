@@ -74,6 +74,8 @@ static void emit_op(ct_emitter *e, const ct_op *op)
     case CT_OP_LOAD:
         if (e->plan->ops[op->id].stream && e->plan->ops[op->id].stream->read_by_threads)
             ct_unload_stream(e, op);
+        else if (e->plan->ops[op->id].pieces.count)
+            ct_unload_pieces(e, op);
         else
             ct_emit_load(e, op);
         break;
@@ -140,6 +142,8 @@ static void produce_op(ct_emitter *e, const ct_op *op)
     const ct_op_plan *plan = &e->plan->ops[op->id];
     for (int i = 0; i < plan->acquires.count; i++)
         (e->only_counts ? ct_advance_ring : ct_produce)(e, plan->acquires.at[i]);
+    for (int i = 0; i < plan->pieces.count; i++)
+        ct_produce_piece(e, &plan->pieces.at[i]);
     if (plan->feeds_producer && op->regions[0])
         emit_control(e, op);
     else if (plan->feeds_producer)

@@ -2,7 +2,7 @@
 #include "codegen/emit/emitter.h"
 
 enum {
-    MAX_N = 256,
+    MAX_N = CT_MAX_WGMMA_N,
     WARPGROUP_DIGITS = CT_LANE_DIGITS + 2,
     /* 8-bit float products are summed in about 14 bits, so only this many steps share one sum. */
     PROMOTED_STEPS = 4,
@@ -215,11 +215,52 @@ void ct_issue_postponed(ct_emitter *e, const ct_op *op, const ct_value *sums)
     ct_release_rings(e, op);
 }
 
+/* Both twins are in flight from the trip before. The first one's operands begin the wide dot's. */
+static void multiply_twins(ct_emitter *e, const ct_op *first, const ct_op *second)
+{
+    multiplication twins[] = {begin(e, first), begin(e, second)}, *x = twins;
+    ct_find_operands(e, first, &x->a, &x->b);
+    int half = x->dot->n_share / 2, earlier = e->flights.count;
+    for (int t = 0; t < 2; t++)
+        twins[t].sums = ct_starting_accumulators(e, twins[t].op);
+    piece *pieces = CT_NEW_ARRAY(e->c, piece, row_count(x)), *end = pieces + row_count(x);
+    for (piece *p = pieces; p < end; p++) {
+        find_piece(x, p, (int)(p - pieces), 0, MAX_N);
+        p->n *= 2;
+        for (int i = 0; i < 2 * half; i++)
+            p->regs[i] = twins[i / half].sums[p->index[i % half]];
+    }
+    ct_m_wgmma_fence(e->m);
+    for (int step = 0; step < x->steps; step++)
+        for (piece *p = pieces; p < end; p++)
+            issue(e, x, p, step, step + 1);
+    ct_m_wgmma_commit(e->m);
+    for (const piece *p = pieces; p < end; p++)
+        for (int i = 0; i < 2 * half; i++)
+            twins[i / half].sums[p->index[i % half]] = p->regs[i];
+
+    for (int t = 0; t < 2; t++) {
+        ct_flight *continued = ct_flight_of(e, twins[t].op->operands[2]);
+        if (continued)
+            continued->value = NULL;
+        CT_PUSH(e->c, e->flights,
+                ((ct_flight){.dot = twins[t].op, .value = twins[t].op->results[0]}));
+    }
+    ct_land(e, earlier);
+    for (int t = 0; t < 2; t++)
+        ct_define(e, twins[t].op->results[0], &twins[t].dot->result, twins[t].sums);
+}
+
 void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
 {
     const ct_dot_plan *dot = e->plan->ops[op->id].dot;
     const ct_value *result = op->results[0];
     multiplication x = begin(e, op);
+    if (dot->twin) {
+        if (!dot->is_first_twin)
+            multiply_twins(e, dot->twin, op);
+        return;
+    }
     if (dot->postponed) {
         postpone(e, &x);
         return;

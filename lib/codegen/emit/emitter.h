@@ -325,6 +325,7 @@ ct_reg *ct_ring_barrier(ct_emitter *e, const ct_ring *ring, ct_reg *slot, bool i
 /* Takes the next slot. */
 void ct_advance_ring(ct_emitter *e, const ct_ring *ring);
 ct_reg *ct_previous_slot(ct_emitter *e, const ct_ring *ring);
+void ct_acquire_ring(ct_emitter *e, const ct_ring *ring);
 void ct_acquire_rings(ct_emitter *e, const ct_op *op);
 void ct_release_rings(ct_emitter *e, const ct_op *op);
 void ct_release_slot(ct_emitter *e, const ct_ring *ring, ct_reg *slot, ct_reg *guard);
@@ -346,10 +347,12 @@ ct_reg *ct_team_partners(ct_emitter *e, int team);
 /* producer.c, staged_store.c, unload.c */
 
 void ct_produce(ct_emitter *e, const ct_ring *ring);
+void ct_produce_piece(ct_emitter *e, const ct_stream *piece);
 /* Keeps the block alive until its team has freed all its slots. */
 void ct_finish_producing(ct_emitter *e);
 /* Reads a stream's tile from its slot into registers. */
 void ct_unload_stream(ct_emitter *e, const ct_op *load);
+void ct_unload_pieces(ct_emitter *e, const ct_op *load);
 void ct_emit_staged_store(ct_emitter *e, const ct_op *op);
 
 #endif

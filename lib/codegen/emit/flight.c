@@ -14,11 +14,20 @@ ct_flight *ct_flight_of(ct_emitter *e, const ct_value *value)
     return NULL;
 }
 
+static bool shares_next_group(const ct_emitter *e, int flight)
+{
+    return e->plan->ops[e->flights.at[flight].dot->id].dot->is_first_twin;
+}
+
 void ct_land(ct_emitter *e, int count)
 {
     if (count == 0)
         return;
-    ct_m_wgmma_wait(e->m, e->flights.count - count);
+    count += shares_next_group(e, count - 1);
+    int later_groups = 0;
+    for (int i = count; i < e->flights.count; i++)
+        later_groups += !shares_next_group(e, i);
+    ct_m_wgmma_wait(e->m, later_groups);
     for (int i = 0; i < count; i++) {
         const ct_flight *flight = &e->flights.at[i];
         const ct_op_plan *plan = &e->plan->ops[flight->dot->id];

@@ -131,6 +131,17 @@ void ct_produce(ct_emitter *e, const ct_ring *ring)
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
+void ct_produce_piece(ct_emitter *e, const ct_stream *piece)
+{
+    ct_m_branch *branch = claim_slot(e, piece->ring);
+    ct_m_branch *elected = ct_m_if(e->m, ct_m_elect(e->m));
+    ct_reg *full = ct_ring_barrier(e, piece->ring, e->rings[piece->ring->id].held_slot, false);
+    ct_m_mbarrier_expect(e->m, full, (piece->end_slab - piece->first_slab) * box_bytes(piece));
+    load_boxes(e, piece, full, piece->first_slab, piece->end_slab, NULL);
+    ct_m_end_if(e->m, elected, 0, NULL);
+    ct_m_end_if(e->m, branch, 0, NULL);
+}
+
 void ct_finish_producing(ct_emitter *e)
 {
     for (int i = 0; i < e->plan->rings.count; i++) {

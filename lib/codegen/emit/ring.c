@@ -44,16 +44,18 @@ ct_reg *ct_previous_slot(ct_emitter *e, const ct_ring *ring)
                        ct_m_with(e->m, CT_SUB, slot, 1));
 }
 
+void ct_acquire_ring(ct_emitter *e, const ct_ring *ring)
+{
+    ct_reg *phase = e->rings[ring->id].phase;
+    ct_advance_ring(e, ring);
+    ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, false), phase);
+}
+
 void ct_acquire_rings(ct_emitter *e, const ct_op *op)
 {
     const ct_op_plan *plan = &e->plan->ops[op->id];
-    for (int i = 0; i < plan->acquires.count; i++) {
-        const ct_ring *ring = plan->acquires.at[i];
-        ct_reg *phase = e->rings[ring->id].phase;
-        ct_advance_ring(e, ring);
-        ct_m_mbarrier_wait(e->m, ct_ring_barrier(e, ring, e->rings[ring->id].held_slot, false),
-                           phase);
-    }
+    for (int i = 0; i < plan->acquires.count; i++)
+        ct_acquire_ring(e, plan->acquires.at[i]);
 }
 
 void ct_release_slot(ct_emitter *e, const ct_ring *ring, ct_reg *slot, ct_reg *guard)

@@ -27,7 +27,7 @@ static void read_vectors(ct_emitter *e, const ct_stream *stream, ct_point point,
     for (int r = 0; r < point.count; r++) {
         ct_seek(&point, r);
         int first = ct_offset_along(&point, panel->inner);
-        if (first % vector)
+        if (first % vector || !ct_is_in_slice(e, &point))
             continue;
         ct_reg *elements[CT_VECTOR_BYTES];
         read_at(e, stream, &point, panel->type, vector, elements);
@@ -115,5 +115,25 @@ void ct_unload_stream(ct_emitter *e, const ct_op *load)
         read_nibbles(e, plan->stream, point, regs);
     else
         read_vectors(e, plan->stream, point, regs);
+    ct_define(e, load->results[0], plan->layout, regs);
+}
+
+void ct_unload_pieces(ct_emitter *e, const ct_op *load)
+{
+    const ct_op_plan *plan = &e->plan->ops[load->id];
+    ct_point point = ct_first_point(e, plan->layout, &load->results[0]->axes);
+    ct_reg **regs = CT_NEW_ARRAY(e->c, ct_reg *, point.count);
+    for (const ct_stream *piece = plan->pieces.at; piece < plan->pieces.at + plan->pieces.count;
+         piece++) {
+        int lanes = ct_lanes_in(piece->panel.type, piece->panel.swizzle);
+        e->slice.axis = piece->panel.inner;
+        e->slice.first = piece->first_slab * lanes;
+        e->slice.end = piece->end_slab * lanes;
+        ct_acquire_ring(e, piece->ring);
+        read_vectors(e, piece, point, regs);
+        ct_m_sync_warp(e->m);
+        ct_release_slot(e, piece->ring, e->rings[piece->ring->id].held_slot, ct_bool(e, true));
+    }
+    e->slice.axis = NULL;
     ct_define(e, load->results[0], plan->layout, regs);
 }

@@ -77,6 +77,43 @@ static void try_to_postpone(ct_plan *plan, const ct_op *op)
     plan->takes_turns = plan->warps > CT_WARPGROUP;
 }
 
+static bool only_accumulates(const ct_plan *plan, const ct_op *op)
+{
+    const ct_dot_plan *dot = plan->ops[op->id].dot;
+    return dot->overlaps && !dot->a.in_registers && op->operand_count > 2 &&
+           op->operands[2] == ct_carried_as(op) && ct_only_user(plan, op->operands[2]) == op &&
+           ct_stays_laid_out_as(plan, op->operands[2], &dot->result);
+}
+
+static bool lie_end_to_end(const ct_dot_plan *dot, const ct_stream *first, const ct_stream *second)
+{
+    int bytes = dot->n_share * first->panel.swizzle;
+    return first->ring == second->ring && first->panel.type == second->panel.type &&
+           first->panel.inner == dot->k && second->panel.inner == dot->k &&
+           ct_panel_bytes(&first->panel) == bytes && ct_panel_bytes(&second->panel) == bytes &&
+           second->offset == first->offset + bytes;
+}
+
+/* The left operand is then read from shared memory half as often. */
+static void try_to_join(ct_plan *plan, const ct_op *first, const ct_op *second)
+{
+    ct_dot_plan *x = plan->ops[first->id].dot, *y = plan->ops[second->id].dot;
+    int dots = 0;
+    CT_EACH_OP (op, first->parent)
+        dots += op->regions[0] ? 3 : plan->ops[op->id].dot != NULL;
+    if (dots == 2 && second->parent == first->parent && only_accumulates(plan, first) &&
+        only_accumulates(plan, second) && x->a.stream == y->a.stream && x->m == y->m &&
+        x->n == y->n && x->k == y->k && ct_axes_equal(&first->over, &second->over) &&
+        ct_axes_equal(&first->results[0]->axes, &second->results[0]->axes) &&
+        x->n_share == x->n_size && 2 * x->n_share <= CT_MAX_WGMMA_N &&
+        x->b.stream->ring->last_use == second && x->a.stream->ring == x->b.stream->ring &&
+        lie_end_to_end(x, x->b.stream, y->b.stream)) {
+        x->twin = second;
+        y->twin = first;
+        x->is_first_twin = true;
+    }
+}
+
 void ct_choose_overlaps(ct_plan *plan)
 {
     plan->takes_turns = plan->crews > 1;
@@ -85,10 +122,13 @@ void ct_choose_overlaps(ct_plan *plan)
         ct_dot_plan *dot = plan->ops[op->id].dot;
         dot->overlaps = can_overlap(plan, op);
         dot->postponed = false;
-        dot->leads = NULL;
+        dot->leads = dot->twin = NULL;
+        dot->is_first_twin = false;
         if (op->parent->owner)
             plan->ops[op->parent->owner->id].postponed = NULL;
     }
     for (int i = 0; i < plan->dots.count; i++)
         try_to_postpone(plan, plan->dots.at[i]);
+    for (int i = 1; i < plan->dots.count; i++)
+        try_to_join(plan, plan->dots.at[i - 1], plan->dots.at[i]);
 }

@@ -13,6 +13,8 @@ enum {
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
+    CT_MAX_BOX = 256, /* along each dimension, for TMA */
+    CT_MAX_WGMMA_N = 256,
     CT_BARRIER_BYTES = 8,
     CT_STORE_ROWS = 16, /* of an accumulator, in each warp */
 };
@@ -51,10 +53,11 @@ typedef struct {
     ct_axes summed;  /* positions that these lack must read as zero */
     bool padded_sum; /* a summed axis is read past its width */
     ct_ring *ring;
-    int offset;           /* in the ring's slot */
-    int map, box_rows;    /* for TMA */
-    bool read_by_threads; /* it goes on to registers, not straight to the tensor cores */
-    int team;             /* the entry of `teams` along which it is the same tile, or -1 */
+    int offset;               /* in the ring's slot */
+    int map, box_rows;        /* for TMA */
+    bool read_by_threads;     /* it goes on to registers, not straight to the tensor cores */
+    int team;                 /* the entry of `teams` along which it is the same tile, or -1 */
+    int first_slab, end_slab; /* of a piece that borrows a slot */
 } ct_stream;
 
 typedef enum {
@@ -100,6 +103,9 @@ typedef struct {
     bool overlaps;           /* stays in flight into its loop's next iteration */
     bool postponed;          /* is issued only in the next iteration, just behind its first dot */
     const ct_op *leads;      /* for that first dot: the postponed one */
+    /* Two dots of one left operand, whose right ones lie end to end, are issued as one wide dot. */
+    const ct_op *twin;
+    bool is_first_twin;
 } ct_dot_plan;
 
 enum { CT_MAX_SCORE_STEPS = 4 };
@@ -123,6 +129,8 @@ typedef struct {
     const ct_layout *layout; /* in which it works on tiles */
     ct_dot_plan *dot;
     ct_stream *stream;
+    CT_LIST(ct_stream)
+    pieces; /* of an epilogue's load, each in a slot borrowed from the loop's ring */
     ct_staged_store *staged_store;
     const ct_op *sliced_by; /* the staged store that emits it, a few columns at a time */
     const ct_score *score;  /* of which it is a part */
@@ -220,12 +228,17 @@ void ct_defer_sums(ct_plan *plan);
 void ct_plan_staged_stores(ct_plan *plan);
 void ct_order_items(ct_plan *plan);
 void ct_form_teams(ct_plan *plan);
+void ct_hasten_epilogue_loads(ct_plan *plan);
 /* Sizes the rings to leave `scratch_bytes` free if it can. May be run again. */
 void ct_allocate_shared(ct_plan *plan, int scratch_bytes);
 void ct_choose_overlaps(ct_plan *plan);
 
 /* streams.c */
 
+/* Whether the producer can work out where a load reads. If so, it will. */
+bool ct_produce_addresses(ct_plan *plan, ct_op *load);
+/* The panel from which threads read a box of two axes. */
+ct_panel ct_panel_for_threads(const ct_plan *plan, const ct_op *load);
 /* The TMA boxes that make up a stream's tile, and how many of them lie side by side. */
 int ct_box_count(const ct_stream *stream);
 int ct_boxes_across(const ct_stream *stream);

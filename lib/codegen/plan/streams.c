@@ -3,7 +3,7 @@
 #include "codegen/plan/plan.h"
 
 enum {
-    TMA_MAX_BOX = 256,
+
     MAX_MAPS_OF_EACH_KIND = CT_MAX_TENSOR_MAPS / 2,
     SEARCH_DEPTH = 6,
     LEAST_STREAMED_BYTES = 1024,
@@ -62,8 +62,9 @@ typedef struct {
     ct_plan *plan;
     const ct_op *within; /* values from outside this loop are at hand; NULL if none are */
     CT_LIST(ct_op *) needed;
-    int *visited, visit; /* by op */
-    int read_by_threads; /* streams so far */
+    int *visited, visit;     /* by op */
+    int read_by_threads;     /* streams so far */
+    const ct_op *fresh_load; /* reads a tensor that the block has not yet written */
 } slice;
 
 static void need(slice *s, ct_op *op)
@@ -91,7 +92,8 @@ static bool need_inputs(slice *s, ct_op *op)
     bool is_replayable =
         op->code == CT_OP_CONST || op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT ||
         op->code == CT_OP_PARTITION || op->code == CT_OP_AXIS || op->code == CT_OP_MAP ||
-        op->code == CT_OP_BROADCAST || op->code == CT_OP_IF || ct_is_counted_loop(op) ||
+        op->code == CT_OP_BROADCAST || op->code == CT_OP_IF || op == s->fresh_load ||
+        ct_is_counted_loop(op) ||
         (op->code == CT_OP_LOAD && s->plan->kernel->params.at[op->param].mode == CT_IN);
     if (!is_replayable)
         return false;
@@ -126,10 +128,31 @@ static bool can_run_ahead(slice *s, ct_op *load, const ct_op *within)
     return true;
 }
 
+bool ct_produce_addresses(ct_plan *plan, ct_op *load)
+{
+    slice s = {.plan = plan,
+               .visited = CT_NEW_ARRAY(plan->c, int, plan->kernel->op_count),
+               .fresh_load = load};
+    return can_run_ahead(&s, load, NULL);
+}
+
 static bool dot_reads(const ct_plan *plan, const ct_op *op, const ct_stream *stream)
 {
     const ct_dot_plan *dot = plan->ops[op->id].dot;
     return dot && (dot->a.stream == stream || dot->b.stream == stream);
+}
+
+/* The far end of a run of dots with only loads between them, which use their slots as one. */
+static ct_op *end_of_run(const ct_plan *plan, ct_op *dot, bool forward)
+{
+    for (ct_op *op = dot; op; op = forward ? op->next : op->prev) {
+        const ct_op_plan *chosen = &plan->ops[op->id];
+        if (chosen->dot && chosen->dot->a.stream && chosen->dot->b.stream)
+            dot = op;
+        else if (!chosen->stream || chosen->stream->read_by_threads)
+            break;
+    }
+    return dot;
 }
 
 static ct_ring describe_ring(slice *s, ct_stream *stream)
@@ -150,6 +173,10 @@ static ct_ring describe_ring(slice *s, ct_stream *stream)
             ring.last_use = ct_ancestor_in(load->parent, known->users.at[i]);
             ring.first_use = ring.first_use ? ring.first_use : ring.last_use;
         }
+    }
+    if (ring.loop) {
+        ring.first_use = end_of_run(plan, ring.first_use, false);
+        ring.last_use = end_of_run(plan, ring.last_use, true);
     }
     int dims[CT_MAX_AXES];
     if (plan->options->target.arch == 90 && !stream->padded_sum &&
@@ -209,11 +236,23 @@ static void add_to_ring(slice *s, ct_stream *stream)
         return;
 
     int rows = ct_round_up(ct_width(stream->panel.outer), 8);
-    stream->box_rows = ct_min(rows, TMA_MAX_BOX);
+    stream->box_rows = ct_min(rows, CT_MAX_BOX);
     while (rows % stream->box_rows)
         stream->box_rows -= 8;
     stream->map = ct_add_tensor_map(plan, stream->load, &stream->panel, stream->box_rows);
     plan->persistent = true;
+}
+
+ct_panel ct_panel_for_threads(const ct_plan *plan, const ct_op *load)
+{
+    ct_panel panel = {.type = plan->kernel->params.at[load->param].type,
+                      .axes = load->results[0]->axes,
+                      .inner = ct_contiguity_of(plan->facts, load).axis};
+    panel.outer = panel.axes.at[panel.axes.at[0] == panel.inner];
+    panel.inner_size = ct_round_up(ct_width(panel.inner), ct_lanes_in(panel.type, 32));
+    panel.outer_size = ct_round_up(ct_width(panel.outer), 8);
+    panel.swizzle = ct_power_dividing(ct_bytes_of(panel.type, panel.inner_size), 128);
+    return panel;
 }
 
 /* Streams the tiles from which a loop computes what it multiplies, such as quantised weights. */
@@ -229,15 +268,10 @@ static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, in
     if (op->code != CT_OP_LOAD || plan->ops[op->id].stream ||
         s->read_by_threads == MAX_MAPS_OF_EACH_KIND || !ct_is_box(plan->facts, op, dims))
         return;
-    ct_panel panel = {.type = plan->kernel->params.at[op->param].type,
-                      .axes = value->axes,
-                      .inner = ct_contiguity_of(plan->facts, op).axis};
-    panel.outer = value->axes.at[value->axes.at[0] == panel.inner];
-    panel.inner_size = ct_round_up(ct_width(panel.inner), ct_lanes_in(panel.type, 32));
+    ct_panel panel = ct_panel_for_threads(plan, op);
     const ct_dot_plan *shape = plan->ops[dot->id].dot;
-    panel.outer_size =
-        shape && panel.outer == shape->m ? shape->m_size : ct_round_up(ct_width(panel.outer), 8);
-    panel.swizzle = ct_power_dividing(ct_bytes_of(panel.type, panel.inner_size), 128);
+    if (shape && panel.outer == shape->m)
+        panel.outer_size = shape->m_size;
     if (ct_plane_bytes(&panel) < (shape ? LEAST_STREAMED_BYTES : LEAST_VECTOR_PRODUCT_BYTES) ||
         ct_plane_bytes(&panel) > plan->options->target.shared_limit / 8 ||
         !can_run_ahead(s, op, NULL))
