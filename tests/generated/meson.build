@@ -18,6 +18,13 @@ foreach arch, first_seed : {'80': '1001', '90': '1'}
     generated_kernels,
     args: ['--seed', first_seed, '--count', '100'],
     kwargs: api_devices['sim-sm' + arch],
+        timeout: 900,
+  )
+  test(
+    'generated-assembly-sm' + arch,
+    generated_kernels,
+    args: ['--seed', '2001', '--count', '20', '--ptxas', ptxas.full_path()],
+    kwargs: api_devices['sim-sm' + arch],
     timeout: 900,
   )
 endforeach
@@ -35,7 +42,9 @@ test_cases = executable('test_cases', 'test_cases.c',
                         dependencies: [api_harness_dep, comparison_dep])
 foreach label, settings : api_devices
   if label not in ['cpu', 'gpu-sm80']
-    test('generated-cases-' + label, test_cases, kwargs: settings, timeout: 300)
+    assembler = label == 'gpu' ? {} : {'CUTILE_TEST_PTXAS': ptxas.full_path()}
+    test('generated-cases-' + label, test_cases, timeout: 300,
+         kwargs: settings + {'env': settings['env'] + assembler})
   endif
   if label != 'cpu'
     test('large-tensors-' + label, test_large, kwargs: settings, timeout: 300)

@@ -1,4 +1,5 @@
 /* Small kernels that few seeds come near, compared on the CPU device and a GPU. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "compare.h"
@@ -37,6 +38,25 @@ static const known_case cases[] = {
     {"a truth is reduced across warps",
      "kernel k(out bool y[1], i32 x[N]) { axis n: N; y[0] = any<n>(x[n] > 2); }",
      .extents = {"N=2000"}},
+    {"twelve warps have too few registers for the widest wgmma",
+     "kernel k(out f16 y[192, 256], f16 a[192, K], f16 b[K, 256])"
+     "{ axis m: 192; axis n: 256; f32 acc[m, n] = 0;"
+     "  for (k: K by 32) acc += dot<k>(a[m, k], b[k, n]);"
+     "  y[m, n] = acc; }",
+     .extents = {"K=96"}},
+    {"sixteen warps have fewer still",
+     "[[warps(16)]] kernel k(out f16 y[256, 192], f16 a[256, K], f16 b[K, 192])"
+     "{ axis m: 256; axis n: 192; f32 acc[m, n] = 0;"
+     "  for (k: K by 32) acc += dot<k>((f16)(a[m, k] + 1), b[k, n]);"
+     "  y[m, n] = acc; }",
+     .extents = {"K=96"}},
+    {"two dots would join into too wide a wgmma",
+     "kernel k(out f16 y[192, 128], f16 a[192, K], f16 b[128, K], f16 c[128, K])"
+     "{ axis m: 192; axis n: 128; f32 first[m, n] = 0, second[m, n] = 0;"
+     "  for (k: K by 64) { auto left = a[m, k];"
+     "    first += dot<k>(left, b[n, k]); second += dot<k>(left, c[n, k]); }"
+     "  y[m, n] = first - second; }",
+     .extents = {"K=192"}},
     {"a softmax has no positions",
      "kernel k(out f32 y[64, 64], f16 q[64, 64], f16 x[K, 64], f16 v[K, 64])"
      "{ axis m: 64; axis d: 64; axis k: 128..K by 64; auto s = dot<d>(q[m, d], x[k, d]);"
@@ -96,7 +116,7 @@ static void devices_agree(void **state)
     p->argument_count = plan->signature->parameter_count;
     for (int i = 0; i < p->argument_count; i++)
         p->arguments[i] = describe(&plan->signature->parameters[i], c, i);
-    comparison how = {.gpu = device};
+    comparison how = {.gpu = device, .ptxas = getenv("CUTILE_TEST_PTXAS")};
     SUCCEEDS(cutile_device_open, "cpu", &how.cpu);
     outcome result = compare_devices(&how, p, c->name);
 

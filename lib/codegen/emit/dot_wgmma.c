@@ -141,10 +141,11 @@ static void multiply_promoted(ct_emitter *e, multiplication *x)
 
 static void multiply(ct_emitter *e, multiplication *x, bool is_tied)
 {
-    int columns = ct_ceil_div(x->dot->n_share, MAX_N), count = row_count(x) * columns;
+    int n = ct_widest_wgmma(e->plan);
+    int columns = ct_ceil_div(x->dot->n_share, n), count = row_count(x) * columns;
     piece *pieces = CT_NEW_ARRAY(e->c, piece, count);
     for (piece *p = pieces; p < pieces + count; p++) {
-        find_piece(x, p, (int)(p - pieces) / columns, (int)(p - pieces) % columns * MAX_N, MAX_N);
+        find_piece(x, p, (int)(p - pieces) / columns, (int)(p - pieces) % columns * n, n);
         for (int i = 0; x->op->operand_count > 2 && i < p->n / 2; i++)
             p->regs[i] = p->index[i] >= 0 ? x->sums[p->index[i]]
                                           : ct_m_const(e->m, x->op->results[0]->type, 0);

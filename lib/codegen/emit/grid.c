@@ -1,8 +1,6 @@
 /* The outside of a kernel: its arguments, the warps' roles, and which work items a block takes. */
 #include "codegen/emit/emitter.h"
 
-enum { REGISTER_FILE = 65536, REGISTER_STEP = 8 };
-
 ct_reg *ct_kernel_argument(ct_emitter *e, ct_slot slot)
 {
     for (int i = 0; i < e->slots.count; i++)
@@ -240,8 +238,7 @@ static void emit_roles(ct_emitter *e)
     bool moves_registers = plan->producer_warps == CT_WARPGROUP;
     int computing = plan->warps * plan->crews, groups = computing / CT_WARPGROUP,
         kept = groups > 2 ? 32 : 24;
-    int at_entry =
-        REGISTER_FILE / ((groups + 1) * CT_WARPGROUP * CT_WARP) / REGISTER_STEP * REGISTER_STEP;
+    int at_entry = ct_starting_registers(plan);
     initialise_rings(e);
 
     ct_m_branch *role = ct_m_if(e->m, ct_m_binary(e->m, CT_LE, ct_u32(e, computing), e->warp));
@@ -258,7 +255,8 @@ static void emit_roles(ct_emitter *e)
     ct_m_else(e->m, role, 0, NULL);
     if (moves_registers)
         ct_m_set_registers(
-            e->m, (at_entry * (groups + 1) - kept) / groups / REGISTER_STEP * REGISTER_STEP, true);
+            e->m, (at_entry * (groups + 1) - kept) / groups / CT_REGISTER_STEP * CT_REGISTER_STEP,
+            true);
     emit_computation(e);
     ct_m_end_if(e->m, role, 0, NULL);
 }

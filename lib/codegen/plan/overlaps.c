@@ -105,7 +105,7 @@ static void try_to_join(ct_plan *plan, const ct_op *first, const ct_op *second)
         only_accumulates(plan, second) && x->a.stream == y->a.stream && x->m == y->m &&
         x->n == y->n && x->k == y->k && ct_axes_equal(&first->over, &second->over) &&
         ct_axes_equal(&first->results[0]->axes, &second->results[0]->axes) &&
-        x->n_share == x->n_size && 2 * x->n_share <= CT_MAX_WGMMA_N &&
+        x->n_share == x->n_size && 2 * x->n_share <= ct_widest_wgmma(plan) &&
         x->b.stream->ring->last_use == second && x->a.stream->ring == x->b.stream->ring &&
         lie_end_to_end(x, x->b.stream, y->b.stream)) {
         x->twin = second;

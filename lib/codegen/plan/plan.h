@@ -15,6 +15,7 @@ enum {
     CT_MMA_K_BYTES = 32,
     CT_MAX_BOX = 256, /* along each dimension, for TMA */
     CT_MAX_WGMMA_N = 256,
+    CT_REGISTER_STEP = 8,
     CT_BARRIER_BYTES = 8,
     CT_STORE_ROWS = 16, /* of an accumulator, in each warp */
 };
@@ -204,6 +205,10 @@ bool ct_is_settled(const ct_plan *plan, const ct_op *load);
 bool ct_starts_early(const ct_plan *plan);
 bool ct_has_tensor_core_type(ct_dtype type);
 bool ct_uses_wgmma(const ct_plan *plan);
+/* The most that each thread can be launched with. */
+int ct_starting_registers(const ct_plan *plan);
+/* In columns. The assembler refuses an instruction that needs more than the starting registers. */
+int ct_widest_wgmma(const ct_plan *plan);
 /* False for a tile that is never held in registers. Known once layouts are assigned. */
 bool ct_is_emitted(const ct_plan *plan, const ct_op *op);
 /* Refuses the kernel because the tile of `op` needs too much: "N units, and the limit is M". */

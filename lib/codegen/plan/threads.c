@@ -3,6 +3,8 @@
 
 enum {
     MAX_WARPS = 32,
+    REGISTER_FILE = 65536,
+    REGISTERS_BESIDE_SUMS = 32, /* that one wgmma needs */
     MAX_CLUSTER = 8,
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
@@ -82,4 +84,18 @@ void ct_choose_threads(ct_plan *plan, bool plain)
     }
     plan->warps =
         ct_min(plan->warps, for_wgmma || for_dots ? CT_MAX_WARPS_WITH_PRODUCER : MAX_WARPS);
+}
+
+int ct_starting_registers(const ct_plan *plan)
+{
+    int warps = ct_round_up(plan->warps * plan->crews + plan->producer_warps, CT_WARPGROUP);
+    return REGISTER_FILE / (warps * CT_WARP) / CT_REGISTER_STEP * CT_REGISTER_STEP;
+}
+
+int ct_widest_wgmma(const ct_plan *plan)
+{
+    int columns = CT_MAX_WGMMA_N;
+    while (columns / 2 + REGISTERS_BESIDE_SUMS > ct_starting_registers(plan))
+        columns /= 2;
+    return columns;
 }
