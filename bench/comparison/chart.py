@@ -1,4 +1,4 @@
-"""Draws the results as SVG: for each suite, a bar to its geometric mean and a dot for each case."""
+"""Draws the results as SVG: for each suite, a bar to its mean and a dot for each case."""
 
 import math
 import statistics
@@ -25,12 +25,12 @@ def draw(results: list[dict[str, Any]]) -> str:
     """Needs at least one result with a ratio."""
     timed = [result for result in results if "ratio" in result]
     suites, everything = by_suite(timed), by_suite(results)
-    largest = max(1.25, *(result["ratio"] for result in timed))
-    step = 0.25 if largest <= 2 else math.ceil(largest / 8)
+    octaves = [math.log2(result["ratio"]) for result in timed]
+    least, most = math.floor(min(-1, *octaves)), math.ceil(max(1, *octaves))
     bottom = TOP + ROW * len(suites)
 
     def x_of(ratio: float) -> float:
-        return LEFT + ratio / largest * (WIDTH - LEFT - RIGHT)
+        return LEFT + (math.log2(ratio) - least) / (most - least) * (WIDTH - LEFT - RIGHT)
 
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}"'
@@ -42,21 +42,21 @@ def draw(results: list[dict[str, Any]]) -> str:
     for row, (suite, cases) in enumerate(suites.items()):
         y = TOP + ROW * (row + 0.5)
         mean = statistics.geometric_mean(case["ratio"] for case in cases)
-        length = x_of(mean) - LEFT
+        start, end = sorted([x_of(1), x_of(mean)])
         peers = {case["peer"] for case in cases}
         label = f"{suite}, against {peers.pop() if len(peers) == 1 else 'the best peer'}"
         if failed := len(everything[suite]) - len(cases):
             label += f" ({failed} failed)"
         parts += [
             text(LEFT - 10, y + 4, label, "end"),
-            f'<rect x="{LEFT}" y="{y - 9}" width="{length:.1f}" height="18" fill="#9cc7e8"/>',
+            f'<path d="M{start:.1f} {y}H{end:.1f}" stroke="#9cc7e8" stroke-width="18"/>',
             *(
                 f'<circle cx="{x_of(c["ratio"]):.1f}" cy="{y}" r="2.5" fill="#14456b"/>'
                 for c in cases
             ),
             text(WIDTH - 12, y + 4, f"{mean:.2f}", "end", "bold"),
         ]
-    for tick in sorted({1, *(i * step for i in range(int(largest / step) + 1))}):
+    for tick in (2.0**octave for octave in range(least, most + 1)):
         opacity = 0.8 if tick == 1 else 0.12
         parts += [
             f'<path d="M{x_of(tick):.1f} {TOP}V{bottom}" stroke="black" opacity="{opacity}"/>',

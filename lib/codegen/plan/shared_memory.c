@@ -26,13 +26,14 @@ static int most_slots(const ct_plan *plan, const ct_ring *ring)
     return ring->kind == CT_RING_TMA ? MAX_TMA_SLOTS : MAX_PIPELINED_SLOTS;
 }
 
-/* Lays everything out with at most `slots` in a ring, and gives the bytes that this takes. */
-static int64_t lay_out(ct_plan *plan, int slots, int store_boxes)
+/* Lays everything out with at most `slots` in a loop's ring and `outer_slots` in the others, and
+ * gives the bytes that this takes. */
+static int64_t lay_out(ct_plan *plan, int slots, int outer_slots, int store_boxes)
 {
     int64_t end = 0;
     for (int i = 0; i < plan->rings.count; i++) {
         ct_ring *ring = plan->rings.at[i];
-        ring->slots = ct_min(slots, most_slots(plan, ring));
+        ring->slots = ct_min(ring->loop ? slots : outer_slots, most_slots(plan, ring));
         ring->offset = (int)end;
         end += (int64_t)ring->slots * ring->slot_bytes;
     }
@@ -58,9 +59,11 @@ void ct_allocate_shared(ct_plan *plan, int scratch_bytes)
         plan->meetings += op->code == CT_OP_REDUCE && plan->meetings < MAX_MEETINGS;
     for (int i = 0; i < plan->rings.count; i++)
         slots = ct_max(slots, most_slots(plan, plan->rings.at[i]));
-    while (slots > 1 && lay_out(plan, slots, slots > 2 && plan->crews == 1 ? 2 : 1) > room)
+    int outer_slots = lay_out(plan, 2, 2, 1) <= room ? 2 : 1;
+    while (slots > 1 &&
+           lay_out(plan, slots, outer_slots, slots > 2 && plan->crews == 1 ? 2 : 1) > room)
         slots--;
     int boxes = MAX_STORE_BOXES;
-    while (lay_out(plan, slots, boxes) > room && boxes > 0)
+    while (lay_out(plan, slots, outer_slots, boxes) > room && boxes > 0)
         boxes--;
 }
