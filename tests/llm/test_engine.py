@@ -1,7 +1,9 @@
 import json
+import re
 
 import numpy as np
 import pytest
+from harness import DEVICE
 from ml_dtypes import bfloat16
 from tiny_models import LLAMA, QWEN3, engine, ids_from, reference_logits, write_model
 
@@ -70,3 +72,11 @@ def test_the_report(tmp_path):
     del tensors["model.embed_tokens.weight"]
     assert report["step_bytes"] == sum(tensor.nbytes for tensor in tensors.values())
     assert report["prefill_seconds"] > 0 and report["step_seconds"] > 0
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a search takes long on a GPU")
+def test_tuning_and_profiling(tmp_path):
+    check_logits(tmp_path, SMALLEST, write_model(tmp_path, SMALLEST), 3, "f32", "--tune")
+    table = engine(tmp_path, [1, 2, 3], "--tokens", 2, "--profile").stderr.decode()
+    assert re.search(r"^prefill attention +[\d.]+ us", table, re.MULTILINE)
+    assert re.search(r"^head +[\d.]+ us", table, re.MULTILINE)
