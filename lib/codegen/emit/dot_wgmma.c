@@ -131,9 +131,10 @@ static void add_promoted_piece(ct_emitter *e, multiplication *x, piece *p)
 static void multiply_promoted(ct_emitter *e, multiplication *x)
 {
     piece p;
+    int n = ct_min(PROMOTED_N, ct_widest_wgmma(e->plan));
     for (int row = 0; row < row_count(x); row++) {
-        for (int column = 0; column < x->dot->n_share; column += PROMOTED_N) {
-            find_piece(x, &p, row, column, PROMOTED_N);
+        for (int column = 0; column < x->dot->n_share; column += n) {
+            find_piece(x, &p, row, column, n);
             add_promoted_piece(e, x, &p);
         }
     }

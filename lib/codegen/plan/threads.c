@@ -4,7 +4,7 @@
 enum {
     MAX_WARPS = 32,
     REGISTER_FILE = 65536,
-    REGISTERS_BESIDE_SUMS = 32, /* that one wgmma needs */
+    REGISTERS_BESIDE_SUMS = 40, /* a wgmma needs 30, and the assembler some slack */
     MAX_CLUSTER = 8,
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
