@@ -163,6 +163,7 @@ def main() -> int:
     results: list[Result] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty_cache:
         options.scratch = Path(empty_cache)
+        os.environ.update(CUTILE_CACHE_DIR=empty_cache)
         options.records = options.records or Path(empty_cache, "cutile")
         if any(case.suite == "compile" for case in cases):
             os.environ.update(CUDA_CACHE_DISABLE="1", TRITON_CACHE_DIR=empty_cache)

@@ -13,3 +13,9 @@ cutile_bench = executable(
         'report.c', 'session.c', 'timing.c'),
   dependencies: [bench_cases_dep, cuda_include_dep, libdl],
 )
+
+cutile_embedding = executable(
+  'cutile-embedding',
+  files('cublas_peer.c', 'driver.c', 'embedding.c', 'operands.c', 'timing.c'),
+  dependencies: [bench_cases_dep, cuda_include_dep, libdl],
+)

@@ -96,7 +96,7 @@ static bool compile_file(const session *s, const char *name, cutile_module **mod
         getdelim(&source, &capacity, '\0', file) > 0 || fail_with(why, "cannot read %s", path);
     fclose(file);
     cutile_compile_options settings = {
-        .size = sizeof settings, .file_name = path, .arch = s->options->arch};
+        .size = sizeof settings, .file_name = path, .arch = s->options->arch, .uncached = true};
     ok = ok && LIBRARY(why, cutile_compile, s->device, source, &settings, module);
     free(source);
     return ok;

@@ -4,3 +4,7 @@ foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse'
                  'codegen', 'generated', 'tuning', 'embedding', 'bench', 'python', 'kernels', 'llm']
   subdir(suite)
 endforeach
+
+# No test may use the user's own cache.
+add_test_setup('isolated', is_default: true,
+               env: {'CUTILE_CACHE_DIR': meson.project_build_root() / 'cache'})

@@ -39,6 +39,7 @@ typedef struct cutile_module cutile_module;
 typedef struct cutile_kernel cutile_kernel;
 typedef struct cutile_event cutile_event;
 typedef struct cutile_graph cutile_graph;
+typedef struct cutile_artifact cutile_artifact;
 
 /* The same types as CUcontext, and as CUstream and cudaStream_t. NULL is the default stream. */
 typedef struct CUctx_st *cutile_context;
@@ -357,7 +358,10 @@ typedef struct cutile_compile_options {
     int32_t arch;  /* 80 or 90, if the GPU can run it; 0 for the GPU's best */
     bool precise;  /* no fusing, regrouping or approximation of floats */
     bool deferred; /* only parse now: check each kernel when it is used, with the generics used */
-    uint8_t reserved[2];
+    bool uncached; /* neither read nor write the disk cache of generated code */
+    uint8_t reserved[1];
+    const char *cache_folder; /* NULL for "code" in the user's cutile cache */
+    uint64_t cache_bytes; /* the most that it may hold; 0 for $CUTILE_CACHE_MB, or else 256 MiB */
 } cutile_compile_options;
 
 /* Parses `source`, then type-checks every kernel and proves its ownership, with the defines and
@@ -639,6 +643,52 @@ typedef struct cutile_emit_options {
 CUTILE_API cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options,
                                      char **text, cutile_error **error);
 CUTILE_API void cutile_text_destroy(char *text);
+
+/* ---- Ahead of time ----
+ *
+ * An artifact holds generated code with its launch contract and source. See docs/embedding.md. */
+
+/* A frozen module of the artifact's code that suits this GPU, all of which is loaded now. Keeps no
+ * pointer to `data`. A damaged or newer artifact gives CUTILE_FILE_ERROR; the CPU, or a GPU that it
+ * has no code for, CUTILE_NO_DEVICE. The caller owns `*module`, which is NULL on failure. */
+CUTILE_API cutile_status cutile_module_load(cutile_device *device, const void *data, size_t size,
+                                            cutile_module **module, cutile_error **error);
+CUTILE_API cutile_status cutile_module_load_file(cutile_device *device, const char *path,
+                                                 cutile_module **module, cutile_error **error);
+
+/* An empty artifact for kernels of `module`, which must outlive it. Building never touches the
+ * driver. The caller owns `*artifact`, which is NULL on failure. */
+CUTILE_API cutile_status cutile_artifact_create(cutile_module *module, cutile_artifact **artifact,
+                                                cutile_error **error);
+CUTILE_API void cutile_artifact_destroy(cutile_artifact *artifact);
+
+typedef struct cutile_build_options {
+    size_t size;
+    /* The launch to build for, as in cutile_emit_options. */
+    const cutile_arg *args;
+    size_t arg_count;
+    /* Only without `args`. Bit p of `settled` marks parameter p, as cutile_settled_arg does.
+     * `same_as` is NULL, or gives for each parameter the first one that is the very same view. */
+    uint64_t settled;
+    const int32_t *same_as;
+    /* Turns PTX into a cubin, so that the driver need not when the artifact is loaded; may be NULL.
+     * `*cubin` must last until the next call or the end of cutile_artifact_add. */
+    bool (*assemble)(const char *ptx, int32_t compute_capability, const void **cubin, size_t *size,
+                     void *data);
+    void *assemble_data;
+    int32_t compute_capability; /* 80, 86, 89 or 90; 0 for 90. Later GPUs can run the first three */
+    bool overlaps_earlier;      /* also build for launches with that option */
+    bool exact; /* leave out the slower variants that serve other strides, alignments and lengths */
+    uint8_t reserved[2];
+} cutile_build_options;
+
+/* Generates a kernel's code for one class of launches. On failure the artifact is unchanged. */
+CUTILE_API cutile_status cutile_artifact_add(cutile_artifact *artifact, cutile_kernel *kernel,
+                                             const cutile_build_options *options,
+                                             cutile_error **error);
+/* The bytes to store, which live as long as the artifact. */
+CUTILE_API cutile_status cutile_artifact_bytes(cutile_artifact *artifact, const void **data,
+                                               size_t *size, cutile_error **error);
 
 #ifdef __cplusplus
 } /* extern "C" */

@@ -1,8 +1,6 @@
 /* A variant as text, at any stage of the compiler. */
 #include "jit/jit.h"
 
-#include <string.h>
-
 typedef struct {
     const ct_kernel *kernel;
     const ct_call *call;
@@ -29,13 +27,12 @@ static const char *missing_extents(ct_compilation *c, const ct_call *call,
     return text.length ? text.data : "its bounds";
 }
 
-static void require_lengths(ct_compilation *c, const emission *job)
+void ct_require_lengths(ct_compilation *c, const ct_kernel *kernel, const ct_call *call)
 {
-    const ct_call *call = job->call;
     for (int i = 0; i < call->contract->whole_axis_count; i++) {
         const ct_contract_range *range = &call->contract->whole_axes[i];
         if (call->launch.whole_lengths[i] < 0)
-            ct_report(c, CT_ERROR, job->kernel->whole_axes.at[i]->op->loc,
+            ct_report(c, CT_ERROR, kernel->whole_axes.at[i]->op->loc,
                       "the code depends on the length of axis '%s': define %s (-D NAME=VALUE)",
                       range->name, missing_extents(c, call, range));
     }
@@ -50,7 +47,7 @@ static void emit(ct_compilation *c, void *data)
         job->text = ct_print_kernel(job->kernel);
         return;
     }
-    require_lengths(c, job);
+    ct_require_lengths(c, job->kernel, job->call);
     job->text = ct_generate(c, job->kernel, &job->call->key, &job->options)->ptx;
 }
 
@@ -71,22 +68,12 @@ static cutile_status read_emit_options(const cutile_module *module,
     return ct_choose_target(NULL, options->arch, &job->options.target, error);
 }
 
-static cutile_status copy_text(const char *from, char **text, cutile_error **error)
-{
-    size_t size = strlen(from) + 1;
-    *text = ct_heap_alloc(size);
-    if (!*text)
-        return ct_no_memory(error);
-    memcpy(*text, from, size);
-    return CUTILE_OK;
-}
-
 cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options, char **text,
                           cutile_error **error)
 {
     CT_REQUIRE(text, error);
     *text = NULL;
-    CT_REQUIRE(kernel, error);
+    CT_TRY(ct_require_compiler(kernel, error));
     const cutile_module *module = kernel->family->module;
     cutile_emit_options chosen = {0};
     emission job = {0};
@@ -110,8 +97,8 @@ cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *opti
     cutile_status status = ct_kernel_for_call(c, instance, &call, &job.kernel, error);
     if (status == CUTILE_OK)
         status = ct_outcome_status(c, ct_compilation_run(c, emit, &job), error);
-    if (status == CUTILE_OK)
-        status = copy_text(job.text, text, error);
+    if (status == CUTILE_OK && !(*text = ct_heap_copy(job.text)))
+        status = ct_no_memory(error);
     ct_compilation_destroy(c);
     return status;
 }

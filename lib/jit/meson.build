@@ -1,19 +1,19 @@
 jit_layers = [parse_dep, partition_dep, cpu_dep, codegen_dep, runtime_dep, tile_ir_dep, support_dep]
-xxhash_header = dependency('libxxhash', version: '>=0.8').partial_dependency(compile_args: true)
 
 jit_lib = static_library(
   'ct_jit',
   kernel_library_source,
   files(
+    'build.c',
+    'cache.c',
+    'cpu_launch.c',
     'emit.c',
+    'folders.c',
     'instance.c',
-    'kernel.c',
-    'launch.c',
     'measure/copies.c',
     'measure/measure.c',
     'measure/work.c',
     'module.c',
-    'query.c',
     'tune/agreement.c',
     'tune/record.c',
     'tune/search.c',
@@ -36,6 +36,7 @@ libcutile = shared_library(
   ],
   dependencies: jit_layers,
   link_args: [
+    '-Wl,--build-id', # the disk cache's key holds it
     '-Wl,--gc-sections',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

@@ -1,5 +1,5 @@
-/* Compiling a source into a module, and what can be asked of one. */
-#include "jit/jit.h"
+/* Compiling a source into a module. */
+#include "jit/cache.h"
 
 #include <string.h>
 
@@ -22,30 +22,14 @@ cutile_status ct_choose_target(const cutile_device *device, int arch, ct_target 
     return CUTILE_OK;
 }
 
-static cutile_module *create_module(cutile_device *device, const char *text, size_t length,
-                                    const char *name)
+cutile_status ct_require_compiler(const cutile_kernel *kernel, cutile_error **error)
 {
-    size_t name_size = strlen(name) + 1;
-    cutile_module *module = ct_heap_alloc(sizeof *module + name_size + length + 1);
-    if (!module)
-        return NULL;
-    char *strings = (char *)(module + 1);
-    module->source.name = memcpy(strings, name, name_size);
-    module->source.text = memcpy(strings + name_size, text, length);
-    module->source.length = length;
-    pthread_mutex_init(&module->claims_lock, NULL);
-    pthread_mutex_init(&module->tuning_lock, NULL);
-    pthread_cond_init(&module->claim_ended, NULL);
-
-    module->device = device;
-    if (device)
-        ct_device_retain(device);
-    if (device && !ct_is_gpu(device)) {
-        module->cpu_watch.source = &module->source;
-        module->cpu_watch.record = &module->cpu_status;
-        ct_watch_asserts(device, &module->cpu_watch);
-    }
-    return module;
+    if (!kernel)
+        return ct_invalid(error, "the kernel is NULL: does the module have one of that name?");
+    if (!kernel->family->module->compiler)
+        return ct_invalid(error, "'%s' comes from an artifact: it can only be queried and launched",
+                          kernel->signature.name);
+    return CUTILE_OK;
 }
 
 static void parse_families(ct_compilation *c, void *data)
@@ -54,14 +38,8 @@ static void parse_families(ct_compilation *c, void *data)
     module->unit = ct_parse(c);
     int count = ct_unit_kernel_count(module->unit);
     module->families = CT_NEW_ARRAY(c, ct_family, count);
-    for (int i = 0; i < count; i++) {
-        ct_family *family = &module->families[i];
-        family->module = module;
-        family->index = i;
-        family->signature = ct_unit_signature(module->unit, i);
-        pthread_mutex_init(&family->lock, NULL);
-    }
-    module->family_count = count;
+    for (int i = 0; i < count; i++)
+        ct_add_family(module, ct_unit_signature(module->unit, i));
 }
 
 /* Carries on after a refused kernel, so that one run reports them all. */
@@ -81,11 +59,14 @@ static ct_outcome check_families(const cutile_module *module)
 static cutile_status fill_module(cutile_module *module, const cutile_compile_options *options,
                                  cutile_error **error)
 {
+    static const ct_compiler compiler = {ct_make_instance, ct_make_variant, ct_launch_on_cpu};
+    module->compiler = &compiler;
     module->precise = options->precise;
     CT_TRY(ct_choose_target(module->device, options->arch, &module->target, error));
     ct_compilation *c = module->c = ct_compilation_create(&module->source);
     if (!c)
         return ct_no_memory(error);
+    CT_TRY(ct_choose_cache(module, options, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, parse_families, module), error));
     CT_TRY(ct_create_handles(module, options->defines, options->define_count, error));
     if (!options->deferred)
@@ -105,8 +86,8 @@ static cutile_status compile(cutile_device *device, const char *source,
     if (length > INT32_MAX)
         return ct_error(error, CUTILE_PROGRAM_REFUSED, "a source of %zu bytes is too long", length);
 
-    cutile_module *module =
-        create_module(device, source, length, options.file_name ? options.file_name : "<source>");
+    cutile_module *module = ct_create_module(
+        device, &(ct_source){options.file_name ? options.file_name : "<source>", source, length});
     if (!module)
         return ct_no_memory(error);
     cutile_status status = fill_module(module, &options, error);
@@ -135,78 +116,4 @@ cutile_status cutile_check(const char *source, const cutile_compile_options *opt
         *module = NULL;
     CT_REQUIRE(source, error);
     return compile(NULL, source, options, module, error);
-}
-
-static void destroy_family(ct_family *family)
-{
-    for (ct_instance *instance = family->instances, *next; instance; instance = next) {
-        next = instance->next;
-        ct_destroy_instance(instance);
-    }
-    for (cutile_kernel *kernel = family->plain, *next; kernel; kernel = next) {
-        next = kernel->next;
-        ct_heap_free(kernel);
-    }
-    pthread_mutex_destroy(&family->lock);
-}
-
-void cutile_module_destroy(cutile_module *module)
-{
-    if (!module)
-        return;
-    cutile_module_destroy(module->candidates);
-    pthread_mutex_destroy(&module->tuning_lock);
-    for (int i = 0; i < module->family_count; i++)
-        destroy_family(&module->families[i]);
-    if (module->cpu_watch.record)
-        ct_unwatch_asserts(module->device, &module->cpu_watch);
-    cutile_device_destroy(module->device);
-    ct_compilation_destroy(module->c);
-    pthread_cond_destroy(&module->claim_ended);
-    pthread_mutex_destroy(&module->claims_lock);
-    ct_heap_free(module->warnings);
-    ct_heap_free(module);
-}
-
-const char *cutile_module_warnings(const cutile_module *module)
-{
-    return module ? module->warnings : NULL;
-}
-
-cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error)
-{
-    CT_REQUIRE(module, error);
-    module->frozen = true;
-    return CUTILE_OK;
-}
-
-cutile_status cutile_module_counters(const cutile_module *module, cutile_counters *counters,
-                                     cutile_error **error)
-{
-    CT_REQUIRE(module, error);
-    CT_REQUIRE(counters, error);
-    cutile_counters now = {.instances = module->instance_count,
-                           .compilations = module->compilations,
-                           .cache_hits = module->cache_hits};
-    now.variants = now.compilations + now.cache_hits;
-    return ct_write_sized(counters, &now, sizeof now, error);
-}
-
-int cutile_module_kernel_count(const cutile_module *module)
-{
-    return module ? module->family_count : 0;
-}
-
-cutile_kernel *cutile_module_kernel_at(const cutile_module *module, int index)
-{
-    return module && index >= 0 && index < module->family_count ? module->families[index].plain
-                                                                : NULL;
-}
-
-cutile_kernel *cutile_module_kernel(const cutile_module *module, const char *name)
-{
-    for (int i = 0; name && i < cutile_module_kernel_count(module); i++)
-        if (strcmp(module->families[i].signature->name, name) == 0)
-            return module->families[i].plain;
-    return NULL;
 }

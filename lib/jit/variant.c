@@ -1,5 +1,5 @@
 /* From an instance and a key to code that runs. Different variants compile in parallel. */
-#include "jit/jit.h"
+#include "jit/cache.h"
 #include "partition/partition.h"
 #include "tile_ir/passes.h"
 
@@ -36,7 +36,7 @@ static void merge_views(ct_compilation *c, void *data)
         same_as[p] = job->call->key.tensors[p].same_as;
         repeats |= same_as[p] != p;
     }
-    job->kernel = ct_clone_kernel(c, job->instance->kernel);
+    job->kernel = ct_clone_kernel(c, ct_instance_ir(job->instance));
     replace_hints(job->kernel, job->call->hints);
     if (repeats) {
         ct_merge_tensors(job->kernel, same_as);
@@ -69,74 +69,115 @@ cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
 }
 
 typedef struct {
-    const cutile_module *module;
     const ct_kernel *kernel;
-    ct_variant *variant;
+    const ct_variant_key *key;
+    ct_codegen_options options;
     const ct_image *image;
+    const ct_cpu_program *cpu_program;
 } translation;
 
-static void translate(ct_compilation *c, void *data)
+static void translate_for_gpu(ct_compilation *c, void *data)
 {
     translation *job = data;
-    const cutile_module *module = job->module;
-    ct_codegen_options options = {module->target, module->precise, CT_STAGE_PTX};
-    if (ct_is_gpu(module->device))
-        job->image = ct_generate(c, job->kernel, &job->variant->key, &options);
-    else
-        job->variant->cpu_program = ct_cpu_prepare(job->kernel);
+    job->image = ct_generate(c, job->kernel, job->key, &job->options);
+}
+
+static void translate_for_cpu(ct_compilation *c, void *data)
+{
+    (void)c;
+    translation *job = data;
+    job->cpu_program = ct_cpu_prepare(job->kernel);
+}
+
+cutile_status ct_generate_for_call(ct_compilation *c, const ct_instance *instance,
+                                   const ct_call *call, ct_target target, const ct_image **image,
+                                   cutile_error **error)
+{
+    ct_variant_key key = {0};
+    ct_copy_key(call->contract, &key, &call->key);
+    translation job = {.key = &key, .options = {target, instance->module->precise, CT_STAGE_PTX}};
+    CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
+    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate_for_gpu, &job), error));
+    *image = job.image;
+    return CUTILE_OK;
+}
+
+static cutile_status fill_for_cpu(ct_variant *variant, const ct_instance *instance,
+                                  const ct_call *call, cutile_error **error)
+{
+    ct_compilation *c = variant->c;
+    translation job = {0};
+    CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
+    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate_for_cpu, &job), error));
+    variant->cpu_program = job.cpu_program;
+    variant->warnings = ct_render_diagnostics(c);
+    if (!variant->warnings)
+        return ct_no_memory(error);
+    instance->module->compilations++;
+    return CUTILE_OK;
+}
+
+/* Leaves the variant as it was on any failure: compiling then says what is wrong, if anything. */
+static bool fill_from_cache(ct_variant *variant, cutile_module *module, const ct_cache_key *key)
+{
+    ct_cache_entry entry;
+    if (!ct_read_cache(variant->c, module, key, &entry))
+        return false;
+    char *warnings = ct_heap_copy(entry.warnings);
+    if (!warnings || ct_program_load(module->device, &entry.image, &module->source,
+                                     &variant->program, NULL) != CUTILE_OK) {
+        ct_heap_free(warnings);
+        return false;
+    }
+    variant->warnings = warnings;
+    module->cache_hits++;
+    return true;
+}
+
+static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instance,
+                                  const ct_call *call, cutile_error **error)
+{
+    cutile_module *module = instance->module;
+    ct_compilation *c = variant->c;
+    ct_cache_key key;
+    bool uses_cache = ct_make_cache_key(c, instance, variant, &key);
+    if (uses_cache && fill_from_cache(variant, module, &key))
+        return CUTILE_OK;
+
+    const ct_image *image;
+    CT_TRY(ct_generate_for_call(c, instance, call, module->target, &image, error));
+    variant->warnings = ct_render_diagnostics(c);
+    if (!variant->warnings)
+        return ct_no_memory(error);
+    CT_TRY(ct_program_load(module->device, image, &module->source, &variant->program, error));
+    if (uses_cache)
+        ct_write_cache(c, module, &key, image, variant->warnings);
+    module->compilations++;
+    return CUTILE_OK;
 }
 
 static cutile_status fill_variant(ct_variant *variant, const ct_instance *instance,
                                   const ct_call *call, cutile_error **error)
 {
-    cutile_module *module = instance->module;
     ct_copy_key(call->contract, &variant->key, &call->key);
     variant->hints = call->hints;
-    ct_compilation *c = variant->c = ct_compilation_create(&module->source);
-    if (!c)
+    variant->arch = instance->module->target.arch;
+    variant->c = ct_compilation_create(&instance->module->source);
+    if (!variant->c)
         return ct_no_memory(error);
-    translation job = {.module = module, .variant = variant};
-    CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
-    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate, &job), error));
-    variant->warnings = ct_render_diagnostics(c);
-    if (!variant->warnings)
-        return ct_no_memory(error);
-    if (!job.image)
-        return CUTILE_OK;
-
-    CT_TRY(ct_program_load(module->device, job.image, &module->source, &variant->program, error));
-    ct_compilation_destroy(c);
-    variant->c = NULL;
-    return CUTILE_OK;
-}
-
-void ct_destroy_variant(ct_variant *variant)
-{
-    if (!variant)
-        return;
-    ct_program_unload(variant->program);
+    if (!ct_is_gpu(instance->module->device))
+        return fill_for_cpu(variant, instance, call, error);
+    cutile_status status = fill_for_gpu(variant, instance, call, error);
     ct_compilation_destroy(variant->c);
-    ct_heap_free(variant->warnings);
-    ct_heap_free(variant);
-}
-
-static bool serves(const ct_variant_key *key, ct_hints hints, const ct_call *call)
-{
-    return ct_hints_equal(hints, call->hints) && ct_keys_equal(call->contract, key, &call->key);
-}
-
-static const ct_variant *look_up(ct_instance *instance, const ct_call *call)
-{
-    const ct_variant *variant = atomic_load_explicit(&instance->variants, memory_order_acquire);
-    while (variant && !serves(&variant->key, variant->hints, call))
-        variant = variant->next;
-    return variant;
+    variant->c = NULL;
+    return status;
 }
 
 static bool is_claimed(const ct_instance *instance, const ct_call *call)
 {
     for (const struct ct_claim *claim = instance->module->claims; claim; claim = claim->next)
-        if (claim->instance == instance && serves(&claim->call->key, claim->call->hints, call))
+        if (claim->instance == instance &&
+            ct_is_variant_for(&claim->call->key, claim->call->hints, call))
             return true;
     return false;
 }
@@ -148,7 +189,7 @@ static const ct_variant *begin_claim(ct_instance *instance, struct ct_claim *cla
     pthread_mutex_lock(&module->claims_lock);
     while (is_claimed(instance, claim->call))
         pthread_cond_wait(&module->claim_ended, &module->claims_lock);
-    const ct_variant *variant = look_up(instance, claim->call);
+    const ct_variant *variant = ct_find_variant(instance, claim->call);
     if (!variant) {
         claim->next = module->claims;
         module->claims = claim;
@@ -165,7 +206,6 @@ static void end_claim(ct_instance *instance, struct ct_claim *claim, ct_variant 
     if (variant) {
         variant->next = instance->variants;
         atomic_store_explicit(&instance->variants, variant, memory_order_release);
-        module->compilations++;
     }
     struct ct_claim **link = &module->claims;
     while (*link != claim)
@@ -175,14 +215,9 @@ static void end_claim(ct_instance *instance, struct ct_claim *claim, ct_variant 
     pthread_mutex_unlock(&module->claims_lock);
 }
 
-static CT_COLD cutile_status make_variant(ct_instance *instance, const ct_call *call,
-                                          const ct_variant **found, cutile_error **error)
+cutile_status ct_make_variant(ct_instance *instance, const ct_call *call, const ct_variant **found,
+                              cutile_error **error)
 {
-    if (instance->module->frozen)
-        return ct_error_at(error, CUTILE_NOT_PREPARED, call->source, call->signature->loc,
-                           "the module is frozen, and '%s' was not prepared for tensors with these "
-                           "lengths, strides and alignments",
-                           call->signature->name);
     struct ct_claim claim = {.instance = instance, .call = call};
     *found = begin_claim(instance, &claim);
     if (*found)
@@ -198,11 +233,4 @@ static CT_COLD cutile_status make_variant(ct_instance *instance, const ct_call *
     end_claim(instance, &claim, variant);
     *found = variant;
     return status;
-}
-
-cutile_status ct_find_variant(ct_instance *instance, const ct_call *call,
-                              const ct_variant **variant, cutile_error **error)
-{
-    *variant = look_up(instance, call);
-    return *variant ? CUTILE_OK : make_variant(instance, call, variant, error);
 }

@@ -13,8 +13,6 @@ enum {
     CT_MAX_KERNEL_OPS = 500000,
     CT_MAX_TILE_ELEMENTS = 1 << 26,
     CT_MAX_PRINT_VALUES = 32,
-    CT_MAX_WARPS = 32, /* as hints */
-    CT_MAX_STAGES = 16,
 };
 
 #endif

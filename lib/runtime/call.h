@@ -66,6 +66,9 @@ void ct_classify(ct_call *call);
 /* In place of the last two: sets the key for distinct, contiguous and aligned tensors. */
 void ct_classify_ideal(ct_call *call);
 
+/* Clears the bits of the parameters that share a writable view. */
+uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params);
+
 /* The addresses from a checked tensor's first byte to past its last; both 0 if it is empty. */
 void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end);
 
@@ -78,6 +81,9 @@ static inline bool ct_is_wide(int64_t value)
 }
 
 bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const ct_variant_key *b);
+/* Whether code for key `code` is right for a launch with key `launch`: it assumes no more. */
+bool ct_key_covers(const ct_contract *contract, const ct_variant_key *code,
+                   const ct_variant_key *launch);
 /* Copies what is set; `to` should start as zeros. */
 void ct_copy_key(const ct_contract *contract, ct_variant_key *to, const ct_variant_key *from);
 

@@ -71,18 +71,24 @@ static void classify_tensor(ct_call *call, int p)
     class->whole_vectors = aligned && holds_whole_vectors(param, arg->shape, unit_dim);
 }
 
+uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params)
+{
+    for (int p = 0; p < call->contract->param_count; p++) {
+        int first = call->key.tensors[p].same_as;
+        if (first != p)
+            params &= ~(UINT64_C(1) << p | UINT64_C(1) << first);
+    }
+    return params;
+}
+
 /* A view that this launch also writes is not settled, whatever its argument says. */
 static uint64_t find_settled(const ct_call *call)
 {
-    uint64_t marked = 0, repeated = 0;
-    for (int p = 0; p < call->contract->param_count; p++) {
-        int first = call->key.tensors[p].same_as;
+    uint64_t marked = 0;
+    for (int p = 0; p < call->contract->param_count; p++)
         if (call->args[p].flags & CUTILE_ARG_SETTLED)
             marked |= UINT64_C(1) << p;
-        if (first != p)
-            repeated |= UINT64_C(1) << p | UINT64_C(1) << first;
-    }
-    return marked & ~repeated;
+    return marked ? ct_without_repeated_views(call, marked) : 0;
 }
 
 void ct_classify(ct_call *call)
@@ -120,6 +126,27 @@ bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const c
             return false;
     return a->wide == b->wide && a->overlapped == b->overlapped && a->settled == b->settled &&
            memcmp(a->tensors, b->tensors, (size_t)contract->param_count * sizeof *a->tensors) == 0;
+}
+
+bool ct_key_covers(const ct_contract *contract, const ct_variant_key *code,
+                   const ct_variant_key *launch)
+{
+    if (launch->wide > code->wide || code->overlapped > launch->overlapped ||
+        (code->settled & ~launch->settled))
+        return false;
+    for (int i = 0; i < contract->whole_axis_count; i++) {
+        ct_length_class held = code->whole_axes[i], needed = launch->whole_axes[i];
+        if (held.exact ? held.width != needed.width || !needed.exact : held.width < needed.width)
+            return false;
+    }
+    for (int p = 0; p < contract->param_count; p++) {
+        ct_tensor_class assumed = code->tensors[p], found = launch->tensors[p];
+        if (assumed.same_as != found.same_as ||
+            (assumed.unit_dim >= 0 && assumed.unit_dim != found.unit_dim) ||
+            assumed.aligned > found.aligned || assumed.whole_vectors > found.whole_vectors)
+            return false;
+    }
+    return true;
 }
 
 void ct_copy_key(const ct_contract *contract, ct_variant_key *to, const ct_variant_key *from)

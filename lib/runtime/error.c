@@ -93,6 +93,13 @@ void ct_store_error_at(cutile_error **error, cutile_status status, const ct_sour
         ct_compilation_destroy(c);
 }
 
+char *ct_heap_copy(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = ct_heap_alloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
 cutile_status ct_pass_error(cutile_error *made, cutile_error **error)
 {
     cutile_status status = cutile_error_status(made);

@@ -35,6 +35,9 @@ CT_COLD void ct_store_error(cutile_error **error, cutile_status status, const ch
 CT_COLD void ct_store_error_at(cutile_error **error, cutile_status status, const ct_source *source,
                                ct_loc loc, const char *format, ...) CT_PRINTF(5, 6);
 
+/* A copy of `text`, for ct_heap_free; NULL when memory is exhausted. */
+char *ct_heap_copy(const char *text);
+
 /* Gives away `made`, which may be NULL, or destroys it; and gives its status. */
 cutile_status ct_pass_error(cutile_error *made, cutile_error **error);
 

@@ -12,6 +12,8 @@ enum {
     CT_MAX_EXTENTS = 64,
     CT_MAX_PARTITION = 16,
     CT_MAX_WHOLE_AXES = 32, /* distinct whole-axis lengths that are known only at launch */
+    CT_MAX_WARPS = 32,      /* as hints */
+    CT_MAX_STAGES = 16,
 };
 
 /* The largest extent, range bound or block count. */

@@ -26,6 +26,9 @@ typedef struct {
     bool exact;    /* the length equals the bucket */
 } ct_length_class;
 
+/* Code also serves launches that promise more than its key does (see ct_key_covers), so it may
+ * conclude nothing from a false `aligned`, `whole_vectors` or `exact`, a `unit_dim` of -1, a true
+ * `wide`, or from how far a length is below its bucket. */
 typedef struct {
     bool wide;       /* see CT_NARROW_LIMIT */
     bool overlapped; /* may start before the stream's last kernel ends; sm_90 only */

@@ -1,4 +1,4 @@
-foreach name : ['streams']
+foreach name : ['streams', 'artifacts']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: api_harness_dep)
   foreach label, settings : api_devices
     if label != 'gpu-sm80'
@@ -6,3 +6,5 @@ foreach name : ['streams']
     endif
   endforeach
 endforeach
+
+test('embedding-cublas-gpu', cutile_embedding, args: 'graph', suite: 'gpu', timeout: 120)

@@ -116,6 +116,7 @@ cutile_status cutile_measure(cutile_kernel *kernel, const cutile_arg *args, size
                           chosen.rounds);
 
     ct_checked_launch launch;
+    CT_TRY(ct_require_compiler(kernel, error));
     CT_TRY(ct_check_launch(kernel, args, arg_count, chosen.launch, &launch, error));
     CT_TRY(ct_require_blocks(&launch.call, error));
     CT_TRY(cutile_prepare(kernel, args, arg_count, chosen.launch, error));

@@ -364,7 +364,7 @@ static void count_launch(counter *k, const ct_kernel *kernel, cutile_measurement
 cutile_status ct_count_work(const ct_checked_launch *launch, cutile_stream stream,
                             cutile_measurement *work, cutile_error **error)
 {
-    const ct_kernel *kernel = launch->instance->kernel;
+    const ct_kernel *kernel = ct_instance_ir(launch->instance);
     counter k = {
         .launch = launch,
         .stream = stream,

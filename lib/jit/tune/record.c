@@ -1,5 +1,6 @@
 /* Saved choices: one small text file each, named for a hash of its key. docs/tuning.md gives the
  * format. Files of version 1 must stay readable, so what goes into a key must never change. */
+#include "jit/folders.h"
 #include "jit/tune/tune.h"
 
 #include <errno.h>
@@ -118,24 +119,13 @@ static const char *make_key(ct_compilation *c, const ct_tuning *tuning)
 
 /* ---- The place ---- */
 
-static char *default_folder(ct_compilation *c)
-{
-    const char *ours = secure_getenv("CUTILE_CACHE_DIR"), *caches = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    if (ours && *ours)
-        return ct_format(c, "%s/tuning", ours);
-    if (caches && *caches == '/')
-        return ct_format(c, "%s/cutile/tuning", caches);
-    return home && *home ? ct_format(c, "%s/.cache/cutile/tuning", home) : NULL;
-}
-
 static void locate(ct_compilation *c, void *data)
 {
     ct_record *record = data;
     const ct_tuning *tuning = record->tuning;
     const char *folder = tuning->options.folder;
     record->key = make_key(c, tuning);
-    record->folder = folder ? ct_format(c, "%s", folder) : default_folder(c);
+    record->folder = folder ? ct_format(c, "%s", folder) : ct_user_cache_folder(c, "tuning");
     if (record->folder)
         record->path = ct_format(c, "%s/%.64s-%s.tuning", record->folder, tuning->signature->name,
                                  hash_of(record->key, strlen(record->key)).digits);
@@ -168,14 +158,8 @@ cutile_status ct_make_record_folder(const ct_record *record, cutile_error **erro
     if (!folder)
         return ct_error(error, CUTILE_FILE_ERROR,
                         "there is nowhere to save the choice: set CUTILE_CACHE_DIR or HOME");
-    /* Outer folders may exist and be closed to us, so only the last one's error counts. */
-    for (char *slash = folder; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        (void)mkdir(folder, S_IRWXU);
-        *slash = '/';
-    }
     struct stat status;
-    if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || stat(folder, &status) != 0)
+    if (!ct_make_folders(folder) || stat(folder, &status) != 0)
         return cannot("create the folder", folder, error);
     errno = ENOTDIR;
     if (!S_ISDIR(status.st_mode) || access(folder, W_OK | X_OK) != 0)

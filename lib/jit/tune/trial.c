@@ -23,6 +23,9 @@ static cutile_status open_candidates(cutile_module *module, cutile_error **error
         .arch = module->target.arch,
         .precise = module->precise,
         .deferred = true,
+        .uncached = !module->cache_folder,
+        .cache_folder = module->cache_folder,
+        .cache_bytes = module->cache_bytes,
     };
     cutile_status status =
         cutile_compile(device, module->source.text, &options, &module->candidates, error);
@@ -119,7 +122,7 @@ static cutile_status check_registers(const ct_trial *trial, const ct_checked_lau
     double available =
         warps ? fmin(warps * WARP * THREAD_REGISTERS, BLOCK_REGISTERS) : BLOCK_REGISTERS;
     if (!ct_is_gpu(launch->device) || !trial->has_dot ||
-        fewest_registers(launch->instance->kernel) < available)
+        fewest_registers(ct_instance_ir(launch->instance)) < available)
         return CUTILE_OK;
     return ct_error(error, CUTILE_LAUNCH_REFUSED, "its tiles cannot fit in registers");
 }
@@ -134,7 +137,7 @@ static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **
         return ct_no_memory(error);
     ct_checked_launch launch;
     CT_TRY(check(trials, trial, &launch, error));
-    describe_code(trial, launch.instance->kernel, tuning->kernel->hints);
+    describe_code(trial, ct_instance_ir(launch.instance), tuning->kernel->hints);
     if (trial != &trials->at[0])
         CT_TRY(check_registers(trial, &launch, error));
     trial->resources.size = sizeof trial->resources;

@@ -120,6 +120,7 @@ cutile_status cutile_tune(cutile_kernel *kernel, const cutile_arg *args, size_t 
 {
     CT_REQUIRE(choice, error);
     *choice = NULL;
+    CT_TRY(ct_require_compiler(kernel, error));
     CT_TRY(ct_require_device(kernel, error));
     ct_tuning tuning = {.kernel = kernel, .signature = kernel->family->signature, .args = args};
     CT_TRY(read_tune_options(&tuning, options, error));

@@ -1,5 +1,5 @@
 /* What a launch would be, from whichever of its arguments are known. */
-#include "jit/jit.h"
+#include "runtime/module.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ static void fill_plan(plan_block *block, const ct_instance *instance, const ct_c
         .extents = block->extents,
         .grid = block->grid,
         .block_count = call->block_count,
-        .warnings = instance->warnings,
+        .warnings = instance->warnings ? instance->warnings : "",
     };
 }
 

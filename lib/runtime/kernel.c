@@ -1,7 +1,6 @@
 /* Kernel handles: a family, with the generics and extents that defines have set. */
-#include "jit/jit.h"
-#include "parse/source_limits.h"
 #include "runtime/elements.h"
+#include "runtime/module.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -191,7 +190,7 @@ static cutile_kernel *allocate_handle(ct_family *family)
     return kernel;
 }
 
-static void describe_handle(cutile_kernel *kernel)
+void ct_describe_handle(cutile_kernel *kernel)
 {
     ct_describe_signature(kernel->family->signature, &kernel->generics, kernel + 1,
                           &kernel->signature);
@@ -223,7 +222,7 @@ cutile_status ct_create_handles(cutile_module *module, const char *const *define
                               module->source.name, name_length(define), define);
     }
     for (int f = 0; f < module->family_count; f++)
-        describe_handle(families[f].plain);
+        ct_describe_handle(families[f].plain);
     return CUTILE_OK;
 }
 
@@ -249,7 +248,7 @@ cutile_kernel *ct_find_handle(const cutile_kernel *wanted)
         kernel->generics = wanted->generics;
         kernel->extents = wanted->extents;
         kernel->hints = wanted->hints;
-        describe_handle(kernel);
+        ct_describe_handle(kernel);
         *link = kernel;
     }
     pthread_mutex_unlock(&family->lock);

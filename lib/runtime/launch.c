@@ -1,6 +1,5 @@
 /* Launching, and the two calls that do all but launch. */
-#include "jit/jit.h"
-#include "runtime/host_queue.h"
+#include "runtime/module.h"
 
 #include <string.h>
 
@@ -48,34 +47,54 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     return CUTILE_OK;
 }
 
-typedef struct {
-    cutile_module *module;
-    const ct_cpu_program *program;
-    ct_launch launch;
-} cpu_job;
-
-static cutile_status run_on_cpu(const void *data, cutile_error **error)
+const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call)
 {
-    const cpu_job *job = data;
-    cutile_module *module = job->module;
-    ct_loc too_large = {0};
-    ct_outcome outcome = ct_cpu_run(job->program, &job->launch, module->device->info.processors,
-                                    &module->cpu_status, &too_large);
-    if (outcome == CT_REFUSED)
-        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, &module->source, too_large,
-                           "this tile is too large: on the CPU, a block's tiles may take %d GiB "
-                           "together; step through its longest axis with 'for (k: N by W)'",
-                           (int)(CT_CPU_BLOCK_BYTES >> 30));
-    return outcome == CT_DONE ? CUTILE_OK : ct_no_memory(error);
+    const ct_variant *variant = atomic_load_explicit(&instance->variants, memory_order_acquire);
+    while (variant && !ct_is_variant_for(&variant->key, variant->hints, call))
+        variant = variant->next;
+    return variant;
 }
 
-/* Not inlined, so that GPU launches do not carry the job on their stack. */
-static __attribute__((noinline)) cutile_status submit_to_cpu(const ct_checked_launch *launch,
-                                                             const ct_variant *variant,
-                                                             cutile_error **error)
+/* An artifact's variants are in order of preference, and serve any launch that they cover. */
+static const ct_variant *find_covering_variant(ct_instance *instance, ct_call *call)
 {
-    cpu_job job = {launch->instance->module, variant->cpu_program, launch->call.launch};
-    return ct_host_submit(launch->options.stream, run_on_cpu, &job, sizeof job, error);
+    bool any_hints = ct_hints_equal(call->hints, (ct_hints){0});
+    for (const ct_variant *variant = instance->variants; variant; variant = variant->next) {
+        if ((any_hints || ct_hints_equal(variant->hints, call->hints)) &&
+            ct_key_covers(call->contract, &variant->key, &call->key)) {
+            call->key.wide = variant->key.wide;
+            call->key.overlapped = variant->key.overlapped;
+            return variant;
+        }
+    }
+    return NULL;
+}
+
+static bool repeats_a_view(const ct_call *call)
+{
+    for (int p = 0; p < call->contract->param_count; p++)
+        if (call->key.tensors[p].same_as != p)
+            return true;
+    return false;
+}
+
+static inline cutile_status choose_variant(ct_checked_launch *launch, const ct_variant **variant,
+                                           cutile_error **error)
+{
+    const cutile_module *module = launch->instance->module;
+    ct_call *call = &launch->call;
+    *variant = module->compiler ? ct_find_variant(launch->instance, call)
+                                : find_covering_variant(launch->instance, call);
+    if (*variant)
+        return CUTILE_OK;
+    if (module->compiler && !module->frozen)
+        return module->compiler->make_variant(launch->instance, call, variant, error);
+    return ct_error_at(
+        error, CUTILE_NOT_PREPARED, call->source, call->signature->loc,
+        "%s '%s' was not %s for tensors with these lengths, strides and alignments%s",
+        module->compiler ? "the module is frozen, and" : "in this artifact,", call->signature->name,
+        module->compiler ? "prepared" : "built",
+        repeats_a_view(call) ? ", with one view given twice" : "");
 }
 
 cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
@@ -86,10 +105,10 @@ cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_
     if (launch.call.block_count == 0)
         return CUTILE_OK;
     const ct_variant *variant;
-    CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
+    CT_TRY(choose_variant(&launch, &variant, error));
     if (variant->program)
         return ct_program_launch(variant->program, &launch.call, launch.options.stream, error);
-    return submit_to_cpu(&launch, variant, error);
+    return launch.instance->module->compiler->launch_on_cpu(&launch, variant, error);
 }
 
 cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *args,
@@ -100,11 +119,11 @@ cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *ar
     ct_checked_launch launch;
     CT_TRY(ct_check_launch(kernel, args, arg_count, options, &launch, error));
     const ct_variant *variant;
-    CT_TRY(ct_find_variant(launch.instance, &launch.call, &variant, error));
+    CT_TRY(choose_variant(&launch, &variant, error));
 
-    cutile_resources found = {.warnings = variant->warnings};
+    cutile_resources found = {.warnings = variant->warnings ? variant->warnings : ""};
     if (variant->program) {
-        found.arch = launch.instance->module->target.arch;
+        found.arch = variant->arch;
         ct_program_describe(variant->program, &launch.call, &found);
     }
     return ct_write_sized(resources, &found, sizeof found, error);

@@ -1,0 +1,242 @@
+/* What the library costs a host program, and whether it shares the host's graphs with cuBLAS. */
+#include "cublas_peer.h"
+#include "timing.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char source[] =
+    "kernel add<type T>(out T z[M, N], T x[M, N], T y[M, N]) partition(m: M by 8, n: N by 128)\n"
+    "{\n"
+    "    z[m, n] = x[m, n] + y[m, n];\n"
+    "}\n"
+    "kernel add_vectors(out f32 z[N], f32 x[N], f32 y[N]) partition(i: N by 1024)\n"
+    "{\n"
+    "    z[i] = x[i] + y[i];\n"
+    "}\n"
+    "kernel matmul<type T>(out T c[M, N], T a[M, K], T b[K, N]) partition(m: M by 128, n: N by "
+    "256)\n"
+    "{\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(a[m, k], b[k, n]);\n"
+    "    c[m, n] = total;\n"
+    "}\n";
+
+enum { M = 128, N = 256, K = 64, ROUNDS = 301, BURST = 100 };
+enum { C, A, B, X, D, TENSORS }; /* cuBLAS takes the first three */
+
+typedef struct {
+    cutile_device *device;
+    cutile_module *module;
+    cutile_launch_options launch;
+    driver cu;
+    operands memory;
+    cutile_tensor tensors[TENSORS];
+    failure why;
+} host;
+
+static bool open_host(host *h)
+{
+    static const int64_t shapes[TENSORS][2] = {{M, N}, {M, K}, {K, N}, {M, K}, {M, N}};
+    static const workload product = {.peer = PEER_CUBLAS_KN};
+    enum { ROOM = M * N * 4 };
+    void *memory;
+    h->launch.size = sizeof h->launch;
+    if (!LIBRARY(&h->why, cutile_device_open, "cuda", &h->device) ||
+        !driver_load(&h->cu, h->device, &h->why) ||
+        !LIBRARY(&h->why, cutile_stream_create, h->device, &h->launch.stream) ||
+        !LIBRARY(&h->why, cutile_allocate, h->device, (size_t)TENSORS * ROOM, &memory))
+        return false;
+    h->memory = (operands){.problem = {.workload = &product, .sizes = {M, N, K}},
+                           .memory = memory,
+                           .offsets = {0, ROOM, (size_t)2 * ROOM}};
+    for (size_t t = 0; t < TENSORS; t++)
+        h->tensors[t] =
+            cutile_tensor_view(h->device, h->memory.memory + t * ROOM, CUTILE_BF16, 2, shapes[t]);
+    return LIBRARY(&h->why, cutile_synchronize, h->device, NULL);
+}
+
+static bool compile(host *h)
+{
+    cutile_compile_options options = {.size = sizeof options, .deferred = true};
+    return LIBRARY(&h->why, cutile_compile, h->device, source, &options, &h->module);
+}
+
+static bool launch(host *h, const char *name, int first, int second, int third)
+{
+    cutile_arg args[] = {cutile_tensor_arg(&h->tensors[first]),
+                         cutile_tensor_arg(&h->tensors[second]),
+                         cutile_tensor_arg(&h->tensors[third])};
+    return LIBRARY(&h->why, cutile_launch, cutile_module_kernel(h->module, name), args, 3,
+                   &h->launch);
+}
+
+static bool finish(host *h)
+{
+    return LIBRARY(&h->why, cutile_synchronize, h->device, h->launch.stream);
+}
+
+static bool time_first_product(host *h)
+{
+    double start = host_seconds();
+    cutile_counters counters = {.size = sizeof counters};
+    if (!compile(h) || !launch(h, "matmul", C, A, B) || !finish(h) ||
+        !LIBRARY(&h->why, cutile_module_counters, h->module, &counters))
+        return false;
+    printf("from source to a finished product: %.2f ms, %s\n", (host_seconds() - start) * 1e3,
+           counters.cache_hits ? "from the disk cache" : "compiled");
+    return true;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median_microseconds(double *bursts)
+{
+    qsort(bursts, ROUNDS, sizeof *bursts, ascending);
+    return bursts[ROUNDS / 2] / BURST * 1e6;
+}
+
+/* A captured launch gives the very function, grid and parameters to launch without the library. */
+static bool read_bare_launch(host *h, CUgraph graph, CUDA_KERNEL_NODE_PARAMS *bare)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    __typeof__(cuGraphGetNodes) *get_nodes = dlsym(library, "cuGraphGetNodes");
+    __typeof__(cuGraphKernelNodeGetParams) *get_parameters =
+        dlsym(library, "cuGraphKernelNodeGetParams_v2");
+    if (!get_nodes || !get_parameters)
+        return fail_with(&h->why, "the driver cannot describe a graph");
+    CUgraphNode node;
+    size_t count = 1;
+    return driver_succeeded(&h->cu, get_nodes(graph, &node, &count), "cuGraphGetNodes", &h->why) &&
+           driver_succeeded(&h->cu, get_parameters(node, bare), "cuGraphKernelNodeGetParams",
+                            &h->why);
+}
+
+static bool time_launches(host *h, const char *name, const cutile_tensor *tensors)
+{
+    const driver *cu = &h->cu;
+    cutile_stream stream = h->launch.stream;
+    cutile_kernel *kernel = cutile_module_kernel(h->module, name);
+    cutile_arg args[] = {cutile_tensor_arg(&tensors[0]), cutile_tensor_arg(&tensors[1]),
+                         cutile_tensor_arg(&tensors[2])};
+    CUgraph graph;
+    CUDA_KERNEL_NODE_PARAMS bare = {0};
+    if (!DRIVER(cu, &h->why, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL) ||
+        !LIBRARY(&h->why, cutile_launch, kernel, args, 3, &h->launch) ||
+        !DRIVER(cu, &h->why, cuStreamEndCapture, stream, &graph) ||
+        !read_bare_launch(h, graph, &bare))
+        return false;
+
+    double ours[ROUNDS], theirs[ROUNDS];
+    int failures = 0;
+    for (int turn = 0; turn < 2 * ROUNDS; turn++) {
+        double start = host_seconds();
+        for (int i = 0; i < BURST; i++)
+            failures += turn % 2
+                            ? cutile_launch(kernel, args, 3, &h->launch, NULL) != CUTILE_OK
+                            : cu->cuLaunchKernel(bare.func, bare.gridDimX, 1, 1, bare.blockDimX, 1,
+                                                 1, bare.sharedMemBytes, stream, bare.kernelParams,
+                                                 NULL) != CUDA_SUCCESS;
+        (turn % 2 ? ours : theirs)[turn / 2] = host_seconds() - start;
+        if (!finish(h))
+            return false;
+    }
+    cu->cuGraphDestroy(graph);
+    double with = median_microseconds(ours), without = median_microseconds(theirs);
+    printf("%-11s cutile_launch %.3f us, cuLaunchKernel %.3f us: %+.3f us\n", name, with, without,
+           with - without);
+    return failures == 0 || fail_with(&h->why, "%d launches failed", failures);
+}
+
+static bool time_both_launches(host *h)
+{
+    cutile_tensor vectors[3];
+    for (int t = 0; t < 3; t++)
+        vectors[t] =
+            cutile_tensor_view(h->device, h->tensors[t].data, CUTILE_F32, 1, (int64_t[]){1024});
+    return compile(h) && time_launches(h, "add_vectors", vectors) &&
+           time_launches(h, "matmul", h->tensors);
+}
+
+/* From -1 to 1, so that every sum is exact in bf16. */
+static bool upload(host *h, int tensor, float *values, int count, unsigned *seed)
+{
+    static uint16_t narrow[K * N];
+    for (int i = 0; i < count; i++)
+        values[i] = (float)(rand_r(seed) % 3 - 1);
+    return LIBRARY(&h->why, cutile_convert, narrow, CUTILE_BF16, values, CUTILE_F32,
+                   (size_t)count) &&
+           LIBRARY(&h->why, cutile_copy_to_device, h->device, h->tensors[tensor].data, narrow,
+                   (size_t)count * sizeof *narrow, h->launch.stream);
+}
+
+static bool replay_and_check(host *h, CUgraphExec graph, unsigned seed)
+{
+    static float x[M * K], b[K * N], found[M * N];
+    static uint16_t narrow[M * N];
+    if (!upload(h, X, x, M * K, &seed) || !upload(h, B, b, K * N, &seed) ||
+        !DRIVER(&h->cu, &h->why, cuGraphLaunch, graph, h->launch.stream) ||
+        !LIBRARY(&h->why, cutile_copy_to_host, h->device, narrow, h->tensors[C].data, sizeof narrow,
+                 h->launch.stream) ||
+        !LIBRARY(&h->why, cutile_convert, found, CUTILE_F32, narrow, CUTILE_BF16, (size_t)M * N))
+        return false;
+    for (int i = 0; i < M * N; i++) {
+        float expected = 0;
+        for (int k = 0; k < K; k++)
+            expected += 4 * x[i / N * K + k] * b[k * N + i % N];
+        if (found[i] != expected)
+            return fail_with(&h->why, "element %d is %g, not %g", i, found[i], expected);
+    }
+    return true;
+}
+
+/* a = x + x; c = a b by cuBLAS; d = a b; c += d. The kernels compile during the capture. */
+static bool share_a_graph(host *h)
+{
+    const driver *cu = &h->cu;
+    cutile_stream stream = h->launch.stream;
+    cublas_peer *peer = cublas_peer_create(h->device, stream, &h->why);
+    contender cublas = cublas_contender(peer, &h->memory);
+    CUgraph graph;
+    CUgraphExec executable;
+    h->launch.overlaps_earlier = true;
+    bool passed =
+        peer && compile(h) && cublas.launch(&cublas, 0, &h->why) && finish(h) &&
+        DRIVER(cu, &h->why, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL) &&
+        launch(h, "add", A, X, X) && cublas.launch(&cublas, 0, &h->why) &&
+        launch(h, "matmul", D, A, B) && launch(h, "add", C, C, D) &&
+        DRIVER(cu, &h->why, cuStreamEndCapture, stream, &graph) &&
+        DRIVER(cu, &h->why, cuGraphInstantiateWithFlags, &executable, graph, 0);
+    for (unsigned seed = 1; passed && seed <= 10; seed++)
+        passed = replay_and_check(h, executable, seed);
+    if (passed)
+        puts("a graph of three launches and a cuBLAS product is right in 10 replays");
+    cublas_peer_destroy(peer);
+    return passed;
+}
+
+int main(int count, char **words)
+{
+    static const struct {
+        const char *name;
+        bool (*run)(host *);
+    } trials[] = {
+        {"launch", time_both_launches}, {"first", time_first_product}, {"graph", share_a_graph}};
+    static host h;
+    for (int i = 0; i < COUNT(trials); i++) {
+        if (count != 2 || strcmp(words[1], trials[i].name) != 0)
+            continue;
+        if (open_host(&h) && trials[i].run(&h))
+            return 0;
+        fprintf(stderr, "cutile-embedding: %s\n", h.why.message);
+        return h.device ? 1 : 77; /* a skipped test, where there is no GPU */
+    }
+    fputs("Usage: cutile-embedding launch|first|graph\n", stderr);
+    return 2;
+}

@@ -1,0 +1,35 @@
+/* The disk cache of generated code. No trouble with it is an error: it only costs a compilation.
+ *
+ * Entries hold PTX, and the driver's own cache holds the machine code for that. The driver gives
+ * out machine code only through its linker, whose relocatable code ignores `setmaxnreg`. */
+#ifndef CT_JIT_CACHE_H
+#define CT_JIT_CACHE_H
+
+#include "jit/jit.h"
+#include "runtime/stored.h"
+
+typedef struct {
+    uint8_t hash[CT_HASH_BYTES];
+} ct_cache_key;
+
+typedef struct {
+    ct_blob key;
+    ct_image image;
+    const char *warnings;
+} ct_cache_entry;
+
+/* Sets the module's folder and limit. */
+cutile_status ct_choose_cache(cutile_module *module, const cutile_compile_options *options,
+                              cutile_error **error);
+
+/* These run outside ct_compilation_run, and take their memory from `c`. */
+
+/* False if there is no cache to use. */
+bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_variant *variant,
+                       ct_cache_key *key);
+bool ct_read_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
+                   ct_cache_entry *entry);
+void ct_write_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
+                    const ct_image *image, const char *warnings);
+
+#endif
