@@ -35,6 +35,7 @@ enum {
     OPTION_TIMING = 128, /* --json and --warm */
     OPTION_ROUNDS = 256,
     OPTION_SEARCH = 512, /* --again, --any-result and --seconds */
+    OPTION_BUILD = 1024, /* those of build alone, and its wider --arch */
 };
 
 /* The words after the command's name. */
@@ -46,6 +47,12 @@ typedef struct {
     bool precise, wants_help, untuned, json, warm, again, any_result;
     const char *device, *records;
     int rounds, seconds; /* 0 if not given */
+
+    const char *output, *header, *ptxas;
+    const char **same, **settled;
+    int same_count, settled_count;
+    unsigned capabilities; /* bit i for build_capabilities[i] */
+    bool overlap, exact;
 } command_line;
 
 /* A source file in the library. Zero-initialise it. */
@@ -56,6 +63,8 @@ typedef struct {
 } session;
 
 /* command_line.c */
+enum { CAPABILITY_COUNT = 4 };
+extern const int build_capabilities[CAPABILITY_COUNT];
 exit_status parse_command_line(int count, char **words, unsigned allowed, command_line *line);
 void release_command_line(command_line *line);
 
@@ -66,12 +75,30 @@ exit_status report(cutile_error *error);
 /* Compiles the first operand, for the session's device if it has one. With a second operand, checks
  * nothing yet but finds that kernel. */
 exit_status load_source(session *s, const command_line *line);
+/* Parses the first operand, but checks nothing and applies no define. */
+exit_status parse_source(session *s, const command_line *line);
+exit_status find_kernel(const session *s, const command_line *line, const char *name,
+                        cutile_kernel **kernel);
 void end_session(session *s);
 
-/* run.c, bench.c and tune.c */
+/* run.c, bench.c, tune.c and build.c */
+exit_status build_artifact(session *s, const command_line *line);
 exit_status run_kernel(session *s, const command_line *line);
 exit_status bench_kernel(session *s, const command_line *line);
 exit_status tune_kernel(session *s, const command_line *line);
+
+/* header.c: C text that embeds an artifact and launches `kernels`. Its names start with that of
+ * the header's file. The caller frees it; NULL if memory is exhausted. */
+char *format_header(const command_line *line, cutile_kernel *const *kernels, int count,
+                    const void *artifact, size_t size);
+
+/* ptxas.c: an `assemble` function for cutile_build_options, whose data is an `assembler`. */
+typedef struct {
+    const char *program;
+    char *cubin; /* the latest; the owner frees it */
+} assembler;
+bool run_ptxas(const char *ptx, int32_t compute_capability, const void **cubin, size_t *size,
+               void *data);
 
 /* filling.c: for contiguous tensors. Floats are normal, and other types take any value. */
 exit_status fill_with_noise(const cutile_tensor *tensor, uint64_t seed);

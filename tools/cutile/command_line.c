@@ -2,19 +2,34 @@
 #include "command.h"
 
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_ROUNDS = 1000, MOST_SECONDS = 1000000 };
 
 static const struct option long_options[] = {
-    {"to", required_argument, NULL, 't'},      {"arch", required_argument, NULL, 'a'},
-    {"device", required_argument, NULL, 'd'},  {"precise", no_argument, NULL, 'p'},
-    {"records", required_argument, NULL, 'r'}, {"untuned", no_argument, NULL, 'u'},
-    {"json", no_argument, NULL, 'j'},          {"warm", no_argument, NULL, 'w'},
-    {"rounds", required_argument, NULL, 'n'},  {"again", no_argument, NULL, 'g'},
-    {"any-result", no_argument, NULL, 'y'},    {"seconds", required_argument, NULL, 's'},
-    {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0},
+    {"to", required_argument, NULL, 't'},
+    {"arch", required_argument, NULL, 'a'},
+    {"device", required_argument, NULL, 'd'},
+    {"precise", no_argument, NULL, 'p'},
+    {"records", required_argument, NULL, 'r'},
+    {"untuned", no_argument, NULL, 'u'},
+    {"json", no_argument, NULL, 'j'},
+    {"warm", no_argument, NULL, 'w'},
+    {"rounds", required_argument, NULL, 'n'},
+    {"again", no_argument, NULL, 'g'},
+    {"any-result", no_argument, NULL, 'y'},
+    {"seconds", required_argument, NULL, 's'},
+    {"output", required_argument, NULL, 'o'},
+    {"header", required_argument, NULL, 'H'},
+    {"ptxas", required_argument, NULL, 'x'},
+    {"same", required_argument, NULL, 'm'},
+    {"settled", required_argument, NULL, 'l'},
+    {"overlap", no_argument, NULL, 'v'},
+    {"exact", no_argument, NULL, 'e'},
+    {"help", no_argument, NULL, 'h'},
+    {NULL, 0, NULL, 0},
 };
 
 static exit_status read_format(const char *name, cutile_format *format)
@@ -44,6 +59,24 @@ static exit_status read_arch(const char *name, int *arch)
     return SUCCEEDED;
 }
 
+const int build_capabilities[CAPABILITY_COUNT] = {90, 80, 86, 89};
+
+static exit_status add_capability(const char *name, unsigned *capabilities)
+{
+    for (int i = 0; i < CAPABILITY_COUNT; i++) {
+        char known[16];
+        snprintf(known, sizeof known, "sm_%d", build_capabilities[i]);
+        if (strcmp(strcmp(name, "sm_90a") == 0 ? "sm_90" : name, known) == 0) {
+            *capabilities |= 1U << i;
+            return SUCCEEDED;
+        }
+    }
+    return complain(
+        MISUSED,
+        "--arch takes sm_80, sm_86, sm_89 or sm_90, not '%s'; later GPUs run the first three",
+        name);
+}
+
 static exit_status read_count(const char *option, const char *text, long most, int *count)
 {
     char *end;
@@ -71,7 +104,8 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
         return read_format(optarg, &line->format);
     case 'a':
         TRY(permit(allowed, OPTION_ARCH, "--arch"));
-        return read_arch(optarg, &line->arch);
+        return allowed & OPTION_BUILD ? add_capability(optarg, &line->capabilities)
+                                      : read_arch(optarg, &line->arch);
     case 'd':
         line->device = optarg;
         return permit(allowed, OPTION_DEVICE, "--device");
@@ -102,6 +136,27 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
     case 's':
         TRY(permit(allowed, OPTION_SEARCH, "--seconds"));
         return read_count("--seconds", optarg, MOST_SECONDS, &line->seconds);
+    case 'o':
+        line->output = optarg;
+        return permit(allowed, OPTION_BUILD, "-o");
+    case 'H':
+        line->header = optarg;
+        return permit(allowed, OPTION_BUILD, "--header");
+    case 'x':
+        line->ptxas = optarg;
+        return permit(allowed, OPTION_BUILD, "--ptxas");
+    case 'm':
+        line->same[line->same_count++] = optarg;
+        return permit(allowed, OPTION_BUILD, "--same");
+    case 'l':
+        line->settled[line->settled_count++] = optarg;
+        return permit(allowed, OPTION_BUILD, "--settled");
+    case 'v':
+        line->overlap = true;
+        return permit(allowed, OPTION_BUILD, "--overlap");
+    case 'e':
+        line->exact = true;
+        return permit(allowed, OPTION_BUILD, "--exact");
     case 'h':
         line->wants_help = true;
         return SUCCEEDED;
@@ -122,15 +177,17 @@ exit_status parse_command_line(int count, char **words, unsigned allowed, comman
     *line = (command_line){
         .operands = calloc((size_t)count, sizeof *line->operands),
         .defines = calloc((size_t)count, sizeof *line->defines),
+        .same = calloc((size_t)count, sizeof *line->same),
+        .settled = calloc((size_t)count, sizeof *line->settled),
         .device = "auto",
     };
-    if (!line->operands || !line->defines)
+    if (!line->operands || !line->defines || !line->same || !line->settled)
         return complain(REFUSED, "out of memory");
 
     while (optind < count) {
         const char *word = words[optind];
         int index = -1;
-        int letter = getopt_long(count, words, "-:D:h", long_options, &index);
+        int letter = getopt_long(count, words, "-:D:o:h", long_options, &index);
         if (letter == -1)
             break;
         if (letter == '?' || is_abbreviated(word, index))
@@ -148,4 +205,6 @@ void release_command_line(command_line *line)
 {
     free(line->operands);
     free(line->defines);
+    free(line->same);
+    free(line->settled);
 }

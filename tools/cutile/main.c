@@ -14,6 +14,7 @@ static const char help[] =
     "  cutile run FILE KERNEL NAME=VALUE...         run a kernel on .npy files\n"
     "  cutile bench FILE KERNEL [NAME=VALUE]...     time a kernel\n"
     "  cutile tune FILE KERNEL [NAME=VALUE]...      find and save its fastest settings\n"
+    "  cutile build FILE [KERNEL]... -o ARTIFACT    compile ahead of time\n"
     "  cutile devices                               list the devices\n"
     "  cutile --help | --version\n"
     "\n"
@@ -31,6 +32,16 @@ static const char help[] =
     "  --again                          search even if settings are saved (tune)\n"
     "  --seconds N                      end the search after about this long (tune)\n"
     "  --any-result                     accept settings that change the results (tune)\n"
+    "\n"
+    "Options of build, where -D takes lists (-D T=f16,bf16) and --arch may be repeated:\n"
+    "  -o, --output ARTIFACT            the file for cutile_module_load\n"
+    "  --header FILE.h                  a C header with the artifact and typed launchers\n"
+    "  --arch sm_80|sm_86|sm_89|sm_90   the GPUs; sm_80 and sm_90 by default\n"
+    "  --ptxas PROGRAM                  add machine code, so that the driver need not make it\n"
+    "  --same NAME=NAME                 also build for two tensors that are one view\n"
+    "  --overlap                        also build for launches that overlap earlier ones\n"
+    "  --settled NAME                   the same, with this tensor marked as settled\n"
+    "  --exact                          only for contiguous, aligned tensors of the given class\n"
     "\n"
     "In run, a scalar's VALUE is a number and a tensor's is a .npy file. Inputs are read,\n"
     "out tensors are written, and inout and atomic tensors are read and written back.\n"
@@ -105,6 +116,8 @@ static const command commands[] = {
      LAUNCH_OPTIONS | OPTION_UNTUNED | OPTION_TIMING | OPTION_ROUNDS, bench_kernel},
     {"tune", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
      LAUNCH_OPTIONS | OPTION_TIMING | OPTION_SEARCH, tune_kernel},
+    {"build", "FILE [KERNEL]...", 1, INT_MAX,
+     OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_BUILD, build_artifact},
     {"devices", "no operands", 0, 0, 0, list_devices},
 };
 

@@ -34,14 +34,13 @@ exit_status report(cutile_error *error)
     return status == CUTILE_INVALID_ARGUMENT || status == CUTILE_FILE_ERROR ? MISUSED : REFUSED;
 }
 
-static exit_status find_kernel(session *s, const command_line *line)
+exit_status find_kernel(const session *s, const command_line *line, const char *name,
+                        cutile_kernel **kernel)
 {
-    cutile_kernel *kernel = cutile_module_kernel(s->module, line->operands[1]);
-    if (kernel)
-        return CALL(cutile_specialize, kernel, line->defines, (size_t)line->define_count,
-                    &s->kernel);
-
-    print_error("%s has no kernel '%s'", line->operands[0], line->operands[1]);
+    *kernel = cutile_module_kernel(s->module, name);
+    if (*kernel)
+        return SUCCEEDED;
+    print_error("%s has no kernel '%s'", line->operands[0], name);
     int count = cutile_module_kernel_count(s->module);
     for (int i = 0; i < count; i++)
         fprintf(stderr, "%s%s%s", i == 0 ? "Its kernels: " : ", ",
@@ -68,17 +67,16 @@ static exit_status read_source(const char *name, char **source, size_t *length)
     return *source ? SUCCEEDED : complain(MISUSED, "cannot read %s: %s", name, strerror(errno));
 }
 
-exit_status load_source(session *s, const command_line *line)
+static exit_status compile_source(session *s, const command_line *line, bool deferred)
 {
-    bool names_kernel = line->operand_count > 1;
     cutile_compile_options options = {
         .size = sizeof options,
         .file_name = line->operands[0],
         .defines = line->defines,
-        .define_count = names_kernel ? 0 : (size_t)line->define_count,
+        .define_count = deferred ? 0 : (size_t)line->define_count,
         .arch = line->arch,
         .precise = line->precise,
-        .deferred = names_kernel,
+        .deferred = deferred,
     };
     char *source = NULL;
     TRY(read_source(options.file_name, &source, &options.source_length));
@@ -87,7 +85,22 @@ exit_status load_source(session *s, const command_line *line)
     free(source);
     TRY(status);
     fputs(cutile_module_warnings(s->module), stderr);
-    return names_kernel ? find_kernel(s, line) : SUCCEEDED;
+    return SUCCEEDED;
+}
+
+exit_status parse_source(session *s, const command_line *line)
+{
+    return compile_source(s, line, true);
+}
+
+exit_status load_source(session *s, const command_line *line)
+{
+    if (line->operand_count == 1)
+        return compile_source(s, line, false);
+    TRY(parse_source(s, line));
+    cutile_kernel *kernel;
+    TRY(find_kernel(s, line, line->operands[1], &kernel));
+    return CALL(cutile_specialize, kernel, line->defines, (size_t)line->define_count, &s->kernel);
 }
 
 void end_session(session *s)

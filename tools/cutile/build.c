@@ -1,0 +1,240 @@
+/* `cutile build`: an artifact for every combination of the kernels, defines and GPUs named. */
+#include "command.h"
+#include "files.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PARAMETERS = 64, DEFINE_BYTES = 1024 };
+
+typedef struct {
+    const command_line *line;
+    cutile_kernel **kernels;
+    int kernel_count;
+    cutile_artifact *artifact;
+    assembler ptxas;
+    output_file output, header;
+} build;
+
+static int name_length(const char *setting)
+{
+    return (int)strcspn(setting, "=");
+}
+
+static bool starts_with_name(const char *setting, const char *name)
+{
+    return strlen(name) == (size_t)name_length(setting) &&
+           strncmp(setting, name, strlen(name)) == 0;
+}
+
+/* The parameter that `setting` names, up to any '='; or -1. */
+static int find_parameter(const cutile_kernel *kernel, const char *setting)
+{
+    const cutile_signature *signature = cutile_kernel_signature(kernel);
+    for (int p = 0; p < signature->parameter_count; p++)
+        if (starts_with_name(setting, signature->parameters[p].name))
+            return p;
+    return -1;
+}
+
+static bool takes_define(cutile_kernel *kernel, const char *define)
+{
+    const cutile_signature *signature = cutile_kernel_signature(kernel);
+    for (int g = 0; g < signature->generic_count; g++)
+        if (starts_with_name(define, signature->generics[g].name))
+            return true;
+    /* Signatures list neither extents nor hints, but both can be 0. */
+    char zero[DEFINE_BYTES];
+    snprintf(zero, sizeof zero, "%.*s=0", name_length(define), define);
+    return cutile_specialize(kernel, (const char *[]){zero}, 1, &kernel, NULL) == CUTILE_OK;
+}
+
+static bool has_parameter(cutile_kernel *kernel, const char *name)
+{
+    return !strchr(name, '=') && find_parameter(kernel, name) >= 0;
+}
+
+static bool has_pair(cutile_kernel *kernel, const char *pair)
+{
+    return strchr(pair, '=') && find_parameter(kernel, pair) >= 0 &&
+           has_parameter(kernel, strchr(pair, '=') + 1);
+}
+
+static exit_status require_users(const build *b, const char *option, const char *const *settings,
+                                 int count, bool (*applies)(cutile_kernel *, const char *))
+{
+    for (int i = 0; i < count; i++) {
+        bool is_used = false;
+        for (int k = 0; k < b->kernel_count; k++)
+            is_used |= applies(b->kernels[k], settings[i]);
+        if (!is_used)
+            return complain(MISUSED, "%s %s suits none of the kernels to build", option,
+                            settings[i]);
+    }
+    return SUCCEEDED;
+}
+
+static exit_status add_for_each_gpu(build *b, cutile_kernel *kernel, const int32_t *same_as)
+{
+    const command_line *line = b->line;
+    cutile_build_options options = {
+        .size = sizeof options,
+        .same_as = same_as,
+        .assemble = line->ptxas ? run_ptxas : NULL,
+        .assemble_data = &b->ptxas,
+        .overlaps_earlier = line->overlap || line->settled_count > 0,
+        .exact = line->exact,
+    };
+    for (int i = 0; i < line->settled_count; i++)
+        if (has_parameter(kernel, line->settled[i]))
+            options.settled |= UINT64_C(1) << find_parameter(kernel, line->settled[i]);
+    for (int i = 0; i < CAPABILITY_COUNT; i++) {
+        options.compute_capability = build_capabilities[i];
+        bool is_default = options.compute_capability == 80 || options.compute_capability == 90;
+        if (line->capabilities ? line->capabilities >> i & 1 : is_default)
+            TRY(CALL(cutile_artifact_add, b->artifact, kernel, &options));
+    }
+    return SUCCEEDED;
+}
+
+/* Builds for distinct tensors, and then with all the pairs of --same at once. */
+static exit_status add_instance(build *b, cutile_kernel *kernel)
+{
+    cutile_plan *plan;
+    TRY(CALL(cutile_query, kernel, NULL, 0, &plan));
+    fputs(plan->warnings, stderr);
+    cutile_plan_destroy(plan);
+    TRY(add_for_each_gpu(b, kernel, NULL));
+
+    int32_t same_as[MOST_PARAMETERS];
+    for (int p = 0; p < MOST_PARAMETERS; p++)
+        same_as[p] = p;
+    for (int i = 0; i < b->line->same_count; i++) {
+        const char *pair = b->line->same[i];
+        if (!has_pair(kernel, pair))
+            continue;
+        int one = same_as[find_parameter(kernel, pair)],
+            other = same_as[find_parameter(kernel, strchr(pair, '=') + 1)];
+        for (int p = 0; p < MOST_PARAMETERS; p++)
+            if (same_as[p] == one || same_as[p] == other)
+                same_as[p] = one < other ? one : other;
+    }
+    return add_for_each_gpu(b, kernel, same_as);
+}
+
+/* Tries each value of each define from `first` on. */
+static exit_status add_combinations(build *b, cutile_kernel *kernel, int first)
+{
+    if (first == b->line->define_count)
+        return add_instance(b, kernel);
+    const char *list = b->line->defines[first];
+    if (!takes_define(kernel, list))
+        return add_combinations(b, kernel, first + 1);
+    for (const char *mark = strchr(list, '='); *mark; mark = strchrnul(mark + 1, ',')) {
+        char define[DEFINE_BYTES];
+        int length = (int)strcspn(mark + 1, ",");
+        if (snprintf(define, sizeof define, "%.*s=%.*s", name_length(list), list, length,
+                     mark + 1) >= DEFINE_BYTES)
+            return complain(MISUSED, "a value of %.*s is too long", name_length(list), list);
+        cutile_kernel *narrowed;
+        TRY(CALL(cutile_specialize, kernel, (const char *[]){define}, 1, &narrowed));
+        TRY(add_combinations(b, narrowed, first + 1));
+    }
+    return SUCCEEDED;
+}
+
+static exit_status choose_kernels(build *b, const session *s)
+{
+    const command_line *line = b->line;
+    int count = cutile_module_kernel_count(s->module);
+    b->kernels = (cutile_kernel **)calloc((size_t)count + 1, sizeof(cutile_kernel *));
+    if (!b->kernels)
+        return complain(REFUSED, "out of memory");
+    cutile_kernel *kernel;
+    for (int i = 1; i < line->operand_count; i++)
+        TRY(find_kernel(s, line, line->operands[i], &kernel));
+    for (int k = 0; k < count; k++) {
+        kernel = cutile_module_kernel_at(s->module, k);
+        bool is_named = line->operand_count == 1;
+        for (int i = 1; i < line->operand_count; i++)
+            is_named |= cutile_module_kernel(s->module, line->operands[i]) == kernel;
+        if (is_named)
+            b->kernels[b->kernel_count++] = kernel;
+    }
+    for (int i = 0; i < line->define_count; i++)
+        if (!strchr(line->defines[i], '='))
+            return complain(MISUSED, "a define must be NAME=VALUE, not '%s'", line->defines[i]);
+    TRY(require_users(b, "-D", line->defines, line->define_count, takes_define));
+    TRY(require_users(b, "--same", line->same, line->same_count, has_pair));
+    return require_users(b, "--settled", line->settled, line->settled_count, has_parameter);
+}
+
+static exit_status cannot_write_to(const char *path)
+{
+    return complain(MISUSED, "cannot write %s: %s", path, strerror(errno));
+}
+
+static exit_status locate(output_file *file, const char *path, const char *source_path)
+{
+    if (!path)
+        return SUCCEEDED;
+    if (!output_locate(file, path))
+        return cannot_write_to(path);
+    char *source = realpath(source_path, NULL);
+    bool is_source = source && strcmp(source, file->path) == 0;
+    free(source);
+    return is_source ? complain(MISUSED, "writing %s would replace the source", path) : SUCCEEDED;
+}
+
+/* Neither file changes until both are safely on disk. */
+static exit_status write_files(build *b)
+{
+    const command_line *line = b->line;
+    const void *data;
+    size_t size;
+    TRY(CALL(cutile_artifact_bytes, b->artifact, &data, &size));
+    if (line->output && !output_stage(&b->output, NULL, 0, data, size))
+        return cannot_write_to(line->output);
+    if (line->header) {
+        char *text = format_header(line, b->kernels, b->kernel_count, data, size);
+        bool is_staged = text && output_stage(&b->header, NULL, 0, text, strlen(text));
+        exit_status status = is_staged ? SUCCEEDED : cannot_write_to(line->header);
+        free(text);
+        TRY(status);
+    }
+    if (!output_commit(&b->output))
+        return cannot_write_to(line->output);
+    return output_commit(&b->header) ? SUCCEEDED : cannot_write_to(line->header);
+}
+
+static exit_status perform_build(build *b, session *s)
+{
+    const command_line *line = b->line;
+    if (!line->output && !line->header)
+        return complain(MISUSED, "build needs -o ARTIFACT, --header FILE.h, or both");
+    TRY(locate(&b->output, line->output, line->operands[0]));
+    TRY(locate(&b->header, line->header, line->operands[0]));
+    if (line->output && line->header && strcmp(b->output.path, b->header.path) == 0)
+        return complain(MISUSED, "the artifact and the header would both be written to %s",
+                        line->output);
+    TRY(parse_source(s, line));
+    TRY(choose_kernels(b, s));
+    TRY(CALL(cutile_artifact_create, s->module, &b->artifact));
+    for (int k = 0; k < b->kernel_count; k++)
+        TRY(add_combinations(b, b->kernels[k], 0));
+    return write_files(b);
+}
+
+exit_status build_artifact(session *s, const command_line *line)
+{
+    build b = {.line = line, .ptxas.program = line->ptxas};
+    exit_status status = perform_build(&b, s);
+    output_release(&b.output);
+    output_release(&b.header);
+    cutile_artifact_destroy(b.artifact);
+    free(b.ptxas.cubin);
+    free((void *)b.kernels);
+    return status;
+}
