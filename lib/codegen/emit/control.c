@@ -130,9 +130,12 @@ static void compute_op(ct_emitter *e, const ct_op *op)
     if (plan->sliced_by && e->plan->store_boxes)
         return;
     bool uses_rings = !plan->dot || !plan->dot->postponed;
+    ct_take_crew_turn(e, op);
     if (uses_rings)
         ct_acquire_rings(e, op);
     emit_op(e, op);
+    if (op->code != CT_OP_FOR) /* which passes it before its last dots land */
+        ct_pass_crew_turn(e, op);
     if (uses_rings)
         ct_release_rings(e, op);
 }
@@ -157,7 +160,5 @@ void ct_emit_region(ct_emitter *e, const ct_region *region)
             produce_op(e, op);
         else
             compute_op(e, op);
-        if (!e->is_producer && e->plan->crews > 1 && op == e->plan->last_ring_user)
-            ct_pass_turn(e);
     }
 }

@@ -315,6 +315,9 @@ void ct_end_flights(ct_emitter *e);
 /* If warpgroups take turns: waits for this one's, and gives the next one its own. */
 void ct_take_turn(ct_emitter *e);
 void ct_pass_turn(ct_emitter *e);
+/* The same for crews, if `op` is the first or the last of the kernel's body to use a ring. */
+void ct_take_crew_turn(ct_emitter *e, const ct_op *op);
+void ct_pass_crew_turn(ct_emitter *e, const ct_op *op);
 void ct_start_turns(ct_emitter *e);
 void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup);
 

@@ -97,6 +97,20 @@ void ct_pass_turn(ct_emitter *e)
     ct_m_barrier_arrive(e->m, ct_m_with(e->m, CT_ADD, next, FIRST_TURN_BARRIER), TURN_THREADS);
 }
 
+/* A barrier's phase tells only one lap of its ring from the next, so a crew may not wait on it
+ * until the other has taken its last slot. */
+void ct_take_crew_turn(ct_emitter *e, const ct_op *op)
+{
+    if (e->plan->crews > 1 && !e->is_producer && op == e->plan->first_ring_user)
+        ct_take_turn(e);
+}
+
+void ct_pass_crew_turn(ct_emitter *e, const ct_op *op)
+{
+    if (e->plan->crews > 1 && !e->is_producer && op == e->plan->last_ring_user)
+        ct_pass_turn(e);
+}
+
 static void in_one_warpgroup(ct_emitter *e, ct_reg *number, void (*emit)(ct_emitter *))
 {
     if (!e->plan->takes_turns)

@@ -110,10 +110,6 @@ static void emit_item(ct_emitter *e, ct_reg *item)
     decode(e, item);
     if (e->plan->key->overlapped)
         follow_earlier_kernel(e);
-    /* A barrier's phase tells only one lap of its ring from the next, so a crew may not wait on it
-     * until the other has taken its last slot. */
-    if (e->plan->crews > 1 && !e->is_producer)
-        ct_take_turn(e);
     ct_emit_region(e, e->kernel->body);
     ct_land(e, e->flights.count);
 }

@@ -162,9 +162,11 @@ void ct_emit_for(ct_emitter *e, const ct_op *op)
         emit_staggered_trips(e, op, &carried, &at);
     else
         emit_trips(e, op, &carried, &at);
+    ct_pass_crew_turn(e, op);
     if (!e->is_producer)
         finish_last_trip(e, op, &carried);
     ct_m_else(e->m, branch, carried.regs.count, carried.regs.at);
+    ct_pass_crew_turn(e, op);
     ct_m_end_if(e->m, branch, skipped.regs.count, skipped.regs.at);
 
     e->postponed = of_outer_loop;

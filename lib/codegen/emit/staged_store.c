@@ -7,7 +7,7 @@ typedef struct {
     const ct_panel *panel;
     const ct_value *value;
     ct_point held; /* in the accumulators' layout */
-    int row, column;
+    int map, row, column;
 } box;
 
 /* Two neighbouring elements of this thread, at offsets within the box. */
@@ -63,7 +63,7 @@ static void write_pairs(ct_emitter *e, box *b, ct_reg *buffer)
 
 static void send(ct_emitter *e, const box *b, ct_reg *buffer)
 {
-    int map = e->plan->ops[b->op->id].staged_store->map;
+    int map = b->map;
     ct_point corner = ct_first_point(e, NULL, &b->panel->axes);
     for (int i = 0; i < corner.axes.count; i++)
         ct_rebase(&corner, corner.axes.at[i],
@@ -99,8 +99,14 @@ static ct_reg *go_to(ct_emitter *e, box *b, int index, int buffers)
 {
     const ct_plan *plan = e->plan;
     b->row = ct_slot_offset(b->held.layout, b->panel->outer, index % boxes_down(b) * 2);
+    const struct ct_box_shape *shape = plan->ops[b->op->id].staged_store->shapes;
+    int across = index / boxes_down(b), lanes = 0;
+    for (; across >= shape->across; across -= shape++->across)
+        lanes += shape->across * shape->panel.inner_size;
+    b->panel = &shape->panel;
+    b->map = shape->map;
     b->column = ct_slot_offset(b->held.layout, b->panel->inner,
-                               index / boxes_down(b) * (b->panel->inner_size / 4));
+                               (lanes + across * b->panel->inner_size) / 4);
     ct_reg *own = ct_m_binary(
         e->m, CT_ADD, ct_shared_at(e, plan->store_offset),
         ct_m_with(e->m, CT_MUL, e->block_warp, (int64_t)plan->store_boxes * plan->store_box_bytes));
@@ -109,7 +115,8 @@ static ct_reg *go_to(ct_emitter *e, box *b, int index, int buffers)
 
 void ct_emit_staged_store(ct_emitter *e, const ct_op *op)
 {
-    const ct_panel *panel = &e->plan->ops[op->id].staged_store->panel;
+    const ct_staged_store *staged = e->plan->ops[op->id].staged_store;
+    const ct_panel *panel = &staged->shapes[0].panel;
     const ct_layout *layout = e->plan->ops[op->id].layout;
     box b = {.op = op,
              .panel = panel,
@@ -117,8 +124,9 @@ void ct_emit_staged_store(ct_emitter *e, const ct_op *op)
              .held = ct_first_point(e, layout, &panel->axes)};
     ct_order_access(e, op);
     /* Boxes go in batches, which share a fence. One batch drains while the next is written. */
-    int count = boxes_down(&b) * ct_slot_count(layout, panel->inner) / (panel->inner_size / 4),
-        room = e->plan->store_boxes;
+    int count = 0, room = e->plan->store_boxes;
+    for (int i = 0; i < staged->shape_count; i++)
+        count += boxes_down(&b) * staged->shapes[i].across;
     int batch = count <= room ? count : ct_max(room / 2, 1), batches = room / batch;
     for (int first = 0; first < count; first += batch) {
         int end = ct_min(first + batch, count);

@@ -13,6 +13,7 @@ enum {
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
+    CT_STORE_SHAPES = 3,
     CT_MAX_BOX = 256, /* along each dimension, for TMA */
     CT_MAX_WGMMA_N = 256,
     CT_REGISTER_STEP = 8,
@@ -122,8 +123,12 @@ typedef struct {
 
 /* A store of accumulators that each warp stages in shared memory and hands to TMA. */
 typedef struct {
-    ct_panel panel; /* one warp's box */
-    int map;
+    /* A warp's boxes are 128 bytes wide, but for what is left over, which goes in narrower ones. */
+    int shape_count;
+    struct ct_box_shape {
+        ct_panel panel;
+        int map, across;
+    } shapes[CT_STORE_SHAPES];
 } ct_staged_store;
 
 typedef struct {
@@ -179,7 +184,7 @@ typedef struct {
 
     CT_LIST(ct_op *) dots;
     CT_LIST(ct_ring *) rings;
-    const ct_op *last_ring_user; /* of the kernel's body */
+    const ct_op *first_ring_user, *last_ring_user; /* of the kernel's body */
     CT_LIST(ct_tensor_map) maps;
     int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
     int meetings, meeting_offset; /* barriers, each for one reduction across a cluster */

@@ -70,7 +70,7 @@ static bool only_feeds(const ct_plan *plan, const ct_op *op, const ct_op *store)
         if (known->users.at[i] != store && plan->ops[known->users.at[i]->id].sliced_by != store)
             return false;
     return !known->cheap &&
-           ct_axes_has(&value->axes, plan->ops[store->id].staged_store->panel.inner) &&
+           ct_axes_has(&value->axes, plan->ops[store->id].staged_store->shapes[0].panel.inner) &&
            ct_stays_laid_out_as(plan, value, plan->ops[store->id].layout);
 }
 
@@ -86,6 +86,22 @@ static void slice_epilogue(ct_plan *plan, const ct_op *store)
     }
 }
 
+static void shape_boxes(ct_plan *plan, const ct_op *store, const ct_dot_plan *dot)
+{
+    ct_staged_store *staged = plan->ops[store->id].staged_store = CT_NEW(plan->c, ct_staged_store);
+    ct_dtype type = plan->kernel->params.at[store->param].type;
+    for (int left = ct_bytes_of(type, dot->n_share), bytes = 128; left; left %= bytes, bytes /= 2) {
+        if (left < bytes)
+            continue;
+        ct_panel panel = {type,   ct_working_axes(store),   dot->n,
+                          dot->m, ct_lanes_in(type, bytes), CT_STORE_ROWS,
+                          bytes};
+        staged->shapes[staged->shape_count++] = (struct ct_box_shape){
+            panel, ct_add_tensor_map(plan, store, &panel, CT_STORE_ROWS), left / bytes};
+        plan->store_box_bytes = ct_max(plan->store_box_bytes, (int)ct_panel_bytes(&panel));
+    }
+}
+
 void ct_plan_staged_stores(ct_plan *plan)
 {
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
@@ -93,15 +109,10 @@ void ct_plan_staged_stores(ct_plan *plan)
             continue;
         ct_axes axes = ct_working_axes(op);
         const ct_dot_plan *dot = dot_laid_out_as(plan, plan->ops[op->id].layout, &axes);
-        if (!dot || plan->maps.count == CT_MAX_TENSOR_MAPS || !tma_can_store(plan, op, dot))
+        if (!dot || plan->maps.count + CT_STORE_SHAPES > CT_MAX_TENSOR_MAPS ||
+            !tma_can_store(plan, op, dot))
             continue;
-        ct_staged_store *staged = plan->ops[op->id].staged_store = CT_NEW(plan->c, ct_staged_store);
-        ct_dtype type = plan->kernel->params.at[op->param].type;
-        int swizzle = ct_power_dividing((int64_t)dot->n_share * ct_dtype_bytes(type), 128);
-        staged->panel = (ct_panel){
-            type, axes, dot->n, dot->m, swizzle / ct_dtype_bytes(type), CT_STORE_ROWS, swizzle};
-        staged->map = ct_add_tensor_map(plan, op, &staged->panel, CT_STORE_ROWS);
-        plan->store_box_bytes = ct_max(plan->store_box_bytes, (int)ct_panel_bytes(&staged->panel));
+        shape_boxes(plan, op, dot);
         if (plan->crews > 1)
             slice_epilogue(plan, op);
     }

@@ -346,7 +346,10 @@ void ct_plan_streams(ct_plan *plan)
             add_to_ring(&s, plan->ops[op->id].stream);
     if (plan->persistent)
         assign_producers(plan);
-    CT_EACH_OP (op, plan->kernel->body)
-        if (plan->ops[op->id].holds_ring || plan->ops[op->id].acquires.count)
+    CT_EACH_OP (op, plan->kernel->body) {
+        if (plan->ops[op->id].holds_ring || plan->ops[op->id].acquires.count) {
+            plan->first_ring_user = plan->first_ring_user ? plan->first_ring_user : op;
             plan->last_ring_user = op;
+        }
+    }
 }
