@@ -6,7 +6,8 @@
 enum {
     MOST_COMBINATIONS = 128, /* with more, the search changes one generic at a time */
     LEADERS = 3,
-    FINALISTS = 4,
+    FINALISTS = 7,
+    FINALISTS_OF_EQUAL_GENERICS = 2,
     FINAL_ROUNDS = 11,
     WARP = 32,
 };
@@ -125,9 +126,16 @@ static cutile_status run_final(ct_trials *trials, ct_verdict *verdict, cutile_er
 {
     ct_trial *finalists[FINALISTS + 1], *defaults = &trials->at[0];
     int count = 0;
-    for (int i = 0, found = find_fastest(trials, finalists, FINALISTS); i < found; i++)
-        if (finalists[i]->is_contender && finalists[i] != defaults)
-            finalists[count++] = finalists[i];
+    /* Trials timed one after another meet different clocks, so the final takes a varied field. */
+    ct_trial *ranked[CT_MAX_TRIALS];
+    for (int i = 0, found = find_fastest(trials, ranked, CT_MAX_TRIALS); i < found; i++) {
+        int alike = 0;
+        for (int k = 0; k < count; k++)
+            alike += ct_same_generics(&finalists[k]->settings, &ranked[i]->settings);
+        if (count < FINALISTS && alike < FINALISTS_OF_EQUAL_GENERICS && ranked[i]->is_contender &&
+            ranked[i] != defaults)
+            finalists[count++] = ranked[i];
+    }
     if (!defaults->problem)
         finalists[count++] = defaults;
 

@@ -9,7 +9,7 @@ enum { WARP = 32, THREAD_REGISTERS = 255, BLOCK_REGISTERS = 1 << 16 };
 static const double trial_burst = 1e-3;
 /* One launch that is this much slower than the best one is enough to judge by. */
 static const double hopeless_factor = 3, hopeless_margin = 50e-6;
-static const double contending_factor = 1.1;
+static const double contending_factor = 1.2; /* a hot card drifts by almost this much */
 
 static cutile_status open_candidates(cutile_module *module, cutile_error **error)
 {
@@ -54,7 +54,7 @@ void ct_end_trials(ct_trials *trials)
     pthread_mutex_unlock(&trials->tuning->kernel->family->module->tuning_lock);
 }
 
-static bool same_generics(const ct_settings *a, const ct_settings *b)
+bool ct_same_generics(const ct_settings *a, const ct_settings *b)
 {
     return memcmp(a->generics.values, b->generics.values, sizeof a->generics.values) == 0;
 }
@@ -63,7 +63,7 @@ void ct_plan_trial(ct_trials *trials, const ct_settings *settings)
 {
     for (int i = 0; i < trials->planned; i++) {
         const ct_settings *other = &trials->at[i].settings;
-        if (same_generics(other, settings) && ct_hints_equal(other->hints, settings->hints))
+        if (ct_same_generics(other, settings) && ct_hints_equal(other->hints, settings->hints))
             return;
     }
     if (trials->planned < CT_MAX_TRIALS)
@@ -187,7 +187,7 @@ static const ct_trial *find_twin(const ct_trials *trials, const ct_trial *trial)
     const cutile_resources *b = &trial->resources;
     for (const ct_trial *other = trials->at; other < trial; other++) {
         const cutile_resources *a = &other->resources;
-        if (!other->problem && same_generics(&other->settings, &trial->settings) &&
+        if (!other->problem && ct_same_generics(&other->settings, &trial->settings) &&
             a->thread_blocks == b->thread_blocks && a->threads == b->threads &&
             a->cluster == b->cluster && a->shared_bytes == b->shared_bytes &&
             a->registers == b->registers && a->local_bytes == b->local_bytes)

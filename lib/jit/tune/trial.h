@@ -37,4 +37,6 @@ void ct_plan_trial(ct_trials *trials, const ct_settings *settings);
 /* Tries all that are planned. Fails only if no candidate could follow. */
 cutile_status ct_run_trials(ct_trials *trials, cutile_error **error);
 
+bool ct_same_generics(const ct_settings *a, const ct_settings *b);
+
 #endif
