@@ -1,6 +1,7 @@
 # How other builds find the libraries: as a meson subproject, with pkg-config, or with CMake.
 packages = [
   ['cutile', cutile_dep, 'Compiles a tile language into GPU kernels at run time'],
+  ['cutile-rt', cutile_rt_dep, 'Launches tile kernels that were built ahead of time'],
 ]
 
 install_headers(meson.project_source_root() / 'include/cutile/cutile.h', subdir: 'cutile')

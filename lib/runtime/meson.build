@@ -54,4 +54,3 @@ libcutile_rt = shared_library(
   install: true,
 )
 cutile_rt_dep = declare_dependency(link_with: libcutile_rt, include_directories: public_includes)
-meson.override_dependency('cutile-rt', cutile_rt_dep)

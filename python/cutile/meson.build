@@ -4,6 +4,7 @@ python_sources = [
 ]
 
 # A wheel cannot hold the links of a versioned library, so its extension contains the library.
+# The disk cache's key holds the build ID.
 if get_option('wheel')
   native_options = {
     'link_language': 'cpp',
@@ -12,7 +13,7 @@ if get_option('wheel')
     'install_tag': 'python-runtime',
   }
   native_library = declare_dependency(dependencies: jit_dep, include_directories: public_includes,
-                                      link_args: '-Wl,--strip-all')
+                                      link_args: ['-Wl,--strip-all', '-Wl,--build-id'])
   python.install_sources(python_sources, pure: false, subdir: 'cutile')
 else
   native_options = {}

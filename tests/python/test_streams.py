@@ -1,4 +1,4 @@
-"""Which stream a call uses, and calls that mix libraries."""
+"""What a call does on a GPU: its stream and its cache; and calls that mix libraries."""
 
 import backends
 import numpy as np
@@ -26,6 +26,15 @@ def test_an_exchange_table_bypasses_dunder_dlpack(kernels):
     x = backends.Exchange().put(X)
     kernels.add(x, x)
     assert x.requested_stream is None
+
+
+@pytest.mark.gpu
+@pytest.mark.driver
+def test_gpu_code_is_cached_on_disk(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUTILE_CACHE_DIR", str(tmp_path))
+    x = backends.Driver().put(X)
+    cutile.compile(source).add(x, x)
+    assert any(path.is_file() for path in (tmp_path / "code").rglob("*"))
 
 
 def test_arrays_must_share_a_device(kernels, backend):

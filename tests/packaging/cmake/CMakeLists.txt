@@ -11,3 +11,8 @@ add_executable(consumer-c consumer.c)
 add_executable(consumer-cpp consumer.cpp)
 target_link_libraries(consumer-c cutile::cutile)
 target_link_libraries(consumer-cpp cutile::cutile)
+
+add_custom_command(OUTPUT twice.cutile DEPENDS twice.tile
+                   COMMAND cutile::command build ${CMAKE_SOURCE_DIR}/twice.tile -o twice.cutile)
+add_executable(loader loader.c twice.cutile)
+target_link_libraries(loader cutile::rt)
