@@ -83,6 +83,11 @@ def pytorch(request):
     return BACKENDS[request.param]()
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest go first, so that parallel workers end together."""
+    items.sort(key=lambda item: item.path.name != "test_torch.py")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session, exitstatus):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
