@@ -68,7 +68,8 @@ int pick_width(generator *g)
     if (g->style.rows)
         return odd ? PICK(int, 3, 5) : PICK(int, 1, 1, 2, 4);
     if (g->style.tidy && !odd)
-        return PICK(int, 64, 64, 128, 128, 128, g->axis_count == 1 ? 256 : 64);
+        return PICK(int, 64, 64, 128, 128, 128, g->axis_count == 1 ? 256 : 64,
+                    g->axis_count == 0 ? 192 : 128);
     if (g->style.layers && !odd)
         return PICK(int, 16, 32, 64, 64, 64, 128, 128, 128, 256);
     if (g->style.matrices && odd)

@@ -126,8 +126,8 @@ static value dot_operand(generator *g, axis_set axes, cutile_dtype type, int dep
     value v;
     int kind = begin_part(g, &resume) ? below(g, 100) : 99;
 
-    if (kind < 70 && recall(g, axes, &v))
-        v = elaborate(g, v, below(g, 2));
+    if (kind < (g->style.gated ? 99 : 70) && recall(g, axes, &v))
+        v = elaborate(g, v, chance(g, g->style.tidy ? 10 : 50));
     else if (kind < (g->style.tidy ? 2 : g->style.layers ? 4 : g->style.matrices ? 12 : 50))
         v = expression(g, axes, depth);
     else if (kind < 99 && chance(g, g->style.packed_loads))

@@ -88,6 +88,7 @@ typedef struct {
     bool layers;    /* matrices, arranged as in a model's layers */
     bool attention; /* layers with a softmax */
     bool tidy;      /* layers that suit the fastest paths */
+    bool gated;     /* tidy, with dots in pairs that share an operand */
     bool rows;      /* one very long axis */
     bool small;     /* blocks small enough to merge */
                     /* Percentages. */

@@ -20,6 +20,7 @@ static void choose_style(generator *g)
     int kind = below(g, 100);
     s->attention = kind < 15;
     s->tidy = kind >= 8 && kind < 30;
+    s->gated = kind >= 15 && kind < 19;
     s->layers = kind < 42;
     s->matrices = kind < 56;
     s->small = kind >= 86 && kind < 94;
@@ -31,7 +32,7 @@ static void choose_style(generator *g)
     s->tile_limit = s->matrices ? PICK(int, 4096, 4096, 8192, 8192, 16384, 32768)
                                 : PICK(int, 64, 256, 512, 1024, 1024, 4096);
     s->interruptions = PICK(int, 0, 5, 5, 20);
-    s->chains = PICK(int, 0, 20, 90);
+    s->chains = PICK(int, 0, 0, 20, 90);
     s->packed_loads = PICK(int, 0, 0, 5, 5, 40);
     s->mismatches = PICK(int, 0, 0, 0, 10, 40);
     s->far_ranges = chance(g, 10) ? 50 : 0;
@@ -52,7 +53,7 @@ static void choose_style(generator *g)
         s->odd_widths /= 6;
         s->odd_indices /= 2;
         s->odd_layouts /= 2;
-        s->tile_limit = 32768;
+        s->tile_limit = s->gated ? 16384 : 32768;
     }
     g->p->precise = chance(g, s->tidy ? 5 : 20);
     g->p->overlaps_earlier = chance(g, 20);

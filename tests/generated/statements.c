@@ -86,7 +86,7 @@ static value charge(generator *g, variable *target, value v)
 static void accumulate(generator *g, variable *target, value v)
 {
     const char *name = target->value.text, *added = charge(g, target, v).text;
-    int kind = below(g, 20);
+    int kind = below(g, g->style.gated ? 14 : 20);
     if (kind < 13) {
         line(g, TEXT("%s += %s;", name, added));
     } else if (kind < 16) {
@@ -378,11 +378,11 @@ static void interrupt(generator *g, const accumulation *a)
 
 static void trip_step(generator *g, const accumulation *a, int step)
 {
-    if (step == 0 && a->by_dot && chance(g, 20))
+    if (step == 0 && a->by_dot && (g->style.gated || chance(g, a->count > 1 ? 50 : 20)))
         name_operand(g, a);
     if (chance(g, g->style.interruptions))
         interrupt(g, a);
-    if (step == 1 && a->by_dot && chance(g, g->style.chains))
+    if (step == 1 && a->by_dot && !g->style.gated && chance(g, g->style.chains))
         intermediate(g, a->rows, a->over);
     if (step >= 2 && step - 2 < a->count)
         add_trip(g, a, a->targets[step - 2]);
@@ -403,9 +403,10 @@ static void accumulating_loop(generator *g)
     accumulation a = {.by_dot = chance(g, g->style.matrices ? 95 : g->style.small ? 0 : 20)};
     a.axes = accumulator_axes(g, a.by_dot);
     a.rows = a.axes ? (a.axes & ~ONLY(pick_axis(g, a.axes))) | g->scope.masked : 0;
-    a.count = g->style.tidy && chance(g, 50) ? 1 : PICK(int, 1, 1, 1, 2, 2, 3);
+    a.count = g->style.gated ? 2 : g->style.tidy && chance(g, 50) ? 1 : PICK(int, 1, 1, 1, 2, 2, 3);
     for (int i = 0; i < a.count; i++) {
-        bool is_whole = i == 0 || (tile_size(g, a.axes) <= 8192 && chance(g, 40));
+        bool is_whole =
+            i == 0 || (tile_size(g, a.axes) <= 16384 && chance(g, g->style.tidy ? 85 : 40));
         cutile_dtype type = promoted(a.by_dot ? g->style.dot_type : pick_type(g));
         a.targets[i] = declare_mutable(g, is_whole ? a.axes : a.rows, type);
     }

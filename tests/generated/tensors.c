@@ -286,7 +286,10 @@ value load(generator *g, axis_set axes, cutile_dtype type, double bound)
         return from_positions(g, axes, type, bound);
     access at = {0};
     bool is_reusable = true;
-    for (axis_set rest = axes; rest;) {
+    axis_set newest = g->style.gated && axes ? ONLY(31 - __builtin_clz(axes)) : 0;
+    if (newest)
+        add_dimension(g, &at, read_along(g, __builtin_ctz(newest)), true);
+    for (axis_set rest = axes & ~newest; rest;) {
         int axis = pick_axis(g, rest);
         rest &= ~ONLY(axis);
         if (rest && chance(g, g->style.odd_indices / 4)) {
@@ -296,7 +299,7 @@ value load(generator *g, axis_set axes, cutile_dtype type, double bound)
             is_reusable = false;
             continue;
         }
-        add_dimension(g, &at, read_along(g, axis), true);
+        add_dimension(g, &at, read_along(g, axis), !newest);
         if (at.rank < 3 && chance(g, g->style.odd_indices / 10))
             add_dimension(g, &at, read_along(g, axis), true);
     }
