@@ -167,7 +167,8 @@ static outcome run(trial *t, bool is_gpu)
     cutile_compile_options options = {.size = sizeof options,
                                       .arch = is_gpu ? t->how->arch : 0,
                                       .precise = p->precise,
-                                      .deferred = true};
+                                      .deferred = true,
+                                      .uncached = true};
     cutile_launch_options launch = {.size = sizeof launch, .overlaps_earlier = p->overlaps_earlier};
     cutile_module *module = NULL;
     cutile_error *error = NULL;
