@@ -2,6 +2,7 @@
 #include "harness.h"
 #include "kernels.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define CAPTURING(function, ...) \
@@ -154,6 +155,43 @@ static void an_assert_in_a_graph_is_reported_by_an_event(void **state)
     cutile_stream_destroy(device, options.stream);
 }
 
+static void two_gpus_pass_work_along(void **state)
+{
+    if (!on_gpu() || cutile_device_count() < 3)
+        skip();
+    cutile_device *other;
+    cutile_module *module;
+    cutile_tensor far;
+    cutile_event *event;
+    cutile_launch_options here = on_new_stream(), there = {.size = sizeof there};
+    SUCCEEDS(cutile_device_open, "cuda:1", &other);
+    SUCCEEDS(cutile_compile, other, ADD_SOURCE, NULL, &module);
+    SUCCEEDS(cutile_tensor_allocate, other, CUTILE_F32, 1, (int64_t[]){2}, &far);
+    SUCCEEDS(cutile_stream_create, other, &there.stream);
+    SUCCEEDS(cutile_event_create, device, false, &event);
+    cutile_kernel *add_here = compile_kernel(ADD_SOURCE, ""),
+                  *add_there = cutile_module_kernel(module, "add");
+    const cutile_tensor *near = vector_of(CUTILE_F32, VALUES(1, 2));
+    LAUNCH_FAILS(CUTILE_LAUNCH_REFUSED, "'x' is on cuda:0, but the kernel runs on cuda:1",
+                 add_there, arg(&far), arg(near), arg(&far));
+
+    float found[2];
+    SUCCEEDS(cutile_launch, add_here, ARGS(arg(near), arg(near), arg(near)), &here);
+    SUCCEEDS(cutile_event_record, event, here.stream);
+    SUCCEEDS(cutile_stream_wait, other, there.stream, event);
+    SUCCEEDS(cutile_copy_async, other, far.data, near->data, sizeof found, there.stream);
+    SUCCEEDS(cutile_launch, add_there, ARGS(arg(&far), arg(&far), arg(&far)), &there);
+    SUCCEEDS(cutile_copy_to_host, other, found, far.data, sizeof found, there.stream);
+    assert_memory_equal(found, ((float[]){4, 8}), sizeof found);
+
+    cutile_event_destroy(event);
+    cutile_stream_destroy(device, here.stream);
+    cutile_stream_destroy(other, there.stream);
+    cutile_free(other, far.data);
+    cutile_module_destroy(module);
+    cutile_device_destroy(other);
+}
+
 static uint64_t variant_count(void)
 {
     cutile_counters counters = {.size = sizeof counters};
@@ -188,12 +226,14 @@ static void the_settled_mark_selects_code_only_where_it_can_matter(void **state)
 
 int main(void)
 {
+    setenv("CUTILE_SIM_GPUS", "2", 1);
     const struct CMUnitTest tests[] = {
         TEST(memory_is_allocated_and_copied_in_stream_order),
         TEST(events_order_two_streams),
         TEST(a_graph_runs_only_when_it_is_launched),
         TEST(a_capture_survives_what_it_refuses),
         TEST(an_assert_in_a_graph_is_reported_by_an_event),
+        TEST(two_gpus_pass_work_along),
         TEST(the_settled_mark_selects_code_only_where_it_can_matter),
     };
     return RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-/* The one device, its one context, and errors. */
+/* The devices, which share one memory; their primary contexts; and errors. */
 #include "driver/driver.h"
 
 #include <pthread.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CONTEXT_DEPTH = 64 };
+enum { MAX_CONTEXT_DEPTH = 64, MAX_GPUS = 8 };
 
 struct CUctx_st {
     int references;
@@ -15,8 +15,19 @@ struct CUctx_st {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sim_settings settings;
-static struct CUctx_st primary;
+static struct CUctx_st primaries[MAX_GPUS];
+static _Thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
 static _Thread_local int context_depth;
+
+CUcontext sim_context(void)
+{
+    return context_depth ? context_stack[context_depth - 1] : NULL;
+}
+
+static bool is_context(CUcontext context)
+{
+    return (uintptr_t)context - (uintptr_t)primaries < sizeof primaries;
+}
 
 const sim_settings *sim_device(void)
 {
@@ -30,7 +41,7 @@ CUresult sim_enter(bool needs_context)
         return CUDA_ERROR_NOT_INITIALIZED;
     if (needs_context && !context_depth)
         return sim_refuse(CUDA_ERROR_INVALID_CONTEXT, "the thread has no current context");
-    if (needs_context && !primary.references)
+    if (needs_context && !sim_context()->references)
         return sim_refuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context has been released");
     return CUDA_SUCCESS;
 }
@@ -74,14 +85,19 @@ CUresult cuInit(unsigned Flags)
     bool is_ampere = architecture && strcmp(architecture, "sm_80") == 0;
     if (architecture && *architecture && !is_ampere && strcmp(architecture, "sm_90") != 0)
         return sim_refuse(CUDA_ERROR_INVALID_VALUE, "CUTILE_SIM_ARCH must be sm_80 or sm_90");
-    uint64_t multiprocessors = 3, seed = 1, branch_limit = 1 << 28;
+    uint64_t multiprocessors = 3, gpus = 1, seed = 1, branch_limit = 1 << 28;
     if (Flags || !read_number("CUTILE_SIM_SMS", 1, 1024, &multiprocessors) ||
+        !read_number("CUTILE_SIM_GPUS", 1, MAX_GPUS, &gpus) ||
         !read_number("CUTILE_SIM_SEED", 0, UINT64_MAX, &seed) ||
         !read_number("CUTILE_SIM_BRANCH_LIMIT", 1, UINT64_MAX, &branch_limit))
         return CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&lock);
-    settings = (sim_settings){is_ampere ? 80 : 90, (int)multiprocessors,
-                              (is_ampere ? 163 : 227) << 10, seed, branch_limit};
+    settings = (sim_settings){is_ampere ? 80 : 90,
+                              (int)multiprocessors,
+                              (is_ampere ? 163 : 227) << 10,
+                              seed,
+                              branch_limit,
+                              (int)gpus};
     pthread_mutex_unlock(&lock);
     return CUDA_SUCCESS;
 }
@@ -139,22 +155,22 @@ CUresult cuGetErrorString(CUresult error, const char **pStr)
     return describe(error, false, pStr);
 }
 
-#define ENTER_DEVICE(device) \
-    SIM_ENTER(false);        \
-    if ((device) != 0)       \
+#define ENTER_DEVICE(device)                       \
+    SIM_ENTER(false);                              \
+    if ((device) < 0 || (device) >= settings.gpus) \
     return CUDA_ERROR_INVALID_DEVICE
 
 CUresult cuDeviceGetCount(int *count)
 {
     SIM_ENTER(false);
-    *count = 1;
+    *count = settings.gpus;
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
     ENTER_DEVICE(ordinal);
-    *device = 0;
+    *device = ordinal;
     return CUDA_SUCCESS;
 }
 
@@ -201,33 +217,33 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
     ENTER_DEVICE(dev);
-    primary.references++;
-    *pctx = &primary;
+    primaries[dev].references++;
+    *pctx = &primaries[dev];
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
     ENTER_DEVICE(dev);
-    if (!primary.references)
+    if (!primaries[dev].references)
         return CUDA_ERROR_INVALID_CONTEXT;
-    primary.references--;
+    primaries[dev].references--;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
 {
     SIM_ENTER(false);
-    *pctx = context_depth ? &primary : NULL;
+    *pctx = sim_context();
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent(CUcontext ctx)
 {
     SIM_ENTER(false);
-    if (ctx != &primary || context_depth == MAX_CONTEXT_DEPTH)
+    if (!is_context(ctx) || context_depth == MAX_CONTEXT_DEPTH)
         return CUDA_ERROR_INVALID_CONTEXT;
-    context_depth++;
+    context_stack[context_depth++] = ctx;
     return CUDA_SUCCESS;
 }
 
@@ -238,25 +254,26 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
         return CUDA_ERROR_INVALID_CONTEXT;
     context_depth--;
     if (pctx)
-        *pctx = &primary;
+        *pctx = context_stack[context_depth];
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
 {
     SIM_ENTER(false);
-    if (ctx && ctx != &primary)
+    if (ctx && !is_context(ctx))
         return CUDA_ERROR_INVALID_CONTEXT;
     if (context_depth)
         context_depth--;
-    context_depth += ctx != NULL;
+    if (ctx)
+        context_stack[context_depth++] = ctx;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     SIM_ENTER(true);
-    *device = 0;
+    *device = (CUdevice)(sim_context() - primaries);
     return CUDA_SUCCESS;
 }
 

@@ -14,9 +14,11 @@ typedef struct {
     int multiprocessors;
     int shared_per_block; /* with opt-in */
     uint64_t seed, branch_limit;
+    int gpus;
 } sim_settings;
 
 const sim_settings *sim_device(void);
+CUcontext sim_context(void); /* the thread's current one, or NULL */
 
 /* Takes the lock until the end of the calling function, or returns the reason why not. */
 #define SIM_ENTER(needs_context)                                                     \

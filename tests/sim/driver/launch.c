@@ -102,6 +102,8 @@ static CUresult plan_launch(const CUlaunchConfig *config, CUfunction function, s
 {
     if (!function)
         return CUDA_ERROR_INVALID_HANDLE;
+    if (((const sim_function *)function)->program->context != sim_context())
+        return sim_refuse(CUDA_ERROR_INVALID_HANDLE, "the kernel was loaded in another context");
     *launch = (sim_launch){.kernel = (const sim_function *)function,
                            .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                            .block = {config->blockDimX, config->blockDimY, config->blockDimZ},

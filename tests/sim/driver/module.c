@@ -18,6 +18,7 @@ static CUresult load(CUmodule *module, const char *text, char message[SIM_MESSAG
         sim_program_free(program);
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
     }
+    program->context = sim_context();
     *module = (CUmodule)program;
     return CUDA_SUCCESS;
 }

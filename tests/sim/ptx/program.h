@@ -169,8 +169,9 @@ typedef struct sim_function {
 struct sim_program {
     struct sim_chunk *chunks;
     const char *text;
-    int target;       /* 80 for sm_80 */
-    bool target_only; /* as in sm_90a */
+    int target;          /* 80 for sm_80 */
+    bool target_only;    /* as in sm_90a */
+    const void *context; /* that loaded it */
     sim_instruction *code;
     int code_count;
     sim_function *functions;
