@@ -75,6 +75,13 @@ void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *en
 /* Sets `used[t]` for term `root` and for every term that it is made of. */
 void ct_mark_terms(const ct_contract *contract, int root, bool *used);
 
+/* For a count of 0 or more. Most widths are powers of two, which need no division. */
+static inline int64_t ct_divide_up(int64_t count, int64_t width)
+{
+    int64_t padded = count + width - 1;
+    return width & (width - 1) ? padded / width : padded >> __builtin_ctzll((uint64_t)width);
+}
+
 static inline bool ct_is_wide(int64_t value)
 {
     return value >= CT_NARROW_LIMIT || value <= -CT_NARROW_LIMIT;

@@ -26,10 +26,11 @@ static void classify_lengths(ct_call *call)
     }
 }
 
-static bool holds_whole_vectors(const ct_contract_param *param, const int64_t *shape, int dim)
+static inline bool holds_whole_vectors(const ct_contract_param *param, const int64_t *shape,
+                                       int dim)
 {
     bool is_packed = ct_is_packed(param->type) && dim == param->rank - 1;
-    int64_t bits = is_packed ? 4 : 8 * ct_dtype_bytes(param->type);
+    int64_t bits = is_packed ? 4 : 8 * ct_element_bytes(param->type);
     return shape[dim] * bits % (INT64_C(8) * VECTOR_BYTES) == 0;
 }
 
@@ -57,18 +58,21 @@ static void classify_tensor(ct_call *call, int p)
     }
     int unit_dim = find_unit_dim(param, arg);
     bool aligned = unit_dim >= 0 && (uintptr_t)arg->data % VECTOR_BYTES == 0;
-    int64_t size = ct_dtype_bytes(param->type);
+    int64_t size = ct_element_bytes(param->type);
     for (int d = 0; d < param->rank; d++) {
+        if (d == unit_dim)
+            continue;
         int64_t stride = arg->strides[d];
-        call->key.wide |= ct_is_wide(stride);
-        if (d != unit_dim && ct_stored_extent(param->type, arg->shape, param->rank, d) > 1)
+        if (ct_is_wide(stride))
+            call->key.wide = true;
+        if (ct_stored_extent(param->type, arg->shape, param->rank, d) > 1)
             aligned &= stride > 0 && stride * size % VECTOR_BYTES == 0;
     }
 
-    ct_tensor_class *class = &call->key.tensors[p];
-    class->unit_dim = (int8_t)unit_dim;
-    class->aligned = aligned;
-    class->whole_vectors = aligned && holds_whole_vectors(param, arg->shape, unit_dim);
+    ct_tensor_class class = {(int8_t)unit_dim, aligned,
+                             aligned && holds_whole_vectors(param, arg->shape, unit_dim),
+                             call->key.tensors[p].same_as};
+    memcpy(&call->key.tensors[p], &class, sizeof class);
 }
 
 uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params)
@@ -124,8 +128,10 @@ bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const c
         if (a->whole_axes[i].width != b->whole_axes[i].width ||
             a->whole_axes[i].exact != b->whole_axes[i].exact)
             return false;
-    return a->wide == b->wide && a->overlapped == b->overlapped && a->settled == b->settled &&
-           memcmp(a->tensors, b->tensors, (size_t)contract->param_count * sizeof *a->tensors) == 0;
+    for (int p = 0; p < contract->param_count; p++)
+        if (memcmp(&a->tensors[p], &b->tensors[p], sizeof *a->tensors) != 0)
+            return false;
+    return a->wide == b->wide && a->overlapped == b->overlapped && a->settled == b->settled;
 }
 
 bool ct_key_covers(const ct_contract *contract, const ct_variant_key *code,

@@ -2,7 +2,7 @@
 #ifndef CT_RUNTIME_ELEMENTS_H
 #define CT_RUNTIME_ELEMENTS_H
 
-#include "support/dtype.h"
+#include "support/convert.h"
 
 #include <cutile/cutile.h>
 
@@ -19,6 +19,12 @@ static inline ct_dtype ct_internal_dtype(cutile_dtype type)
 static inline cutile_dtype ct_public_dtype(ct_dtype type)
 {
     return (cutile_dtype)(type + 1);
+}
+
+/* ct_dtype_bytes, without the call that a launch would pay for each tensor. */
+static inline int ct_element_bytes(ct_dtype type)
+{
+    return (ct_width_of(type) + 7) / 8;
 }
 
 static inline bool ct_is_packed(ct_dtype type)

@@ -1,5 +1,6 @@
 /* Launching, and the two calls that do all but launch. */
 #include "runtime/module.h"
+#include "support/convert.h"
 
 #include <string.h>
 
@@ -29,8 +30,10 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
 {
     CT_TRY(ct_require_device(kernel, error));
     launch->device = kernel->family->module->device;
-    launch->options = (cutile_launch_options){0};
-    CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
+    bool is_current = options && options->size == sizeof *options;
+    launch->options = is_current ? *options : (cutile_launch_options){0};
+    if (options && !is_current)
+        CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
     CT_TRY(CT_CHECK_RESERVED(&launch->options, error));
 
     ct_call *call = &launch->call;
@@ -70,7 +73,7 @@ static const ct_variant *find_covering_variant(ct_instance *instance, ct_call *c
     return NULL;
 }
 
-static bool repeats_a_view(const ct_call *call)
+static CT_COLD bool repeats_a_view(const ct_call *call)
 {
     for (int p = 0; p < call->contract->param_count; p++)
         if (call->key.tensors[p].same_as != p)
@@ -78,8 +81,8 @@ static bool repeats_a_view(const ct_call *call)
     return false;
 }
 
-static inline cutile_status choose_variant(ct_checked_launch *launch, const ct_variant **variant,
-                                           cutile_error **error)
+CT_INLINE cutile_status choose_variant(ct_checked_launch *launch, const ct_variant **variant,
+                                       cutile_error **error)
 {
     const cutile_module *module = launch->instance->module;
     ct_call *call = &launch->call;

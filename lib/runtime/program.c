@@ -2,6 +2,7 @@
 
 #include "runtime/asserts.h"
 #include "runtime/tensor_map.h"
+#include "support/convert.h"
 
 #include <string.h>
 
@@ -270,7 +271,7 @@ static bool join_neighbours(const ct_program *program, int dimensions, grid *g, 
 }
 
 /* False if the items are more than a grid can hold, and the code does not loop over them. */
-static bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
+CT_INLINE bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
 {
     const ct_image *image = &program->image;
     int dimensions = call->contract->partition_count;
@@ -278,7 +279,7 @@ static bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
     g->cluster = image->cluster;
     for (int d = 0; d < dimensions; d++) {
         int64_t blocks = call->launch.blocks[d], group = image->group[d];
-        g->along[d] = group > 1 ? (blocks + group - 1) / group : blocks;
+        g->along[d] = group > 1 ? ct_divide_up(blocks, group) : blocks;
         g->team[d] = 1;
         g->items *= g->along[d];
     }

@@ -311,7 +311,8 @@ static cutile_status check_dimensions(const evaluation *e, int p, cutile_error *
             shape[d] = e->known[term] ? required : -1;
         if (e->known[term] && (shape[d] != required || required < 0 || required > CT_MAX_EXTENT))
             return refuse_dimension(e, p, d, error);
-        call->key.wide |= shape[d] >= CT_NARROW_LIMIT;
+        if (shape[d] >= CT_NARROW_LIMIT)
+            call->key.wide = true;
     }
     return CUTILE_OK;
 }
@@ -336,8 +337,8 @@ static CT_COLD cutile_status refuse_bound(const evaluation *e, const ct_contract
 }
 
 /* Gives the number of positions in a range, or -1 if that is not known. */
-static cutile_status measure_range(const evaluation *e, const ct_contract_range *range,
-                                   int64_t *length, cutile_error **error)
+CT_INLINE cutile_status measure_range(const evaluation *e, const ct_contract_range *range,
+                                      int64_t *length, cutile_error **error)
 {
     *length = -1;
     if (!e->known[range->lo_term] || !e->known[range->hi_term])
@@ -364,7 +365,7 @@ static cutile_status measure_grid(const evaluation *e, cutile_error **error)
         int64_t blocks;
         CT_TRY(measure_range(e, range, &blocks, error));
         if (blocks > 0 && range->width > 1)
-            blocks = (blocks - 1) / range->width + 1;
+            blocks = ct_divide_up(blocks, range->width);
         call->launch.blocks[d] = blocks;
         empty |= blocks == 0;
         unknown |= blocks < 0;

@@ -49,7 +49,7 @@ CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct
     static const cuuint32_t every_element[MAX_MAP_RANK] = {1, 1, 1, 1, 1};
     cuuint64_t extents[MAX_MAP_RANK], strides[MAX_MAP_RANK];
     cuuint32_t box[MAX_MAP_RANK];
-    uint64_t size = (uint64_t)ct_dtype_bytes(param->type);
+    uint64_t size = (uint64_t)ct_element_bytes(param->type);
     for (int i = 0; i < map->rank; i++) {
         int dim = map->dims[i];
         extents[i] = (cuuint64_t)ct_stored_extent(param->type, arg->shape, param->rank, dim);

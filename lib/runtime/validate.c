@@ -59,7 +59,8 @@ static bool are_valid_ranges(const ct_contract *contract, const ct_contract_rang
                              int count)
 {
     for (int i = 0; i < count; i++)
-        WANT(is_index(ranges[i].lo_term, contract->term_count) &&
+        WANT(is_index(ranges[i].width, INT64_MAX / 2) &&
+             is_index(ranges[i].lo_term, contract->term_count) &&
              is_index(ranges[i].hi_term, contract->term_count));
     return true;
 }

@@ -19,43 +19,48 @@ static cutile_status check_device(const ct_call *call, int p, const cutile_devic
     return CUTILE_OK;
 }
 
-static bool is_empty(const cutile_tensor *tensor)
+static inline bool is_empty(const cutile_tensor *tensor)
 {
+    bool empty = false;
     for (int d = 0; d < tensor->rank; d++)
-        if (tensor->shape[d] == 0)
-            return true;
-    return false;
+        empty |= tensor->shape[d] == 0;
+    return empty;
 }
 
 /* Finds the view's bytes, and gives the launch its strides: 0 where no access would use them. False
  * if the view does not fit the address space. */
-static bool measure_view(const cutile_tensor *tensor, struct ct_launch_arg *arg, ct_footprint *view)
+CT_INLINE bool measure_view(const cutile_tensor *tensor, struct ct_launch_arg *arg,
+                            ct_footprint *view)
 {
     ct_dtype type = ct_internal_dtype(tensor->type);
-    int64_t below = 0, span = view->element_size;
-    for (int d = tensor->rank - 1; d >= 0; d--) {
-        int64_t most = ct_stored_extent(type, tensor->shape, tensor->rank, d) - 1;
+    int rank = tensor->rank, step_count = 0;
+    int64_t element_size = view->element_size, below = 0, span = element_size;
+    for (int d = rank - 1; d >= 0; d--) {
+        int64_t most = ct_stored_extent(type, tensor->shape, rank, d) - 1;
         int64_t stride = most > 0 ? tensor->strides[d] : 0;
         arg->strides[d] = stride;
         if (most == 0)
             continue;
         int64_t size, reach;
         if (stride < -CT_MAX_SPAN || stride > CT_MAX_SPAN ||
-            __builtin_mul_overflow(stride < 0 ? -stride : stride, view->element_size, &size) ||
+            __builtin_mul_overflow(stride < 0 ? -stride : stride, element_size, &size) ||
             __builtin_mul_overflow(size, most, &reach) || reach > CT_MAX_SPAN - span)
             return false;
-        view->steps[view->step_count++] = (ct_step){size, most};
+        view->steps[step_count++] = (ct_step){size, most};
         span += reach;
         below += stride < 0 ? reach : 0;
     }
-    return !__builtin_sub_overflow((uintptr_t)tensor->data, below, &view->first) &&
-           !__builtin_add_overflow(view->first, span, &view->end);
+    view->step_count = step_count;
+    uintptr_t address = (uintptr_t)tensor->data;
+    view->first = address - (uintptr_t)below;
+    view->end = view->first + (uintptr_t)span;
+    return view->first <= address && view->end > view->first;
 }
 
 void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end)
 {
     struct ct_launch_arg unused;
-    ct_footprint view = {.element_size = ct_dtype_bytes(ct_internal_dtype(tensor->type))};
+    ct_footprint view = {.element_size = ct_element_bytes(ct_internal_dtype(tensor->type))};
     bool has_bytes = !is_empty(tensor) && measure_view(tensor, &unused, &view);
     *first = has_bytes ? view.first : 0;
     *end = has_bytes ? view.end : 0;
@@ -73,7 +78,7 @@ static cutile_status bind_view(ct_call *call, int p, ct_footprint *view, cutile_
     }
 
     arg->data = tensor->data;
-    view->element_size = ct_dtype_bytes(ct_internal_dtype(tensor->type));
+    view->element_size = ct_element_bytes(ct_internal_dtype(tensor->type));
     if (!tensor->data)
         return ct_refuse(call, error, param->loc, "'%s' has elements, but its address is NULL",
                          param->name);

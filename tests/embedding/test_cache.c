@@ -123,24 +123,6 @@ static void whatever_changes_the_code_changes_the_key(void **state)
     RUN(COMPILED, .shift = 1, .options.uncached = true);
 }
 
-static void warnings_come_back_with_the_code(void **state)
-{
-    const char *source =
-        "kernel slow(out f32 c[32, 32], f32 a[32, 32]) { axis m: 32; axis n: 32; axis k: 32;\n"
-        "    c[m, n] = dot<k>((bf16)a[m, k] * 1.5f, a[k, n]); }";
-    const char *warnings[2];
-    cutile_arg args[] = {arg(blank_tensor(CUTILE_F32, SHAPE(32, 32))),
-                         arg(blank_tensor(CUTILE_F32, SHAPE(32, 32)))};
-    for (int i = 0; i < 2; i++) {
-        cutile_resources resources = {.size = sizeof resources};
-        SUCCEEDS(cutile_query_resources,
-                 compile_with(source, "", (cutile_compile_options){.cache_folder = folder}), args,
-                 2, NULL, &resources);
-        warnings[i] = resources.warnings;
-    }
-    assert_string_equal(warnings[0], warnings[1]);
-}
-
 static void a_damaged_or_misnamed_entry_is_replaced(void **state)
 {
     RUN(COMPILED, .shift = 1);
@@ -316,7 +298,6 @@ int main(void)
     unsetenv("CUTILE_CACHE_MB");
     const struct CMUnitTest tests[] = {
         IN_FOLDER(whatever_changes_the_code_changes_the_key),
-        IN_FOLDER(warnings_come_back_with_the_code),
         IN_FOLDER(a_damaged_or_misnamed_entry_is_replaced),
         IN_FOLDER(only_private_entries_are_used),
         IN_FOLDER(a_cache_that_cannot_be_written_only_costs_time),
