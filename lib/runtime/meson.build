@@ -32,7 +32,6 @@ runtime_lib = static_library(
   ),
   dependencies: [support_dep, cuda_include_dep, threads, xxhash_header],
   pic: true,
-  override_options: get_option('optimization') == '2' ? ['optimization=3'] : [], # every launch's checks
 )
 
 runtime_dep = declare_dependency(

@@ -27,13 +27,7 @@ bool ct_may_overlap_itself(const ct_footprint *view)
     ct_step steps[CT_MAX_RANK];
     for (int i = 0; i < view->step_count; i++)
         insert_step(steps, i, view->steps[i]);
-    int64_t reach = view->element_size;
-    for (int i = 0; i < view->step_count; i++) {
-        if (steps[i].size < reach)
-            return true;
-        reach += steps[i].size * steps[i].most;
-    }
-    return false;
+    return !ct_steps_nest(view->element_size, steps, view->step_count);
 }
 
 /* Joins neighbours whose sums fill one unbroken run of multiples, and drops steps of size 0. */

@@ -20,7 +20,19 @@ typedef struct {
     ct_step steps[CT_MAX_RANK];
 } ct_footprint;
 
-/* False if the steps nest: each passes all that the smaller ones reach. */
+/* Whether each step passes all that the ones before it reach, as a row-major view's do. */
+static inline bool ct_steps_nest(int element_size, const ct_step *steps, int count)
+{
+    int64_t reach = element_size;
+    for (int i = 0; i < count; i++) {
+        if (steps[i].size < reach)
+            return false;
+        reach += steps[i].size * steps[i].most;
+    }
+    return true;
+}
+
+/* False if the steps nest in any order. */
 bool ct_may_overlap_itself(const ct_footprint *view);
 
 /* For views whose byte ranges intersect. */

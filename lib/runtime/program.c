@@ -14,9 +14,29 @@ enum {
     LOG_SIZE = 2048,
 };
 
+typedef struct {
+    int64_t items; /* in the grid */
+    int cluster;
+    int64_t along[CT_MAX_PARTITION], team[CT_MAX_PARTITION];
+} grid;
+
+/* What a launch passes that the call does not already hold. */
+typedef struct {
+    CUtensorMap maps[MAX_MAPS];
+    grid grid;
+} launch_extras;
+_Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
+
+/* Where a launch finds one of the code's parameters. */
+typedef struct {
+    enum { IN_LAUNCH, IN_EXTRAS, IN_PROGRAM } holder;
+    uint32_t offset;
+} place;
+
 struct ct_program {
     cutile_device *device;
-    ct_image image; /* without its text; its arrays follow this struct */
+    ct_image image;      /* without its text or slots; its maps follow this struct */
+    const place *places; /* of the slots; after the maps */
     CUmodule module;
     CUfunction function;
     int64_t most_items;    /* that one grid may hold */
@@ -26,18 +46,45 @@ struct ct_program {
     ct_assert_watch watch; /* with a NULL record if the code has no asserts */
 };
 
+static place locate(const ct_slot *slot)
+{
+    switch (slot->kind) {
+    case CT_SLOT_POINTER:
+        return (place){IN_LAUNCH, offsetof(ct_launch, args[slot->index].data)};
+    case CT_SLOT_STRIDE:
+        return (place){IN_LAUNCH, offsetof(ct_launch, args[slot->index].strides[slot->dim])};
+    case CT_SLOT_SCALAR:
+        return (place){IN_LAUNCH, offsetof(ct_launch, args[slot->index].scalar)};
+    case CT_SLOT_EXTENT:
+        return (place){IN_LAUNCH, offsetof(ct_launch, extents[slot->index])};
+    case CT_SLOT_ITEMS:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.along[slot->index])};
+    case CT_SLOT_TEAM:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.team[slot->index])};
+    case CT_SLOT_TENSOR_MAP:
+        return (place){IN_EXTRAS, offsetof(launch_extras, maps[slot->index])};
+    case CT_SLOT_STATUS:
+        break;
+    }
+    return (place){IN_PROGRAM, offsetof(ct_program, status_address)};
+}
+
 static ct_program *copy_image(const ct_image *image)
 {
-    size_t slots_size = (size_t)image->slot_count * sizeof(ct_slot);
     size_t maps_size = (size_t)image->map_count * sizeof(ct_tensor_map);
-    ct_program *program = ct_heap_alloc(sizeof *program + slots_size + maps_size);
+    ct_program *program =
+        ct_heap_alloc(sizeof *program + maps_size + (size_t)image->slot_count * sizeof(place));
     if (!program)
         return NULL;
     char *arrays = (char *)(program + 1);
     program->image = *image;
     program->image.entry = program->image.ptx = NULL;
-    program->image.slots = slots_size ? memcpy(arrays, image->slots, slots_size) : NULL;
-    program->image.maps = maps_size ? memcpy(arrays + slots_size, image->maps, maps_size) : NULL;
+    program->image.slots = NULL;
+    program->image.maps = maps_size ? memcpy(arrays, image->maps, maps_size) : NULL;
+    place *places = (place *)(arrays + maps_size);
+    for (int i = 0; i < image->slot_count; i++)
+        places[i] = locate(&image->slots[i]);
+    program->places = places;
     return program;
 }
 
@@ -77,12 +124,6 @@ static CUresult exchange_attributes(ct_program *program)
                                         function);
     return result;
 }
-
-typedef struct {
-    int64_t items; /* in the grid */
-    int cluster;
-    int64_t along[CT_MAX_PARTITION], team[CT_MAX_PARTITION];
-} grid;
 
 /* The result points to `attributes`, which has room for two. */
 static CUlaunchConfig configure(const ct_image *image, const grid *g, bool overlapped,
@@ -149,11 +190,11 @@ static CUresult limit_grid(ct_program *program)
     return result;
 }
 
-static CUresult map_status_record(ct_program *program)
+static CUresult map_status_record(ct_program *program, const ct_image *image)
 {
     bool has_asserts = false;
-    for (int i = 0; i < program->image.slot_count; i++)
-        has_asserts |= program->image.slots[i].kind == CT_SLOT_STATUS;
+    for (int i = 0; i < image->slot_count; i++)
+        has_asserts |= image->slots[i].kind == CT_SLOT_STATUS;
     if (!has_asserts)
         return CUDA_SUCCESS;
 
@@ -175,7 +216,7 @@ static cutile_status set_up(ct_program *program, const ct_image *image, cutile_e
     if (result == CUDA_SUCCESS)
         result = limit_grid(program);
     if (result == CUDA_SUCCESS)
-        result = map_status_record(program);
+        result = map_status_record(program, image);
     return ct_driver_status(&program->device->cu, result, "setting up a kernel", error);
 }
 
@@ -293,37 +334,6 @@ CT_INLINE bool shape_grid(const ct_program *program, const ct_call *call, grid *
     return image->persistent || call->key.wide;
 }
 
-/* What a launch passes that the call does not already hold. */
-typedef struct {
-    CUtensorMap maps[MAX_MAPS];
-    grid grid;
-} launch_extras;
-_Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
-
-static const void *slot_address(const ct_program *program, const ct_launch *launch,
-                                const launch_extras *extras, const ct_slot *slot)
-{
-    switch (slot->kind) {
-    case CT_SLOT_POINTER:
-        return (const void *)&launch->args[slot->index].data;
-    case CT_SLOT_STRIDE:
-        return &launch->args[slot->index].strides[slot->dim];
-    case CT_SLOT_SCALAR:
-        return &launch->args[slot->index].scalar;
-    case CT_SLOT_EXTENT:
-        return &launch->extents[slot->index];
-    case CT_SLOT_ITEMS:
-        return &extras->grid.along[slot->index];
-    case CT_SLOT_TEAM:
-        return &extras->grid.team[slot->index];
-    case CT_SLOT_STATUS:
-        return &program->status_address;
-    case CT_SLOT_TENSOR_MAP:
-        return &extras->maps[slot->index];
-    }
-    return NULL;
-}
-
 static cutile_status launch_in_context(const ct_program *program, const ct_call *call,
                                        CUstream stream, cutile_error **error)
 {
@@ -338,9 +348,12 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
         CT_TRY(ct_driver_status(cu,
                                 ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
                                 "describing a tensor for TMA", error));
+    char *holders[] = {[IN_LAUNCH] = (char *)&call->launch,
+                       [IN_EXTRAS] = (char *)&extras,
+                       [IN_PROGRAM] = (char *)program};
     void *parameters[MAX_SLOTS];
     for (int i = 0; i < image->slot_count; i++)
-        parameters[i] = (void *)slot_address(program, &call->launch, &extras, &image->slots[i]);
+        parameters[i] = holders[program->places[i].holder] + program->places[i].offset;
 
     CUresult result;
     if (extras.grid.cluster > 1 || call->key.overlapped) {

@@ -114,7 +114,8 @@ static cutile_status check_writable(ct_call *call, int p, const ct_footprint *vi
 {
     const ct_param_decl *params = call->signature->params;
     const ct_footprint *view = &views[p];
-    if (ct_may_overlap_itself(view))
+    if (!ct_steps_nest(view->element_size, view->steps, view->step_count) &&
+        ct_may_overlap_itself(view))
         return ct_refuse(call, error, params[p].loc,
                          "'%s' is written, but its strides may overlap its own elements",
                          params[p].name);

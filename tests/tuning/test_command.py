@@ -93,7 +93,8 @@ class CommandTest(unittest.TestCase):
         self.assertAlmostEqual(found["share_of_ceiling"] / share, 1, places=4)
         table = self.expect(0, "", line)
         self.assertRegex(table, r"(?s)time .*B/s streaming ceiling.*dots .*FLOP/s")
-        self.assertEqual(os.listdir(self.folder), ["k.tile"])
+        self.assertEqual(set(os.listdir(self.folder)) - {"cache"}, {"k.tile"})
+        self.assertFalse(self.records.exists())
 
     def test_later_commands_use_the_choice(self) -> None:
         for name in "xy":
