@@ -30,8 +30,8 @@ foreach arch, first_seed : {'80': '1001', '90': '1'}
 endforeach
 
 foreach label, arguments : {
-  'gpu': ['--seed', '1', '--count', '1000'],
-  'gpu-sm80': ['--seed', '1001', '--count', '300', '--arch', '80'],
+  'gpu': ['--seed', '1', '--count', '1050'],
+  'gpu-sm80': ['--seed', '2001', '--count', '300', '--arch', '80'],
 }
   test('generated-' + label, generated_kernels, args: arguments + ['--jobs', '16'], suite: 'gpu',
        is_parallel: false, timeout: 300)
