@@ -127,7 +127,7 @@ void ct_emit_staged_store(ct_emitter *e, const ct_op *op)
     int count = 0, room = e->plan->store_boxes;
     for (int i = 0; i < staged->shape_count; i++)
         count += boxes_down(&b) * staged->shapes[i].across;
-    int batch = count <= room ? count : ct_max(room / 2, 1), batches = room / batch;
+    int batch = ct_max(count <= room ? count : room / 2, 1), batches = room / batch;
     for (int first = 0; first < count; first += batch) {
         int end = ct_min(first + batch, count);
         if (first == 0 || first >= batches * batch) {
