@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct text_block {
     text_block *next;
@@ -29,16 +30,16 @@ void destroy_program(program *p)
 
 const char *program_text(program *p, const char *format, ...)
 {
-    va_list measured, written;
-    va_start(measured, format);
-    va_copy(written, measured);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, measured) + 1;
-    text_block *block = malloc(sizeof *block + size);
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    text_block *block = length < 0 ? NULL : malloc(sizeof *block + (size_t)length + 1);
     if (!block)
         abort();
-    vsnprintf(block->text, size, format, written);
-    va_end(written);
-    va_end(measured);
+    memcpy(block->text, text, (size_t)length + 1);
+    free(text);
     block->next = p->texts;
     p->texts = block;
     return block->text;
