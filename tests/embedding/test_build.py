@@ -124,7 +124,8 @@ class BuildTest(unittest.TestCase):
         self.assertEqual(set(listed), exported | inline)
         self.assertEqual({name for name in exported if listed[name]}, in_runtime)
 
-        statuses = re.findall(r"CUTILE_\w+", header.partition("enum cutile_status")[2].split("}")[0])
+        enumeration = header.partition("enum cutile_status")[2].partition("}")[0]
+        statuses = re.findall(r"CUTILE_\w+", enumeration)
         self.assertEqual(re.findall(r"^\| `(CUTILE_\w+)`", page, re.MULTILINE), statuses)
         for name in ["api", "embedding", "tuning"]:
             mentioned = re.findall(r"\bcutile_\w+", (ROOT / f"docs/{name}.md").read_text())

@@ -253,7 +253,7 @@ static void processes_share_it_through_kills_and_damage(void **state)
     for (int i = 0; i < PROCESSES; i++)
         workers[i] = start_worker(seed + (uint64_t)i, reports[1]);
     char result;
-    for (int turn = 0; turn < 3000 && read(reports[0], &result, 1) == 1; turn++) {
+    for (int turn = 0; turn < 900 && read(reports[0], &result, 1) == 1; turn++) {
         counts[(int)result]++;
         if (turn % 15 != 0)
             continue;

@@ -36,8 +36,8 @@ static void memory_is_allocated_and_copied_in_stream_order(void **state)
     SUCCEEDS(cutile_synchronize, device, stream);
     assert_memory_equal(locked, ((float[]){0, 4, 6, 8}), 4 * sizeof(float));
 
-    FAILS(CUTILE_NO_MEMORY, "no room", cutile_allocate_async, device, (size_t)1 << 60, stream,
-          &data);
+    size_t too_many = on_gpu() ? (size_t)1 << 60 : SIZE_MAX;
+    FAILS(CUTILE_NO_MEMORY, "no room", cutile_allocate_async, device, too_many, stream, &data);
     assert_null(data);
     FAILS(CUTILE_INVALID_ARGUMENT, "NULL", cutile_copy_async, device, NULL, locked, 1, stream);
     cutile_free_host(device, locked);
