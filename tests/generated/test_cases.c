@@ -57,6 +57,18 @@ static const known_case cases[] = {
      "    first += dot<k>(left, b[n, k]); second += dot<k>(left, c[n, k]); }"
      "  y[m, n] = first - second; }",
      .extents = {"K=192"}},
+    {"a dot starts from something other than its own last sums",
+     "kernel k(out f32 y[128, 64], f16 a[128, K], f16 b[64, K], f16 c[64, K])"
+     "{ axis m: 128; axis n: 64; f32 first[m, n] = 0, second[m, n] = 0;"
+     "  for (k: K by 128) { auto left = a[m, k]; second = (i32)first % 7;"
+     "    first += dot<k>(left, b[n, k]); second += dot<k>(c[n, k], left); }"
+     "  y[m, n] = second; }",
+     .extents = {"K=256"}},
+    {"a product behind a mask that always holds is rounded for all its users",
+     "[[warps(1)]] kernel k(out f32 y[64], f32 x[64], f32 s[1])"
+     "{ axis n: 64; auto p = n != 200 ? x[n] * (s[0] + 1.1e25) : 0;"
+     "  y[n] = p - max<n>(p); }",
+     .extents = {NULL}},
     {"a softmax has no positions",
      "kernel k(out f32 y[64, 64], f16 q[64, 64], f16 x[K, 64], f16 v[K, 64])"
      "{ axis m: 64; axis d: 64; axis k: 128..K by 64; auto s = dot<d>(q[m, d], x[k, d]);"

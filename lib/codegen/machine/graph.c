@@ -146,6 +146,7 @@ void ct_mark_live(ct_machine *m)
         keep(m, &pending, node->parent);
         for (int i = 0; i < node->operand_count; i++) {
             node->operands[i]->uses++;
+            node->operands[i]->user = node;
             keep(m, &pending, node->operands[i]);
         }
     }

@@ -65,7 +65,8 @@ struct ct_reg {
     int id;
 
     bool live;
-    int uses; /* by live nodes */
+    int uses;           /* by live nodes */
+    const ct_reg *user; /* one of them */
 };
 
 struct ct_machine {
@@ -90,7 +91,7 @@ ct_reg *ct_record(ct_machine *m, const ct_reg *node);
 void ct_require_in_scope(ct_machine *m, const ct_reg *x);
 /* Takes every node but the first `kept` visible ones out of scope. */
 void ct_close_scope(ct_machine *m, int kept);
-/* Sets `live` and `uses`. */
+/* Sets `live`, `uses` and `user`. */
 void ct_mark_live(ct_machine *m);
 
 /* An operand count and array, from a list of registers. */

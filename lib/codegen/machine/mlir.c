@@ -203,13 +203,18 @@ static MlirValue *operand_values(writer *w, const ct_reg *node)
     return values;
 }
 
-/* Fusing a product that has other uses would let two copies of one value differ. */
+static bool is_sum(const ct_reg *node)
+{
+    return ct_reg_is_arith(node, CT_ADD) || ct_reg_is_arith(node, CT_SUB);
+}
+
+/* Fusing a product that has other uses would let two copies of one value differ. It gains some if
+ * LLVM removes its user, as it may a selection. */
 static bool may_fuse(const writer *w, const ct_reg *node)
 {
     if (w->m->options.precise || !ct_dtype_is_float(node->type))
         return false;
-    return ct_reg_is_arith(node, CT_ADD) || ct_reg_is_arith(node, CT_SUB) ||
-           (ct_reg_is_arith(node, CT_MUL) && node->uses == 1);
+    return is_sum(node) || (ct_reg_is_arith(node, CT_MUL) && node->uses == 1 && is_sum(node->user));
 }
 
 static MlirValue write_operation(writer *w, const ct_reg *node)

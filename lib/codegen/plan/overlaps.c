@@ -3,12 +3,28 @@
  * next instance, and then runs while the function is computed. */
 #include "codegen/plan/plan.h"
 
+enum { SEARCH_DEPTH = 8 };
+
 static bool stays_in_place(const ct_dot_operand *operand, const ct_op *loop)
 {
     const ct_ring *ring = operand->stream ? operand->stream->ring : NULL;
     if (!ring || !ct_is_inside(operand->stream->load, loop))
         return ring != NULL;
     return ring->kind == CT_RING_TMA && ring->slots > 1;
+}
+
+/* Whether `value` can be made only once the carried `sums` have landed, or by adding to them. */
+static bool comes_after(const ct_value *value, const ct_value *sums, int depth)
+{
+    const ct_op *op = value->op;
+    if (value->is_argument || op->parent != sums->op->regions[0] || depth == 0)
+        return value == sums;
+    if (op->code == CT_OP_DOT)
+        return op->operand_count > 2 && comes_after(op->operands[2], sums, depth - 1);
+    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
+        if (comes_after(op->operands[i], sums, depth - 1))
+            return true;
+    return op->regions[0] != NULL;
 }
 
 static bool can_overlap(const ct_plan *plan, const ct_op *op)
@@ -19,6 +35,9 @@ static bool can_overlap(const ct_plan *plan, const ct_op *op)
     if (!dot->fills_instructions || dot->promoted || !loop || loop->code != CT_OP_FOR ||
         ct_only_user(plan, result) != op->parent->last ||
         !ct_stays_laid_out_as(plan, result, &dot->result))
+        return false;
+    /* Any other addend could be written to the registers that the last trip is still using. */
+    if (op->operand_count > 2 && !comes_after(op->operands[2], ct_carried_as(op), SEARCH_DEPTH))
         return false;
     /* Registers being read must not be rewritten; waiting for a later wgmma rules that out. */
     const ct_op *source = ct_follows_dot(dot->a.value);
