@@ -46,7 +46,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--records", type=Path, metavar="FOLDER", help="keep and reuse our tuned choices there")
     add("--rounds", type=int, default=15, help="timed rounds, of about 3 ms a contender")
     add("--skip", action="append", default=[], metavar="PEER", help="such as torch.compile")
-    add("--timeout", type=float, default=180, metavar="SECONDS", help="for one case")
+    add("--timeout", type=float, metavar="SECONDS", help="for one case (180; 900 for llm suites)")
     add("--tiny", action="store_true", help="shrink the cases")
     add("--untuned", action="store_true", help="run our kernels with their defaults")
     options = parser.parse_intermixed_args()
@@ -119,9 +119,10 @@ def supervise(cases: list[Case], options: argparse.Namespace) -> Iterator[Result
         usable = True
         while cases and usable:
             case = cases.pop(0)
-            result, usable = {"failure": f"still running after {options.timeout:g} s"}, False
+            limit = options.timeout or (900 if isinstance(case, EngineCase) else 180)
+            result, usable = {"failure": f"still running after {limit:g} s"}, False
             try:
-                if receiver.poll(options.timeout):
+                if receiver.poll(limit):
                     result, usable = receiver.recv()
             except EOFError:
                 result = {"failure": "the process crashed"}
