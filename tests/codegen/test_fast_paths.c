@@ -84,6 +84,23 @@ static const char many_dots[] =
     "    axis k: 32;\n"
     "    f32 total[m, n] = 0;\n" TERMS(1) TERMS(2) TERMS(3) "    c[m, n] = total;\n}";
 
+/* The left operand of the first dot is the same in every trip, and crowds the registers. */
+static const char invariant_operand[] =
+    "kernel attend(out f32 o[S, D], f32 q[S, D], f32 k[D, L], f16 v[D, L]) partition(i: S by 64) "
+    "{\n"
+    "    axis d: D;\n"
+    "    f32 peak[i] = -1e30, mass[i] = 0, mix[d, i] = 0;\n"
+    "    for (j: -12..L by 128) {\n"
+    "        auto score = j <= i ? dot<d>((tf32)q[i, d], (tf32)k[d, j - 64]) : -INFINITY;\n"
+    "        auto top = max(peak, max<j>(score));\n"
+    "        auto weight = exp(score - top), decay = exp(peak - top);\n"
+    "        mass = mass * decay + sum<j>(weight);\n"
+    "        mix = mix * decay + dot<j>((f16)weight, v[d, j]);\n"
+    "        peak = top;\n"
+    "    }\n"
+    "    o[i, d] = mix / mass;\n"
+    "}";
+
 static const char residual[] =
     "kernel residual<int BN>(inout f32 y[M, N], bf16 x[M, K], bf16 w[N, K], bf16 bias[N])\n"
     "    partition(m: M by 128, n: N by BN) {\n"
@@ -256,6 +273,12 @@ static const path_case cases[] = {
      "global.shared::cta",
      0,
      {"f32[200,472]", "bf16[200,72]", "bf16[72,472]"}},
+    {"an operand that outlives a trip",
+     invariant_operand,
+     "",
+     "xor.b32",
+     2e-3,
+     {"f32[320,128]", "f32[320,128]", "f32[128,320]", "f16[128,320]"}},
     {"more streams than tensor maps",
      many_dots,
      "",

@@ -7,6 +7,7 @@ enum {
     /* 8-bit float products are summed in about 14 bits, so only this many steps share one sum. */
     PROMOTED_STEPS = 4,
     PROMOTED_N = 128,
+    SEARCH_DEPTH = 10,
 };
 
 typedef struct {
@@ -59,6 +60,42 @@ static ct_reg **fragment(const multiplication *x, int row, int step)
     return x->fragments + 4 * ((ptrdiff_t)row * x->steps + step);
 }
 
+/* Whether every element is computed from a dot or a streamed tile of `region` itself. */
+static bool is_new_each_trip(const ct_plan *plan, const ct_value *value, const ct_region *region,
+                             int depth)
+{
+    const ct_op *op = value->op;
+    if (value->is_argument || op->parent != region || depth == 0)
+        return false;
+    const ct_stream *stream = plan->ops[op->id].stream;
+    if (op->code == CT_OP_DOT || (stream && stream->read_by_threads))
+        return true;
+    if (op->code != CT_OP_MAP)
+        return false;
+    /* A choice may fold to either side. */
+    if (op->fn == CT_SELECT && !plan->ops[op->id].score)
+        return false;
+    for (int i = 0; i < op->operand_count; i++)
+        if (is_new_each_trip(plan, op->operands[i], region, depth - 1))
+            return true;
+    return false;
+}
+
+/* The assembler of CUDA 13.0 reuses a wgmma's operand registers afterwards, even if the loop's next
+ * trip reads them again. So words that could outlive a trip are copied, in a way that it can
+ * neither fold nor hoist. */
+static void renew_fragments(ct_emitter *e, const multiplication *x, int count)
+{
+    bool are_new = is_new_each_trip(e->plan, x->dot->a.value, x->op->parent, SEARCH_DEPTH);
+    ct_reg *zero = NULL;
+    for (int i = 0; e->loop_depth > 0 && i < count; i++) {
+        if (are_new && !ct_reg_is_constant(x->fragments[i], NULL))
+            continue;
+        zero = zero ? zero : ct_m_shuffle(e->m, ct_lane(e), ct_u32(e, 0));
+        x->fragments[i] = ct_m_binary(e->m, CT_XOR, x->fragments[i], zero);
+    }
+}
+
 static void pack_fragments(ct_emitter *e, multiplication *x)
 {
     int count = 4 * row_count(x) * x->steps;
@@ -69,6 +106,7 @@ static void pack_fragments(ct_emitter *e, multiplication *x)
             ct_pack_fragment(e, x->op, &x->at, fragment(x, row, step));
         }
     }
+    renew_fragments(e, x, count);
     ct_m_tie(e->m, count, x->fragments);
 }
 
