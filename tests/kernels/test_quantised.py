@@ -64,7 +64,8 @@ def test_ggml(bits, dtype, m, n, k):
     blocks = blank(np.uint8, *wanted.shape)
     run(f"quantised.quantise_q{bits}_0", blocks, w, precise=True)
     np.testing.assert_array_equal(blocks, wanted)
-    check_product(f"quantised.linear_q{bits}_0", dtype, m, restored, blocks)
+    for product in "linear", "gemv":
+        check_product(f"quantised.{product}_q{bits}_0", dtype, m, restored, blocks)
 
 
 def to_fp8(kernel, x, rows):
