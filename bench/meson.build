@@ -1,4 +1,3 @@
-# The tests take the benchmarked kernels' shapes from here too.
 bench_cases_dep = declare_dependency(
   link_with: static_library('bench_cases', 'cases.c', 'failure.c', 'noise.c', 'workload.c',
                             dependencies: cutile_dep),

@@ -78,7 +78,7 @@ static const ct_image *finish(const ct_emitter *e)
     const ct_plan *plan = e->plan;
     ct_machine_entry entry = {.name = plan->kernel->name,
                               .threads =
-                                  (plan->warps * plan->crews + plan->producer_warps) * CT_WARP,
+                                  (ct_computing_warps(plan) + plan->producer_warps) * CT_WARP,
                               .min_blocks = plan->dots.count || plan->producer_warps,
                               .cluster = plan->cluster};
     ct_image *image = CT_NEW(plan->c, ct_image);

@@ -7,9 +7,8 @@
 #include <string.h>
 
 enum {
-    MAX_MAPS = 32,
-    MAX_SLOTS =
-        CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 2 * CT_MAX_PARTITION + 1 + MAX_MAPS,
+    MAX_SLOTS = CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 2 * CT_MAX_PARTITION + 1 +
+                CT_MAX_TENSOR_MAPS,
     PORTABLE_CLUSTER = 8,
     LOG_SIZE = 2048,
 };
@@ -22,7 +21,7 @@ typedef struct {
 
 /* What a launch passes that the call does not already hold. */
 typedef struct {
-    CUtensorMap maps[MAX_MAPS];
+    CUtensorMap maps[CT_MAX_TENSOR_MAPS];
     grid grid;
 } launch_extras;
 _Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
@@ -258,7 +257,8 @@ static cutile_status load_in_context(cutile_device *device, const ct_image *imag
 cutile_status ct_program_load(cutile_device *device, const ct_image *image, const ct_source *source,
                               ct_program **program, cutile_error **error)
 {
-    if (image->slot_count > MAX_SLOTS || image->map_count > MAX_MAPS || image->cluster < 1)
+    if (image->slot_count > MAX_SLOTS || image->map_count > CT_MAX_TENSOR_MAPS ||
+        image->cluster < 1)
         return ct_error(error, CUTILE_INTERNAL_ERROR,
                         "internal error: the code generated for '%s' cannot be launched",
                         image->entry);

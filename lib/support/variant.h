@@ -44,6 +44,8 @@ typedef struct {
     int shared_limit; /* bytes that one thread block may opt in to */
 } ct_target;
 
+enum { CT_MAX_TENSOR_MAPS = 32 }; /* that one launch can pass */
+
 /* A tiled tensor map over one aligned parameter, with zero fill and no interleave. A 4-bit tensor
  * is mapped as bytes. */
 typedef struct {

@@ -295,12 +295,12 @@ void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
 {
     const ct_dot_plan *dot = e->plan->ops[op->id].dot;
     const ct_value *result = op->results[0];
-    multiplication x = begin(e, op);
     if (dot->twin) {
         if (!dot->is_first_twin)
             multiply_twins(e, dot->twin, op);
         return;
     }
+    multiplication x = begin(e, op);
     if (dot->postponed) {
         postpone(e, &x);
         return;
@@ -325,8 +325,8 @@ void ct_emit_wgmma_dot(ct_emitter *e, const ct_op *op)
         ct_take_turn(e);
     multiply(e, &x, continued != NULL);
 
-    int finished =
-        0; /* groups of the previous trip: waiting for them now frees their slots early */
+    /* Waiting now for the groups of the previous trip frees their slots early. */
+    int finished = 0;
     while (finished < e->flights.count && e->flights.at[finished].earlier_trip &&
            (!continued || &e->flights.at[finished] <= continued))
         finished++;

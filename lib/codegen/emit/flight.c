@@ -93,7 +93,7 @@ void ct_pass_turn(ct_emitter *e)
     if (!e->plan->takes_turns)
         return;
     ct_reg *next = ct_m_with(e->m, CT_REM, ct_m_with(e->m, CT_ADD, warpgroup(e), 1),
-                             e->plan->warps * e->plan->crews / CT_WARPGROUP);
+                             ct_computing_warps(e->plan) / CT_WARPGROUP);
     ct_m_barrier_arrive(e->m, ct_m_with(e->m, CT_ADD, next, FIRST_TURN_BARRIER), TURN_THREADS);
 }
 
@@ -122,8 +122,7 @@ static void in_one_warpgroup(ct_emitter *e, ct_reg *number, void (*emit)(ct_emit
 
 void ct_start_turns(ct_emitter *e)
 {
-    in_one_warpgroup(e, ct_u32(e, e->plan->warps * e->plan->crews / CT_WARPGROUP - 1),
-                     ct_pass_turn);
+    in_one_warpgroup(e, ct_u32(e, ct_computing_warps(e->plan) / CT_WARPGROUP - 1), ct_pass_turn);
 }
 
 void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup)

@@ -38,7 +38,7 @@ static access begin_access(ct_emitter *e, const ct_op *op)
                     space_of(e, op),
                     ct_first_point(e, layout, &axes),
                     near.axis,
-                    near.axis ? ct_min(near.vector, ct_register_run(layout, near.axis)) : 1,
+                    ct_vector_in(near, layout),
                     ct_digits_are_zero(e, layout, ct_copy_digits(layout, &axes))};
 }
 

@@ -219,7 +219,7 @@ static void initialise_rings(ct_emitter *e)
     }
     ct_m_fence_mbarrier_init(e->m);
     ct_m_end_if(e->m, branch, 0, NULL);
-    ct_m_barrier(e->m, ct_u32(e, 0), (plan->warps * plan->crews + plan->producer_warps) * CT_WARP);
+    ct_m_barrier(e->m, ct_u32(e, 0), (ct_computing_warps(plan) + plan->producer_warps) * CT_WARP);
     if (plan->teams.count) {
         branch = ct_m_if(e->m, ct_m_with(e->m, CT_NE, ct_team_size(e), 1));
         ct_m_cluster_arrive(e->m, false);
@@ -232,7 +232,7 @@ static void emit_roles(ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     bool moves_registers = plan->producer_warps == CT_WARPGROUP;
-    int computing = plan->warps * plan->crews, groups = computing / CT_WARPGROUP,
+    int computing = ct_computing_warps(plan), groups = computing / CT_WARPGROUP,
         kept = groups > 2 ? 32 : 24;
     int at_entry = ct_starting_registers(plan);
     initialise_rings(e);

@@ -36,6 +36,11 @@ ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
     return result;
 }
 
+int ct_vector_in(ct_contiguity near, const ct_layout *layout)
+{
+    return near.axis ? ct_min(near.vector, ct_register_run(layout, near.axis)) : 1;
+}
+
 /* TMA bounds whole bytes, so it would not zero the spare half of a 4-bit row's last byte. */
 static bool may_read_spare_half(const ct_facts *facts, const ct_op *access)
 {

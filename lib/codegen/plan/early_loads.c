@@ -38,8 +38,7 @@ static bool is_ready_before(const ct_plan *plan, const ct_op *load, const ct_op 
 static void try_to_raise(ct_plan *plan, ct_op *load, ct_op *loop, int *spare)
 {
     const ct_layout *layout = plan->ops[load->id].layout;
-    ct_contiguity near = ct_contiguity_of(plan->facts, load);
-    int vector = near.axis ? ct_min(near.vector, ct_register_run(layout, near.axis)) : 1;
+    int vector = ct_vector_in(ct_contiguity_of(plan->facts, load), layout);
     int words = (int)ct_register_count(layout, &load->results[0]->axes) / vector *
                 ct_ceil_div(vector * ct_dtype_bytes(load->results[0]->type), 4);
     if (words <= *spare && is_ready_before(plan, load, loop)) {
@@ -51,10 +50,12 @@ static void try_to_raise(ct_plan *plan, ct_op *load, ct_op *loop, int *spare)
 
 static ct_ring *ring_to_borrow(const ct_plan *plan, const ct_op *loop, const ct_op *load)
 {
+    if (plan->crews > 1 || ct_starts_early(plan))
+        return NULL;
     for (const ct_op *op = plan->kernel->body->first; op != load; op = ct_next_op(op))
         if (ct_op_flags(op->code) & CT_WRITES)
             return NULL;
-    for (int i = 0; plan->crews == 1 && !ct_starts_early(plan) && i < plan->rings.count; i++)
+    for (int i = 0; i < plan->rings.count; i++)
         if (plan->rings.at[i]->loop == loop && plan->rings.at[i]->kind == CT_RING_TMA)
             return plan->rings.at[i];
     return NULL;

@@ -107,8 +107,10 @@ void ct_form_teams(ct_plan *plan)
 {
     int dimensions = plan->kernel->partition.count;
     for (int d = ct_max(dimensions - MAX_TEAM_DIMENSIONS, 0); d < dimensions; d++) {
+        if (!run_in_step(plan, d))
+            continue;
         bool any = false;
-        for (int i = 0; i < plan->rings.count && run_in_step(plan, d); i++) {
+        for (int i = 0; i < plan->rings.count; i++) {
             ct_ring *ring = plan->rings.at[i];
             if (ring->loop && ring->slot_bytes >= LEAST_SHARED_SLOT_BYTES &&
                 is_filled_by_tma_alone(plan, ring))

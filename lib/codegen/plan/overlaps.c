@@ -117,10 +117,10 @@ static bool lie_end_to_end(const ct_dot_plan *dot, const ct_stream *first, const
 static void try_to_join(ct_plan *plan, const ct_op *first, const ct_op *second)
 {
     ct_dot_plan *x = plan->ops[first->id].dot, *y = plan->ops[second->id].dot;
-    int dots = 0;
     CT_EACH_OP (op, first->parent)
-        dots += op->regions[0] ? 3 : plan->ops[op->id].dot != NULL;
-    if (dots == 2 && second->parent == first->parent && only_accumulates(plan, first) &&
+        if (op->regions[0] || (plan->ops[op->id].dot && op != first && op != second))
+            return;
+    if (second->parent == first->parent && only_accumulates(plan, first) &&
         only_accumulates(plan, second) && x->a.stream == y->a.stream && x->m == y->m &&
         x->n == y->n && x->k == y->k && ct_axes_equal(&first->over, &second->over) &&
         ct_axes_equal(&first->results[0]->axes, &second->results[0]->axes) &&

@@ -9,7 +9,6 @@
 enum {
     CT_WARPGROUP = 4, /* warps */
     CT_MAX_WARPS_WITH_PRODUCER = 16,
-    CT_MAX_TENSOR_MAPS = 32, /* that a launch can pass */
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
@@ -191,6 +190,12 @@ typedef struct {
     int scratch_offset;
 } ct_plan;
 
+/* Those of all crews. */
+static inline int ct_computing_warps(const ct_plan *plan)
+{
+    return plan->warps * plan->crews;
+}
+
 /* The axes over which an op works: for a REDUCE, its operand's. */
 ct_axes ct_working_axes(const ct_op *op);
 /* The op of `region` that is, or holds, `op`; or NULL. */
@@ -276,6 +281,8 @@ typedef struct {
 } ct_contiguity;
 
 ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
+/* The elements that one instruction moves in this layout. */
+int ct_vector_in(ct_contiguity near, const ct_layout *layout);
 /* Whether an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
 bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims);
 /* For a box: whether the positions that the axis at `dim` lacks are all outside the tensor. */

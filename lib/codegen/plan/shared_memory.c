@@ -39,7 +39,7 @@ static int64_t lay_out(ct_plan *plan, int slots, int outer_slots, int store_boxe
     }
     plan->store_boxes = plan->store_box_bytes ? store_boxes : 0;
     plan->store_offset = (int)end;
-    end += (int64_t)plan->store_boxes * plan->store_box_bytes * plan->warps * plan->crews;
+    end += (int64_t)plan->store_boxes * plan->store_box_bytes * ct_computing_warps(plan);
     for (int i = 0; i < plan->rings.count; i++) {
         ct_ring *ring = plan->rings.at[i];
         ring->barriers = (int)end;

@@ -319,7 +319,7 @@ static void assign_producers(ct_plan *plan)
     for (int i = 0; i < plan->rings.count; i++)
         plan->rings.at[i]->producer = starts_early && plan->rings.at[i]->is_settled;
     /* Registers can move between whole warpgroups only, and few warps need none moved. */
-    int computing = plan->warps * plan->crews;
+    int computing = ct_computing_warps(plan);
     plan->producer_warps =
         computing >= 8 && computing % CT_WARPGROUP == 0 ? CT_WARPGROUP : 1 + starts_early;
 }

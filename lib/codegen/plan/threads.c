@@ -88,7 +88,7 @@ void ct_choose_threads(ct_plan *plan, bool plain)
 
 int ct_starting_registers(const ct_plan *plan)
 {
-    int warps = ct_round_up(plan->warps * plan->crews + plan->producer_warps, CT_WARPGROUP);
+    int warps = ct_round_up(ct_computing_warps(plan) + plan->producer_warps, CT_WARPGROUP);
     return REGISTER_FILE / (warps * CT_WARP) / CT_REGISTER_STEP * CT_REGISTER_STEP;
 }
 
