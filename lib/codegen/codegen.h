@@ -5,12 +5,21 @@
 #include "support/variant.h"
 #include "tile_ir/ir.h"
 
+#define CT_EXTERN_PREFIX "ct_extern_"
+
 typedef enum { CT_STAGE_MLIR, CT_STAGE_LLVM, CT_STAGE_PTX } ct_stage;
 
 typedef struct {
     ct_target target;
     bool precise;
     ct_stage stage; /* the image's `ptx` holds this stage's text */
+    /* The file that the code's line table names. With NULL the code has no such table. */
+    const char *source_path;
+    bool debug; /* for a debugger, which can stop at lines and print scalars; needs a path */
+    /* NVRTC's PTX for the kernel's extern functions, or NULL; the image's PTX takes it in. For
+     * function NAME it defines CT_EXTERN_PREFIX NAME, whose parameters and result are the values'
+     * bits: 64 of them for a 64-bit type, else 32, filled up with zeros. */
+    const char *extern_ptx;
 } ct_codegen_options;
 
 /* Only reads `kernel`, whose same views are already merged. The image lives in `c`, and so does
