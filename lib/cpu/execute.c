@@ -261,8 +261,7 @@ static void run_op(ct_frame *frame, const ct_op *op)
     case CT_OP_LOOP:
         run_loop(frame, op);
         break;
-    case CT_OP_YIELD:
-    case CT_OP_COUNT:
+    default:
         break;
     }
 }

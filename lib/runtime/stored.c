@@ -225,7 +225,7 @@ static const ct_field partition_fields[] = {
     {0},
 };
 
-COVERS(ct_signature, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_signature, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 static const ct_field signature_fields[] = {
     CT_FIELD(1, ct_signature, name, TEXT),
     CT_FIELD(2, ct_signature, loc, STRUCT(loc_fields)),
@@ -234,6 +234,7 @@ static const ct_field signature_fields[] = {
     CT_LIST_FIELD(5, ct_signature, partition, partition_count, STRUCT(partition_fields)),
     CT_LIST_FIELD(6, ct_signature, functions, function_count, TEXT),
     CT_LIST_FIELD(7, ct_signature, extent_names, extent_count, TEXT),
+    CT_FIELD(8, ct_signature, kind, NUMBER),
     {0},
 };
 

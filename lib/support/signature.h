@@ -14,10 +14,16 @@ enum {
     CT_MAX_WHOLE_AXES = 32, /* distinct whole-axis lengths that are known only at launch */
     CT_MAX_WARPS = 32,      /* as hints */
     CT_MAX_STAGES = 16,
+    CT_MAX_THREADS = 1024, /* in a block of a per-thread or extern kernel */
+    CT_WARP_THREADS = 32,
 };
 
 /* The largest extent, range bound or block count. */
 #define CT_MAX_EXTENT (INT64_C(1) << 48)
+
+/* `kernel`, `simt kernel` and `extern kernel`. In the last two, the partition's widths are the
+ * shape of a block of threads. */
+typedef enum { CT_TILE_KERNEL, CT_SIMT_KERNEL, CT_EXTERN_KERNEL } ct_kernel_kind;
 
 typedef enum { CT_SCALAR, CT_IN, CT_OUT, CT_INOUT, CT_ATOMIC } ct_param_mode;
 
@@ -58,6 +64,7 @@ typedef struct {
 typedef struct {
     const char *name;
     ct_loc loc;
+    ct_kernel_kind kind;
     int generic_count, param_count, partition_count, function_count, extent_count;
     const ct_generic *generics;
     const ct_param_decl *params;

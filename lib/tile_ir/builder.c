@@ -290,7 +290,7 @@ ct_value *ct_build_broadcast(ct_builder *b, ct_value *x, const ct_axes *axes)
 static ct_op *build_access(ct_builder *b, ct_opcode code, int param, ct_value *const *indices,
                            int extra_count, ct_value *const *extra, ct_axes *axes)
 {
-    int rank = b->kernel->params.at[param].rank;
+    int rank = ct_array(b->kernel, param)->rank;
     ct_value *operands[CT_MAX_RANK + 3] = {0};
     for (int i = 0; i < rank; i++)
         operands[i] = indices[i];
@@ -311,7 +311,7 @@ ct_value *ct_build_load(ct_builder *b, int param, ct_value *const *indices)
 {
     ct_axes axes;
     ct_op *op = build_access(b, CT_OP_LOAD, param, indices, 0, NULL, &axes);
-    return ct_add_result(b->kernel, op, ct_dtype_loaded(b->kernel->params.at[param].type), &axes);
+    return ct_add_result(b->kernel, op, ct_dtype_loaded(ct_array(b->kernel, param)->type), &axes);
 }
 
 void ct_build_store(ct_builder *b, int param, ct_value *const *indices, ct_value *value,
@@ -331,7 +331,7 @@ ct_value *ct_build_atomic(ct_builder *b, ct_atomic atomic, bool ordered, int par
     ct_op *op = build_access(b, CT_OP_ATOMIC, param, indices, expected ? 3 : 2, extra, &axes);
     op->atomic = atomic;
     op->ordered = ordered;
-    return ct_add_result(b->kernel, op, b->kernel->params.at[param].type, &axes);
+    return ct_add_result(b->kernel, op, ct_array(b->kernel, param)->type, &axes);
 }
 
 ct_value *ct_build_reduce(ct_builder *b, ct_arith fn, ct_value *x, const ct_axes *over)
@@ -429,6 +429,47 @@ void ct_build_print(ct_builder *b, const char *format, ct_value *mask, int count
 void ct_build_assert(ct_builder *b, ct_value *condition)
 {
     ct_insert_op(b, CT_OP_ASSERT, 1, &condition);
+}
+
+ct_value *ct_build_call(ct_builder *b, int index, ct_value *const *arguments)
+{
+    const ct_extern *callee = &b->kernel->externs.at[index];
+    ct_axes axes = all_axes(b, callee->parameter_count, arguments);
+    ct_op *op = ct_insert_op(b, CT_OP_CALL, callee->parameter_count, arguments);
+    op->index = index;
+    return ct_add_result(b->kernel, op, callee->result, &axes);
+}
+
+int ct_add_shared(ct_kernel *kernel, ct_param array, const int64_t *extents)
+{
+    ct_builder top = {kernel, kernel->body, kernel->body->first, array.loc};
+    for (int dim = 0; dim < array.rank; dim++)
+        array.extents[dim] = ct_build_int(&top, CT_I64, extents[dim]);
+    CT_PUSH(kernel->c, kernel->shared, array);
+    return kernel->params.count + kernel->shared.count - 1;
+}
+
+ct_value *ct_build_lane(ct_builder *b, int index)
+{
+    ct_op *op = ct_insert_op(b, CT_OP_LANE, 0, NULL);
+    op->index = index;
+    return ct_add_result(b->kernel, op, CT_I64, NULL);
+}
+
+void ct_build_barrier(ct_builder *b)
+{
+    ct_insert_op(b, CT_OP_BARRIER, 0, NULL);
+}
+
+ct_value *ct_build_shuffle(ct_builder *b, ct_opcode code, ct_value *x, ct_value *lane)
+{
+    return ct_add_result(b->kernel, ct_insert_op(b, code, 2, (ct_value *[]){x, lane}), x->type,
+                         NULL);
+}
+
+ct_value *ct_build_ballot(ct_builder *b, ct_value *condition)
+{
+    return ct_add_result(b->kernel, ct_insert_op(b, CT_OP_BALLOT, 1, &condition), CT_U32, NULL);
 }
 
 ct_op *ct_build_if(ct_builder *b, ct_value *condition)

@@ -58,6 +58,16 @@ ct_value *ct_build_reindex(ct_builder *b, ct_value *x, const ct_axes *over,
 void ct_build_print(ct_builder *b, const char *format, ct_value *mask, int count,
                     ct_value *const *values);
 void ct_build_assert(ct_builder *b, ct_value *condition);
+ct_value *ct_build_call(ct_builder *b, int index, ct_value *const *arguments);
+
+/* Adds a shared array with these extents, and gives its `param`. The parameters must be complete.
+ */
+int ct_add_shared(ct_kernel *kernel, ct_param array, const int64_t *extents);
+ct_value *ct_build_lane(ct_builder *b, int index);
+void ct_build_barrier(ct_builder *b);
+/* `code` is CT_OP_SHUFFLE or CT_OP_SHUFFLE_XOR. */
+ct_value *ct_build_shuffle(ct_builder *b, ct_opcode code, ct_value *x, ct_value *lane);
+ct_value *ct_build_ballot(ct_builder *b, ct_value *condition);
 
 /* These make an op with empty regions and no results. The caller fills each region, and ends it
  * with ct_build_yield. */

@@ -117,17 +117,27 @@ ct_op *ct_clone_op(ct_builder *b, const ct_op *op, ct_mapping *mapping)
     return copy_op(&(copier){b->kernel, mapping, false}, b, op);
 }
 
+static ct_param copy_array(const copier *copy, ct_param array)
+{
+    array.name = copy_text(copy, array.name);
+    for (int dim = 0; dim < array.rank; dim++) {
+        array.extents[dim] = ct_mapped_value(copy->mapping, array.extents[dim]);
+        array.extent_texts[dim] = copy_text(copy, array.extent_texts[dim]);
+    }
+    return array;
+}
+
 static void copy_signature(const copier *copy, const ct_kernel *from)
 {
     ct_kernel *to = copy->kernel;
-    for (int i = 0; i < from->params.count; i++) {
-        ct_param param = from->params.at[i];
-        param.name = copy_text(copy, param.name);
-        for (int dim = 0; dim < param.rank; dim++) {
-            param.extents[dim] = ct_mapped_value(copy->mapping, param.extents[dim]);
-            param.extent_texts[dim] = copy_text(copy, param.extent_texts[dim]);
-        }
-        CT_PUSH(to->c, to->params, param);
+    for (int i = 0; i < from->params.count; i++)
+        CT_PUSH(to->c, to->params, copy_array(copy, from->params.at[i]));
+    for (int i = 0; i < from->shared.count; i++)
+        CT_PUSH(to->c, to->shared, copy_array(copy, from->shared.at[i]));
+    for (int i = 0; i < from->externs.count; i++) {
+        ct_extern callee = from->externs.at[i];
+        callee.name = copy_text(copy, callee.name);
+        CT_PUSH(to->c, to->externs, callee);
     }
     for (int i = 0; i < from->extent_names.count; i++)
         CT_PUSH(to->c, to->extent_names, copy_text(copy, from->extent_names.at[i]));
@@ -155,6 +165,7 @@ ct_kernel *ct_clone_kernel(ct_compilation *c, const ct_kernel *kernel)
     ct_kernel *clone = ct_kernel_create(c, NULL, kernel->loc);
     copier copy = {clone, &mapping, true};
     clone->name = copy_text(&copy, kernel->name);
+    clone->kind = kernel->kind;
     clone->warps = kernel->warps;
     clone->stages = kernel->stages;
     clone->axis_count = kernel->axis_count;
@@ -173,16 +184,20 @@ ct_value *ct_final_value(const ct_mapping *mapping, ct_value *value)
     return value;
 }
 
+static void replace_extents(ct_param *arrays, int count, const ct_mapping *mapping)
+{
+    for (int i = 0; i < count; i++)
+        for (int dim = 0; dim < arrays[i].rank; dim++)
+            arrays[i].extents[dim] = ct_final_value(mapping, arrays[i].extents[dim]);
+}
+
 void ct_replace_values(ct_kernel *kernel, const ct_mapping *mapping)
 {
     for (ct_op *op = kernel->body->first; op; op = ct_next_op(op))
         for (int i = 0; i < op->operand_count; i++)
             op->operands[i] = ct_final_value(mapping, op->operands[i]);
-    for (int i = 0; i < kernel->params.count; i++) {
-        ct_param *param = &kernel->params.at[i];
-        for (int dim = 0; dim < param->rank; dim++)
-            param->extents[dim] = ct_final_value(mapping, param->extents[dim]);
-    }
+    replace_extents(kernel->params.at, kernel->params.count, mapping);
+    replace_extents(kernel->shared.at, kernel->shared.count, mapping);
     for (int i = 0; i < kernel->requirements.count; i++) {
         ct_requirement *requirement = &kernel->requirements.at[i];
         requirement->condition = ct_final_value(mapping, requirement->condition);

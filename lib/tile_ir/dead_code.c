@@ -52,9 +52,9 @@ static void need_sources(liveness *live, const ct_value *value)
 static void need_roots(liveness *live)
 {
     const ct_kernel *kernel = live->kernel;
-    for (int i = 0; i < kernel->params.count; i++)
-        for (int dim = 0; dim < kernel->params.at[i].rank; dim++)
-            need_value(live, kernel->params.at[i].extents[dim]);
+    for (int i = 0; i < kernel->params.count + kernel->shared.count; i++)
+        for (int dim = 0; dim < ct_array(kernel, i)->rank; dim++)
+            need_value(live, ct_array(kernel, i)->extents[dim]);
     for (int i = 0; i < kernel->requirements.count; i++)
         need_value(live, kernel->requirements.at[i].condition);
     for (int i = 0; i < kernel->partition.count; i++)

@@ -1,11 +1,13 @@
-/* Loop-invariant code motion. No op can trap, so one may leave a loop that never runs. Nothing
- * leaves an IF, where it might be costly and rare. */
+/* Loop-invariant code motion. No op but a CALL can trap, so one may leave a loop that never runs.
+ * Nothing leaves an IF, where it might be costly and rare. */
 #include "tile_ir/passes.h"
 
 static bool can_move(const ct_kernel *kernel, const ct_op *op)
 {
     if (op->code == CT_OP_LOAD)
-        return kernel->params.at[op->param].mode == CT_IN;
+        return ct_array(kernel, op->param)->mode == CT_IN;
+    if (op->code == CT_OP_CALL)
+        return false;
     return op->code == CT_OP_AXIS || ct_op_flags(op->code) & CT_PURE;
 }
 

@@ -19,6 +19,38 @@ unsigned ct_op_flags(ct_opcode code)
     return ops[code].flags;
 }
 
+bool ct_is_shared(const ct_kernel *kernel, int param)
+{
+    return param >= kernel->params.count;
+}
+
+const ct_param *ct_array(const ct_kernel *kernel, int param)
+{
+    return ct_is_shared(kernel, param) ? &kernel->shared.at[param - kernel->params.count]
+                                       : &kernel->params.at[param];
+}
+
+int64_t ct_shared_extent(const ct_param *array, int dim)
+{
+    return (int64_t)array->extents[dim]->op->bits;
+}
+
+int64_t ct_shared_bytes(const ct_param *array)
+{
+    int64_t bytes = ct_dtype_bits(array->type) / 8;
+    for (int dim = 0; dim < array->rank; dim++)
+        bytes *= ct_shared_extent(array, dim);
+    return bytes;
+}
+
+int ct_block_threads(const ct_kernel *kernel)
+{
+    int threads = 1;
+    for (int i = 0; i < kernel->partition.count; i++)
+        threads *= (int)kernel->partition.at[i].op->width;
+    return threads;
+}
+
 int ct_axes_find(const ct_axes *set, const ct_axis *axis)
 {
     for (int i = 0; i < set->count; i++)

@@ -1,13 +1,25 @@
 /* Tile IR: SSA with structured control flow. A value has an element type and a set of axes, and
  * operands broadcast by axis. There are no jumps and no tile conditions: the front end turns those
- * into flags, selects and masks. Everything lives in the compilation's arena. */
+ * into flags, selects and masks. Everything lives in the compilation's arena.
+ *
+ * A CT_SIMT_KERNEL's body is one thread's program. It has no axes, so every value is a scalar and
+ * every mask is constant true. Its conditions and loop bounds may differ between threads; what a
+ * jump skips sits under an IF on a flag, or ends a loop through `again`. A block has one thread for
+ * each combination of lanes, numbered with the last dimension fastest, and each 32 are a warp.
+ * Only the proof refuses a CT_COLLECTIVE op that some threads may miss.
+ *
+ * A CT_EXTERN_KERNEL has the same header, and a body with no effects. */
 #ifndef CT_TILE_IR_IR_H
 #define CT_TILE_IR_IR_H
 
 #include "support/arith.h"
 #include "support/signature.h"
 
-enum { CT_MAX_AXES = 8 }; /* of one value, and of one access with its mask */
+enum {
+    CT_MAX_AXES = 8, /* of one value, and of one access with its mask */
+    CT_MAX_EXTERN_PARAMS = 16,
+    CT_MAX_SHARED_BYTES = 1 << 24, /* of all a kernel's shared arrays; a GPU allows far less */
+};
 
 typedef struct ct_op ct_op;
 typedef struct ct_region ct_region;
@@ -37,10 +49,11 @@ typedef struct {
 } ct_value;
 
 enum {
-    CT_PURE = 1,   /* may be removed, merged or moved */
-    CT_READS = 2,  /* reads `param` */
-    CT_WRITES = 4, /* writes `param` */
-    CT_EFFECT = 8, /* must run for what it does */
+    CT_PURE = 1,        /* may be removed, merged or moved */
+    CT_READS = 2,       /* reads array `param`: see ct_array */
+    CT_WRITES = 4,      /* writes it */
+    CT_EFFECT = 8,      /* must run for what it does */
+    CT_COLLECTIVE = 16, /* threads run it together: never moved, merged or removed */
 };
 
 /* X(name, spelling, flags). "Indices" are one i64 per dimension of tensor `param`. A mask is a
@@ -73,6 +86,18 @@ enum {
  * PRINT      (mask, values…) `text`, a checked printf format. Values are i64, u64 or f64, and the
  *            format's conversions are rewritten to match (%lld, %llu, %f…).
  * ASSERT     (condition) fails if false at any position; the block carries on
+ * CALL       (arguments…) -> extern function `index`, per element. Operands have its parameters'
+ *            types. Calls may be merged or removed, but never run where the source does not.
+ * LANE       -> this thread's i64 place, from 0 below the width, along partition dimension `index`.
+ *            Its position is the PARTITION's start plus this, and may be `hi` or more.
+ * BARRIER    waits for the block's threads, and orders their accesses to every array
+ * SHUFFLE    (x, lane) -> x, of any type, from the warp's thread `lane` & 31; `lane` is an i32.
+ *            0 if the block has no such thread.
+ * SHUFFLE_XOR (x, mask) -> the same from (this thread's place in its warp ^ mask) & 31
+ * BALLOT     (condition) -> a u32 whose bit n is the bool of the warp's thread n, or 0 if it is
+ * missing WATCH      ([x]) `index`, `text`. For a debugger, which sees a stack of variables: number
+ * `index`, named `text`, now holds scalar x; the next number declares one. Without x, only the
+ *            first `index` stay visible. Only ct_instantiate_watched makes these.
  * IF         (condition) regions[0] and regions[1] -> what the chosen region yields
  * FOR        (lo, hi, initial…) `width` -> the last values. regions[0] takes (trip, start,
  *            carried…) for start = lo, lo + width, … below hi, and yields (again, next…); a false
@@ -81,28 +106,35 @@ enum {
  *            yields (again, next…).
  * YIELD      (values…) ends every region, the kernel's too. Values yielded or carried have exactly
  *            the type and axes of the matching result. */
-#define CT_OPS(X)                                         \
-    X(CONST, "const", CT_PURE)                            \
-    X(SCALAR, "scalar", CT_PURE)                          \
-    X(EXTENT, "extent", CT_PURE)                          \
-    X(PARTITION, "partition", 0)                          \
-    X(AXIS, "axis", 0)                                    \
-    X(MAP, "map", CT_PURE)                                \
-    X(BROADCAST, "broadcast", CT_PURE)                    \
-    X(LOAD, "load", CT_READS)                             \
-    X(STORE, "store", CT_WRITES | CT_EFFECT)              \
-    X(ATOMIC, "atomic", CT_READS | CT_WRITES | CT_EFFECT) \
-    X(REDUCE, "reduce", CT_PURE)                          \
-    X(DOT, "dot", CT_PURE)                                \
-    X(SCAN, "scan", CT_PURE)                              \
-    X(APPLY, "apply", CT_PURE)                            \
-    X(ARGSORT, "argsort", CT_PURE)                        \
-    X(REINDEX, "reindex", CT_PURE)                        \
-    X(PRINT, "print", CT_EFFECT)                          \
-    X(ASSERT, "assert", CT_EFFECT)                        \
-    X(IF, "if", 0)                                        \
-    X(FOR, "for", 0)                                      \
-    X(LOOP, "loop", 0)                                    \
+#define CT_OPS(X)                                            \
+    X(CONST, "const", CT_PURE)                               \
+    X(SCALAR, "scalar", CT_PURE)                             \
+    X(EXTENT, "extent", CT_PURE)                             \
+    X(PARTITION, "partition", 0)                             \
+    X(AXIS, "axis", 0)                                       \
+    X(MAP, "map", CT_PURE)                                   \
+    X(BROADCAST, "broadcast", CT_PURE)                       \
+    X(LOAD, "load", CT_READS)                                \
+    X(STORE, "store", CT_WRITES | CT_EFFECT)                 \
+    X(ATOMIC, "atomic", CT_READS | CT_WRITES | CT_EFFECT)    \
+    X(REDUCE, "reduce", CT_PURE)                             \
+    X(DOT, "dot", CT_PURE)                                   \
+    X(SCAN, "scan", CT_PURE)                                 \
+    X(APPLY, "apply", CT_PURE)                               \
+    X(ARGSORT, "argsort", CT_PURE)                           \
+    X(REINDEX, "reindex", CT_PURE)                           \
+    X(PRINT, "print", CT_EFFECT)                             \
+    X(ASSERT, "assert", CT_EFFECT)                           \
+    X(CALL, "call", CT_PURE)                                 \
+    X(LANE, "lane", CT_PURE)                                 \
+    X(BARRIER, "barrier", CT_EFFECT | CT_COLLECTIVE)         \
+    X(SHUFFLE, "shuffle", CT_EFFECT | CT_COLLECTIVE)         \
+    X(SHUFFLE_XOR, "shuffle_xor", CT_EFFECT | CT_COLLECTIVE) \
+    X(BALLOT, "ballot", CT_EFFECT | CT_COLLECTIVE)           \
+    X(WATCH, "watch", CT_EFFECT)                             \
+    X(IF, "if", 0)                                           \
+    X(FOR, "for", 0)                                         \
+    X(LOOP, "loop", 0)                                       \
     X(YIELD, "yield", 0)
 
 typedef enum {
@@ -163,8 +195,17 @@ typedef struct {
 typedef struct {
     const char *name;
     ct_op *op;     /* its CT_OP_PARTITION */
-    ct_axis *axis; /* NULL without `by` */
+    ct_axis *axis; /* NULL without `by`, and unless the kernel is a CT_TILE_KERNEL */
 } ct_partition;
+
+/* A function that CUDA C++ supplies. */
+typedef struct {
+    const char *name;
+    ct_loc loc; /* of its declaration */
+    ct_dtype result;
+    int parameter_count;
+    ct_dtype parameters[CT_MAX_EXTERN_PARAMS];
+} ct_extern;
 
 /* One kernel with its generics set. Tensor extents, requirements, partition bounds and the bounds
  * of width-0 axes are known at launch: made only of CONST, SCALAR, EXTENT and MAP ops, which sit
@@ -173,8 +214,14 @@ typedef struct {
     ct_compilation *c;
     const char *name;
     ct_loc loc;
+    ct_kernel_kind kind;
     int warps, stages; /* hints, or 0 */
     CT_LIST(ct_param) params;
+    /* A block's own arrays, row-major, and zeros when it starts. Their mode is CT_INOUT or
+     * CT_ATOMIC, and their extents are positive CONSTs. With the parameters, at most CT_MAX_PARAMS.
+     */
+    CT_LIST(ct_param) shared;
+    CT_LIST(ct_extern) externs; /* each at most once; a removed CALL may leave one unused */
     CT_LIST(const char *) extent_names;
     CT_LIST(ct_requirement) requirements;
     CT_LIST(ct_partition) partition;
@@ -185,6 +232,14 @@ typedef struct {
 
 const char *ct_op_name(ct_opcode code);
 unsigned ct_op_flags(ct_opcode code);
+
+/* What an access's `param` names: a parameter, or shared array `param - params.count`. */
+const ct_param *ct_array(const ct_kernel *kernel, int param);
+bool ct_is_shared(const ct_kernel *kernel, int param);
+int64_t ct_shared_extent(const ct_param *array, int dim);
+int64_t ct_shared_bytes(const ct_param *array);
+/* The product of the partition's widths. Not for a CT_TILE_KERNEL. */
+int ct_block_threads(const ct_kernel *kernel);
 
 bool ct_axes_has(const ct_axes *set, const ct_axis *axis);
 int ct_axes_find(const ct_axes *set, const ct_axis *axis); /* its place, or -1 */

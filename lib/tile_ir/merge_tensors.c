@@ -19,6 +19,6 @@ void ct_merge_tensors(ct_kernel *kernel, const uint8_t *same_as)
         merged->mode = unite_modes(merged->mode, params[i].mode);
     }
     for (ct_op *op = kernel->body->first; op; op = ct_next_op(op))
-        if (ct_op_flags(op->code) & (CT_READS | CT_WRITES))
+        if (ct_op_flags(op->code) & (CT_READS | CT_WRITES) && !ct_is_shared(kernel, op->param))
             op->param = same_as[op->param];
 }

@@ -27,9 +27,10 @@ void ct_replace_values(ct_kernel *kernel, const ct_mapping *mapping);
 
 /* Folds constants, merges equal pure ops and equal loads, inlines IFs on constants and loops that
  * run once, turns IFs that only choose between existing values into selects, drops carried values
- * that never change, and removes dead code. CONST, SCALAR and EXTENT ops gather at the top of the
- * body, except a combiner's. Loads never merge across a write that ct_merge_tensors could aim at
- * their tensor. Keeps every value's bits, NaNs' aside. Takes linear time. */
+ * that never change, and removes dead code. CONST, SCALAR, EXTENT and LANE ops gather at the top of
+ * the body, except a combiner's. Loads never merge across a barrier, or a write that
+ * ct_merge_tensors could aim at their tensor. Keeps every value's bits, NaNs' aside. Takes linear
+ * time. */
 void ct_simplify(ct_kernel *kernel);
 
 /* Removes unused ops, results and carried values. */

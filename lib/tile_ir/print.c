@@ -96,10 +96,12 @@ static void put_attributes(printer *p, const ct_op *op)
         put_constant(p, op->results[0]->type, op->bits);
     if (op->code == CT_OP_EXTENT)
         PUT(p, " %s", p->kernel->extent_names.at[op->index]);
-    if (op->code == CT_OP_PARTITION)
+    if (op->code == CT_OP_CALL)
+        PUT(p, " %s", p->kernel->externs.at[op->index].name);
+    if (op->code == CT_OP_PARTITION || op->code == CT_OP_LANE || op->code == CT_OP_WATCH)
         PUT(p, "<%d>", op->index);
     if (op->code == CT_OP_SCALAR || ct_op_flags(op->code) & (CT_READS | CT_WRITES))
-        PUT(p, " %s", p->kernel->params.at[op->param].name);
+        PUT(p, " %s", ct_array(p->kernel, op->param)->name);
     if (op->text)
         put_quoted(p, op->text);
 }
@@ -108,7 +110,7 @@ static void put_operands(printer *p, const ct_op *op)
 {
     int rank = 0;
     if (ct_op_flags(op->code) & (CT_READS | CT_WRITES)) {
-        rank = p->kernel->params.at[op->param].rank;
+        rank = ct_array(p->kernel, op->param)->rank;
         PUT(p, "[");
         put_values(p, op->operands, rank, false);
         PUT(p, "]");
@@ -158,6 +160,23 @@ static void put_param(printer *p, const ct_param *param)
     PUT(p, "%s", param->rank ? "]" : "");
 }
 
+static void put_shared(printer *p, const ct_param *array)
+{
+    PUT(p, "  %sshared %s %s", array->mode == CT_ATOMIC ? "atomic " : "",
+        ct_dtype_name(array->type), array->name);
+    for (int dim = 0; dim < array->rank; dim++)
+        PUT(p, "%s%" PRId64, dim ? ", " : "[", ct_shared_extent(array, dim));
+    PUT(p, "]\n");
+}
+
+static void put_extern(printer *p, const ct_extern *callee)
+{
+    PUT(p, "extern %s %s(", ct_dtype_name(callee->result), callee->name);
+    for (int i = 0; i < callee->parameter_count; i++)
+        PUT(p, "%s%s", i ? ", " : "", ct_dtype_name(callee->parameters[i]));
+    PUT(p, ")\n");
+}
+
 const char *ct_print_kernel(const ct_kernel *kernel)
 {
     printer p = {
@@ -165,7 +184,11 @@ const char *ct_print_kernel(const ct_kernel *kernel)
         .value_numbers = CT_NEW_ARRAY(kernel->c, int, kernel->value_count),
         .axis_numbers = CT_NEW_ARRAY(kernel->c, int, kernel->axis_count),
     };
-    PUT(&p, "kernel %s(", kernel->name);
+    static const char *const kinds[] = {
+        [CT_TILE_KERNEL] = "", [CT_SIMT_KERNEL] = "simt ", [CT_EXTERN_KERNEL] = "extern "};
+    for (int i = 0; i < kernel->externs.count; i++)
+        put_extern(&p, &kernel->externs.at[i]);
+    PUT(&p, "%skernel %s(", kinds[kernel->kind], kernel->name);
     for (int i = 0; i < kernel->params.count; i++) {
         PUT(&p, "%s", i ? ", " : "");
         put_param(&p, &kernel->params.at[i]);
@@ -181,6 +204,8 @@ const char *ct_print_kernel(const ct_kernel *kernel)
     if (kernel->stages)
         PUT(&p, " stages(%d)", kernel->stages);
     PUT(&p, " {\n");
+    for (int i = 0; i < kernel->shared.count; i++)
+        put_shared(&p, &kernel->shared.at[i]);
     put_ops(&p, kernel->body, 2);
     PUT(&p, "}\n");
     return p.text.data;

@@ -4,7 +4,7 @@
 
 enum { MAX_ROUNDS = 4 };
 
-/* A set of parameters. */
+/* A set of parameters and shared arrays. */
 typedef uint64_t param_set;
 _Static_assert(CT_MAX_PARAMS <= 64, "a param_set has one bit for each parameter");
 
@@ -96,12 +96,22 @@ static void forget_since(op_table *table, int count)
     }
 }
 
+/* Past a barrier, a thread sees what the others have written. */
+static param_set written_by(const simplifier *s, const ct_op *op)
+{
+    if (op->code != CT_OP_BARRIER)
+        return ct_op_flags(op->code) & CT_WRITES ? (param_set)1 << op->param : 0;
+    param_set all = 0;
+    for (int i = 0; i < s->kernel->params.count + s->kernel->shared.count; i++)
+        all |= (param_set)(ct_array(s->kernel, i)->mode > CT_IN) << i;
+    return all;
+}
+
 static param_set find_writes(simplifier *s, const ct_region *region)
 {
     param_set all = 0;
     CT_EACH_OP (op, region) {
-        if (ct_op_flags(op->code) & CT_WRITES)
-            all |= (param_set)1 << op->param;
+        all |= written_by(s, op);
         for (int r = 0; r < CT_COUNT_OF(op->regions) && op->regions[r]; r++)
             s->writes[op->id] |= find_writes(s, op->regions[r]);
         all |= s->writes[op->id];
@@ -114,7 +124,12 @@ static void note_writes(simplifier *s, param_set written)
 {
     const ct_param *params = s->kernel->params.at;
     for (; written; written &= written - 1) {
-        const ct_param *target = &params[__builtin_ctzll(written)];
+        int param = __builtin_ctzll(written);
+        if (ct_is_shared(s->kernel, param)) {
+            s->versions[param]++;
+            continue;
+        }
+        const ct_param *target = &params[param];
         for (int i = 0; i < s->kernel->params.count; i++)
             s->versions[i] += params[i].type == target->type && params[i].rank == target->rank;
     }
@@ -311,7 +326,7 @@ static void share_leaf(simplifier *s, ct_op *op)
 
 static void merge_op(simplifier *s, ct_op *op)
 {
-    if (op->operand_count == 0 && !s->in_combiner) {
+    if (op->operand_count == 0 && op->code != CT_OP_CALL && !s->in_combiner) {
         share_leaf(s, op);
         return;
     }
@@ -369,10 +384,10 @@ static ct_op *simplify_op(simplifier *s, ct_op *op)
             return previous ? previous->next : region->first;
     } else if (op->code == CT_OP_AXIS) {
         fold_axis_end(s, op);
-    } else if (flags & CT_WRITES) {
-        note_writes(s, (param_set)1 << op->param);
+    } else if (flags & (CT_WRITES | CT_COLLECTIVE)) {
+        note_writes(s, written_by(s, op));
     } else if (flags & CT_PURE ||
-               (flags & CT_READS && s->kernel->params.at[op->param].mode != CT_ATOMIC)) {
+               (flags & CT_READS && ct_array(s->kernel, op->param)->mode != CT_ATOMIC)) {
         merge_op(s, op);
     }
     return next;

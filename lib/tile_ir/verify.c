@@ -102,8 +102,10 @@ static void require_bounds(const verifier *v, bool known_at_launch)
 
 static const ct_param *checked_param(const verifier *v)
 {
-    require(v, v->op->param >= 0 && v->op->param < v->kernel->params.count, "its parameter exists");
-    return &v->kernel->params.at[v->op->param];
+    require(v,
+            v->op->param >= 0 && v->op->param < v->kernel->params.count + v->kernel->shared.count,
+            "its parameter exists");
+    return ct_array(v->kernel, v->op->param);
 }
 
 static void check_leaf(const verifier *v, const ct_op *op)
@@ -140,6 +142,7 @@ static void check_partition(const verifier *v, const ct_op *op)
 static void check_axis(const verifier *v, const ct_op *op)
 {
     ct_axis *axis = op->axis;
+    require(v, v->kernel->kind == CT_TILE_KERNEL, "only a tile kernel has axes");
     require_counts(v, 2, 2);
     require(v, axis && axis->op == op && axis->id < v->kernel->axis_count && axis->width >= 0,
             "it defines an axis");
@@ -275,6 +278,40 @@ static void check_print(const verifier *v, const ct_op *op)
     united_axes(v, (ct_axes){0}, 0, op->operand_count);
 }
 
+static void check_call(const verifier *v, const ct_op *op)
+{
+    require(v, op->index >= 0 && op->index < v->kernel->externs.count, "its function exists");
+    const ct_extern *callee = &v->kernel->externs.at[op->index];
+    require_counts(v, callee->parameter_count, 1);
+    for (int i = 0; i < op->operand_count; i++)
+        require(v, op->operands[i]->type == callee->parameters[i],
+                "its operands have the parameters' types");
+    ct_axes axes = united_axes(v, (ct_axes){0}, 0, op->operand_count);
+    require_result(v, callee->result, &axes);
+}
+
+static void check_thread_op(const verifier *v, const ct_op *op)
+{
+    const ct_axes none = {0};
+    require(v, v->kernel->kind != CT_TILE_KERNEL, "a tile kernel has no threads");
+    if (op->code == CT_OP_BARRIER) {
+        require_counts(v, 0, 0);
+    } else if (op->code == CT_OP_LANE) {
+        require_counts(v, 0, 1);
+        require(v, op->index >= 0 && op->index < v->kernel->partition.count,
+                "its dimension exists");
+        require_result(v, CT_I64, &none);
+    } else if (op->code == CT_OP_BALLOT) {
+        require_counts(v, 1, 1);
+        require(v, op->operands[0]->type == CT_BOOL, "its condition is a bool");
+        require_result(v, CT_U32, &none);
+    } else {
+        require_counts(v, 2, 1);
+        require(v, op->operands[1]->type == CT_I32, "its lane is an i32");
+        require_result(v, op->operands[0]->type, &none);
+    }
+}
+
 /* Whether the values from `first` on match the op's results. */
 static void require_like_results(const verifier *v, ct_value *const *values, int count, int first,
                                  const char *rule)
@@ -370,6 +407,20 @@ static void check_signature(const verifier *v, const ct_op *op)
         require_counts(v, 1, 0);
         require(v, op->operands[0]->type == CT_BOOL, "its condition is a bool");
         break;
+    case CT_OP_CALL:
+        check_call(v, op);
+        break;
+    case CT_OP_LANE:
+    case CT_OP_BARRIER:
+    case CT_OP_SHUFFLE:
+    case CT_OP_SHUFFLE_XOR:
+    case CT_OP_BALLOT:
+        check_thread_op(v, op);
+        break;
+    case CT_OP_WATCH:
+        require_counts(v, op->text != NULL, 0);
+        require(v, !op->text || op->operands[0]->axes.count == 0, "it watches a scalar");
+        break;
     case CT_OP_IF:
         check_if(v, op);
         break;
@@ -460,6 +511,12 @@ static void check_declarations(const verifier *v)
         for (int dim = 0; dim < kernel->params.at[i].rank; dim++)
             require_launch_known(v, kernel->params.at[i].extents[dim], CT_I64,
                                  "extents are i64 values known at launch");
+    for (int i = 0; i < kernel->shared.count; i++)
+        for (int dim = 0; dim < kernel->shared.at[i].rank; dim++)
+            require(v,
+                    is_visible(v, kernel->shared.at[i].extents[dim]) &&
+                        ct_given_by(kernel->shared.at[i].extents[dim], CT_OP_CONST),
+                    "a shared array's extents are constants");
     for (int i = 0; i < kernel->requirements.count; i++)
         require_launch_known(v, kernel->requirements.at[i].condition, CT_BOOL,
                              "requirements are bools known at launch");
