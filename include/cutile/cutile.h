@@ -61,7 +61,9 @@ typedef enum cutile_status {
     CUTILE_DEVICE_ERROR = 7,     /* the driver reported a failure */
     CUTILE_NO_MEMORY = 8,        /* on the host or the device */
     CUTILE_INTERNAL_ERROR = 9,   /* a bug in this library */
-    CUTILE_FILE_ERROR = 10       /* a file is damaged, too new, or cannot be read or written */
+    CUTILE_FILE_ERROR = 10,      /* a file is damaged, too new, or cannot be read or written */
+    CUTILE_NO_NVRTC = 11,        /* CUDA C++ needs NVRTC, which is missing or too old */
+    CUTILE_CHECK_FAILED = 12     /* the kernel ran to its end, and the CPU's checks found a fault */
 } cutile_status;
 
 CUTILE_API const char *cutile_status_name(cutile_status status);
@@ -75,6 +77,24 @@ CUTILE_API const char *cutile_error_file(const cutile_error *error);
 CUTILE_API int cutile_error_line(const cutile_error *error);   /* from 1; 0 if there is none */
 CUTILE_API int cutile_error_column(const cutile_error *error); /* likewise, in characters */
 CUTILE_API void cutile_error_destroy(cutile_error *error);
+
+typedef enum cutile_severity {
+    CUTILE_SEVERITY_NOTE = 0, /* belongs to the warning or error before it */
+    CUTILE_SEVERITY_WARNING = 1,
+    CUTILE_SEVERITY_ERROR = 2
+} cutile_severity;
+
+/* Only the library makes these, so later versions may add fields. */
+typedef struct cutile_diagnostic {
+    const char *message; /* without its place or severity */
+    const char *file;    /* the tile source's name, or a CUDA C++ file's */
+    cutile_severity severity;
+    /* From 1, in characters, with the end excluded; all 0 if it has no place. */
+    int32_t line, column, end_line, end_column;
+} cutile_diagnostic;
+
+/* The diagnostics of an error about the source, from index 0; NULL past the last. */
+CUTILE_API const cutile_diagnostic *cutile_error_diagnostic(const cutile_error *error, int index);
 
 /* ---- Element types ---- */
 
@@ -348,6 +368,27 @@ static inline cutile_arg cutile_partition_array(const cutile_tensor *tensor, con
 
 /* ---- Modules ---- */
 
+/* A file of CUDA C++. See docs/cuda.md. */
+typedef struct cutile_cuda_file {
+    const char *name; /* for diagnostics and debuggers */
+    const char *text;
+    size_t length; /* 0 if the text ends with a NUL */
+} cutile_cuda_file;
+
+/* What a GPU's code tells profilers and debuggers. See docs/debugging.md. */
+typedef enum cutile_debug_level {
+    CUTILE_DEBUG_NONE = 0,
+    CUTILE_DEBUG_LINES = 1, /* source lines */
+    CUTILE_DEBUG_FULL = 2   /* also variables, in slow code that is not optimised */
+} cutile_debug_level;
+
+/* What the CPU can look for as it runs a kernel. Each is legal, but often a mistake. */
+#define CUTILE_CHECK_LOADS UINT32_C(1)      /* outside a tensor or a shared array */
+#define CUTILE_CHECK_STORES UINT32_C(2)     /* likewise, atomics included */
+#define CUTILE_CHECK_COLLISIONS UINT32_C(4) /* plain stores to one element of an atomic tensor */
+#define CUTILE_CHECK_NAN UINT32_C(8)        /* the first NaN */
+#define CUTILE_CHECK_ALL UINT32_C(15)
+
 typedef struct cutile_compile_options {
     size_t size;
     const char *file_name; /* for diagnostics; "<source>" by default */
@@ -362,6 +403,14 @@ typedef struct cutile_compile_options {
     uint8_t reserved[1];
     const char *cache_folder; /* NULL for "code" in the user's cutile cache */
     uint64_t cache_bytes; /* the most that it may hold; 0 for $CUTILE_CACHE_MB, or else 256 MiB */
+    /* These define the source's `extern` functions and kernels. NVRTC compiles them in order, as
+     * one translation unit, with options of its own such as "-Ifolder" and "-DNAME=VALUE". */
+    const cutile_cuda_file *cuda_files;
+    size_t cuda_file_count;
+    const char *const *cuda_options;
+    size_t cuda_option_count;
+    cutile_debug_level debug; /* the CPU ignores it */
+    uint32_t checks;          /* CUTILE_CHECK_ bits, for the CPU only; see CUTILE_CHECK_FAILED */
 } cutile_compile_options;
 
 /* Parses `source`, then type-checks every kernel and proves its ownership, with the defines and
@@ -379,6 +428,9 @@ CUTILE_API void cutile_module_destroy(cutile_module *module);
 
 /* The warnings of cutile_compile, as diagnostics, or "". Lives as long as the module. */
 CUTILE_API const char *cutile_module_warnings(const cutile_module *module);
+/* The same one by one, from index 0; NULL past the last. */
+CUTILE_API const cutile_diagnostic *cutile_module_diagnostic(const cutile_module *module,
+                                                             int index);
 
 /* From now on nothing compiles: a call that needs a missing variant gives CUTILE_NOT_PREPARED. */
 CUTILE_API cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error);
@@ -449,12 +501,19 @@ typedef struct cutile_generic {
     uint64_t reserved[4];
 } cutile_generic;
 
+typedef enum cutile_kernel_kind {
+    CUTILE_KERNEL_TILE = 0,
+    CUTILE_KERNEL_SIMT = 1,
+    CUTILE_KERNEL_EXTERN = 2
+} cutile_kernel_kind;
+
 /* Only the library makes these, so later versions may add fields. */
 typedef struct cutile_signature {
     const char *name;
     int32_t parameter_count, generic_count;
     const cutile_parameter *parameters;
     const cutile_generic *generics;
+    cutile_kernel_kind kind;
 } cutile_signature;
 
 /* The declaration, with the generics that defines have set. Lives as long as the module. */
@@ -499,6 +558,9 @@ typedef struct cutile_plan {
     const int64_t *grid;          /* blocks along each partition axis; -1 where not known */
     int64_t block_count;          /* their product, or -1 */
     const char *warnings;         /* from checking these generics, or "" */
+    /* A block's positions along each partition axis, which are threads unless it is a tile kernel.
+     */
+    const int64_t *widths;
 } cutile_plan;
 
 /* Works out what a launch would be, from the types, shapes and values of the arguments: tensors
@@ -508,6 +570,8 @@ typedef struct cutile_plan {
 CUTILE_API cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args,
                                       size_t arg_count, cutile_plan **plan, cutile_error **error);
 CUTILE_API void cutile_plan_destroy(cutile_plan *plan);
+/* The plan's warnings one by one, from index 0; NULL past the last. */
+CUTILE_API const cutile_diagnostic *cutile_plan_diagnostic(const cutile_plan *plan, int index);
 
 /* How a launch maps to a GPU. On the CPU every number is 0. */
 typedef struct cutile_resources {

@@ -64,6 +64,7 @@ typedef struct {
     ct_hints hints;
     ct_target target;
     bool precise;
+    cutile_debug_level debug;
     ct_cache_key *hashed;
 } recipe;
 
@@ -78,6 +79,7 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(8, recipe, target.arch, .kind = CT_WIRE_NUMBER),
     CT_FIELD(9, recipe, target.shared_limit, .kind = CT_WIRE_NUMBER),
     CT_FIELD(10, recipe, precise, .kind = CT_WIRE_BOOL),
+    CT_FIELD(11, recipe, debug, .kind = CT_WIRE_NUMBER),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -136,6 +138,7 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
         .hints = variant->hints,
         .target = module->target,
         .precise = module->precise,
+        .debug = module->debug,
         .hashed = key,
     };
     memcpy(r.generics, instance->generics.values, sizeof r.generics);

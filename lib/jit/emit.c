@@ -2,10 +2,12 @@
 #include "jit/jit.h"
 
 typedef struct {
+    cutile_module *module;
     const ct_kernel *kernel;
     const ct_call *call;
     cutile_format format;
-    ct_codegen_options options;
+    ct_target target;
+    ct_stage stage;
     const char *text;
 } emission;
 
@@ -48,7 +50,9 @@ static void emit(ct_compilation *c, void *data)
         return;
     }
     ct_require_lengths(c, job->kernel, job->call);
-    job->text = ct_generate(c, job->kernel, &job->call->key, &job->options)->ptx;
+    ct_codegen_options options = ct_options_for(c, job->module, job->kernel, job->target);
+    options.stage = job->stage;
+    job->text = ct_image_for(c, job->module, job->kernel, &job->call->key, &options)->ptx;
 }
 
 static cutile_status read_emit_options(const cutile_module *module,
@@ -56,16 +60,17 @@ static cutile_status read_emit_options(const cutile_module *module,
                                        cutile_error **error)
 {
     job->format = options->format;
-    job->options = (ct_codegen_options){module->target, module->precise, CT_STAGE_PTX};
+    job->target = module->target;
+    job->stage = CT_STAGE_PTX;
     if (options->format == CUTILE_FORMAT_MLIR)
-        job->options.stage = CT_STAGE_MLIR;
+        job->stage = CT_STAGE_MLIR;
     else if (options->format == CUTILE_FORMAT_LLVM)
-        job->options.stage = CT_STAGE_LLVM;
+        job->stage = CT_STAGE_LLVM;
     else if (options->format != CUTILE_FORMAT_PTX && options->format != CUTILE_FORMAT_IR)
         return ct_invalid(error, "unknown format %d", (int)options->format);
     if (options->arch == 0 || options->arch == module->target.arch)
         return CUTILE_OK;
-    return ct_choose_target(NULL, options->arch, &job->options.target, error);
+    return ct_choose_target(NULL, options->arch, &job->target, error);
 }
 
 cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options, char **text,
@@ -74,9 +79,9 @@ cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *opti
     CT_REQUIRE(text, error);
     *text = NULL;
     CT_TRY(ct_require_compiler(kernel, error));
-    const cutile_module *module = kernel->family->module;
+    cutile_module *module = kernel->family->module;
     cutile_emit_options chosen = {0};
-    emission job = {0};
+    emission job = {.module = module};
     CT_TRY(ct_read_options(&chosen, sizeof chosen, options, error));
     CT_TRY(read_emit_options(module, &chosen, &job, error));
 

@@ -66,7 +66,7 @@ static ct_outcome add_instance(instantiation *job)
         job->instance = equal;
         return CT_DONE;
     }
-    made->warnings = ct_render_diagnostics(job->c);
+    made->warnings = ct_list_diagnostics(job->c);
     if (!made->warnings) {
         job->instance = NULL;
         return CT_OUT_OF_MEMORY;
@@ -101,7 +101,7 @@ cutile_status ct_make_instance(ct_family *family, const ct_generics *wanted, ct_
 static void copy_diagnostics(ct_compilation *c, void *from)
 {
     for (const ct_diagnostic *d = ct_diagnostics(from); d; d = d->next)
-        ct_report(c, d->severity, d->loc, "%s", d->message);
+        ct_report_in(c, d->source, d->severity, d->loc, "%s", d->message);
 }
 
 static void warn_unchecked(ct_compilation *c, void *data)

@@ -31,6 +31,15 @@ cutile_status ct_launch_on_cpu(const ct_checked_launch *launch, const ct_variant
 /* Fails the compilation unless a partial call gives the length of every whole axis. */
 void ct_require_lengths(ct_compilation *c, const ct_kernel *kernel, const ct_call *call);
 
+/* image.c; both run inside ct_compilation_run */
+
+/* What the module's options ask of the code generator, for the PTX stage. */
+ct_codegen_options ct_options_for(ct_compilation *c, cutile_module *module, const ct_kernel *kernel,
+                                  ct_target target);
+/* As ct_generate, for any kind of kernel. */
+const ct_image *ct_image_for(ct_compilation *c, cutile_module *module, const ct_kernel *kernel,
+                             const ct_variant_key *key, const ct_codegen_options *options);
+
 /* instance.c */
 
 cutile_status ct_make_instance(ct_family *family, const ct_generics *wanted, ct_instance **instance,

@@ -9,6 +9,7 @@ jit_lib = static_library(
     'cpu_launch.c',
     'emit.c',
     'folders.c',
+    'image.c',
     'instance.c',
     'measure/copies.c',
     'measure/measure.c',

@@ -56,12 +56,28 @@ static ct_outcome check_families(const cutile_module *module)
     return worst;
 }
 
+static cutile_status choose_debugging(cutile_module *module, const cutile_compile_options *options,
+                                      cutile_error **error)
+{
+    if ((unsigned)options->debug > CUTILE_DEBUG_FULL)
+        return ct_invalid(error, "unknown debug level %d", (int)options->debug);
+    if (options->checks & ~CUTILE_CHECK_ALL)
+        return ct_invalid(error, "unknown checks 0x%x", options->checks & ~CUTILE_CHECK_ALL);
+    if (options->checks && module->device && ct_is_gpu(module->device))
+        return ct_invalid(error, "checks run only on the CPU, but the device is %s",
+                          module->device->info.name);
+    module->debug = options->debug;
+    module->checks = options->checks;
+    return CUTILE_OK;
+}
+
 static cutile_status fill_module(cutile_module *module, const cutile_compile_options *options,
                                  cutile_error **error)
 {
     static const ct_compiler compiler = {ct_make_instance, ct_make_variant, ct_launch_on_cpu};
     module->compiler = &compiler;
     module->precise = options->precise;
+    CT_TRY(choose_debugging(module, options, error));
     CT_TRY(ct_choose_target(module->device, options->arch, &module->target, error));
     ct_compilation *c = module->c = ct_compilation_create(&module->source);
     if (!c)
@@ -71,7 +87,7 @@ static cutile_status fill_module(cutile_module *module, const cutile_compile_opt
     CT_TRY(ct_create_handles(module, options->defines, options->define_count, error));
     if (!options->deferred)
         CT_TRY(ct_outcome_status(c, check_families(module), error));
-    module->warnings = ct_render_diagnostics(c);
+    module->warnings = ct_list_diagnostics(c);
     return module->warnings ? CUTILE_OK : ct_no_memory(error);
 }
 

@@ -69,9 +69,10 @@ cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
 }
 
 typedef struct {
+    cutile_module *module;
     const ct_kernel *kernel;
     const ct_variant_key *key;
-    ct_codegen_options options;
+    ct_target target;
     const ct_image *image;
     const ct_cpu_program *cpu_program;
 } translation;
@@ -79,7 +80,8 @@ typedef struct {
 static void translate_for_gpu(ct_compilation *c, void *data)
 {
     translation *job = data;
-    job->image = ct_generate(c, job->kernel, job->key, &job->options);
+    ct_codegen_options options = ct_options_for(c, job->module, job->kernel, job->target);
+    job->image = ct_image_for(c, job->module, job->kernel, job->key, &options);
 }
 
 static void translate_for_cpu(ct_compilation *c, void *data)
@@ -95,7 +97,7 @@ cutile_status ct_generate_for_call(ct_compilation *c, const ct_instance *instanc
 {
     ct_variant_key key = {0};
     ct_copy_key(call->contract, &key, &call->key);
-    translation job = {.key = &key, .options = {target, instance->module->precise, CT_STAGE_PTX}};
+    translation job = {.module = instance->module, .key = &key, .target = target};
     CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate_for_gpu, &job), error));
     *image = job.image;

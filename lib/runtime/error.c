@@ -1,5 +1,7 @@
 #include "runtime/error.h"
 
+#include "runtime/diagnostics.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,46 +10,55 @@ enum { MESSAGE_LIMIT = 4096, STRUCT_SIZE_LIMIT = 4096 };
 
 struct cutile_error {
     cutile_status status;
-    int line, column;
-    const char *message, *file; /* in the same block */
+    const char *message;             /* in this block, or in the list's */
+    ct_diagnostic_list *diagnostics; /* NULL unless it is about the source */
+    cutile_diagnostic first;         /* the first error among them */
 };
 
 /* Stands in when an error cannot be allocated. */
 static const cutile_error out_of_memory = {.status = CUTILE_NO_MEMORY, .message = "out of memory"};
 
-static cutile_error *make_error(cutile_status status, const char *message, const ct_source *source,
-                                ct_loc loc)
+static char *without_last_newlines(char *text)
 {
-    size_t length = message ? strlen(message) : 0;
-    size_t file_size = source ? strlen(source->name) + 1 : 0;
-    cutile_error *error = message ? ct_heap_alloc(sizeof *error + length + 1 + file_size) : NULL;
+    for (size_t length = strlen(text); length > 0 && text[length - 1] == '\n';)
+        text[--length] = '\0';
+    return text;
+}
+
+static cutile_error *from_sentence(cutile_status status, const char *message)
+{
+    size_t size = strlen(message) + 1;
+    cutile_error *error = ct_heap_alloc(sizeof *error + size);
     if (!error)
         return (cutile_error *)&out_of_memory;
-
-    while (length > 0 && message[length - 1] == '\n')
-        length--;
-    char *text = (char *)(error + 1);
     error->status = status;
-    memcpy(text, message, length);
-    text[length] = '\0';
-    error->message = text;
-    if (source)
-        error->file = memcpy(text + length + 1, source->name, file_size);
-    if (source && loc.length > 0)
-        ct_source_position(source, loc, &error->line, &error->column);
+    error->message = without_last_newlines(memcpy(error + 1, message, size));
     return error;
 }
 
 static cutile_error *from_diagnostics(cutile_status status, const ct_compilation *c)
 {
-    const ct_diagnostic *first = ct_diagnostics(c);
-    while (first && first->severity != CT_ERROR)
-        first = first->next;
-    char *text = ct_render_diagnostics(c);
-    cutile_error *error =
-        make_error(status, text, ct_compilation_source(c), first ? first->loc : (ct_loc){0});
-    ct_heap_free(text);
+    ct_diagnostic_list *list = ct_list_diagnostics(c);
+    cutile_error *error = list ? ct_heap_alloc(sizeof *error) : NULL;
+    if (!error) {
+        ct_heap_free(list);
+        return (cutile_error *)&out_of_memory;
+    }
+    error->status = status;
+    error->message = without_last_newlines(list->text);
+    error->diagnostics = list;
+    for (int i = list->count - 1; i >= 0; i--)
+        if (!error->first.file || list->at[i].severity == CUTILE_SEVERITY_ERROR)
+            error->first = list->at[i];
     return error;
+}
+
+cutile_status ct_diagnostics_error(const ct_compilation *c, cutile_status status,
+                                   cutile_error **error)
+{
+    if (error)
+        *error = from_diagnostics(status, c);
+    return status;
 }
 
 void ct_store_error(cutile_error **error, cutile_status status, const char *format, ...)
@@ -59,7 +70,7 @@ void ct_store_error(cutile_error **error, cutile_status status, const char *form
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    *error = make_error(status, message, NULL, (ct_loc){0});
+    *error = from_sentence(status, message);
 }
 
 typedef struct {
@@ -116,10 +127,8 @@ cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cut
         return CUTILE_OK;
     if (outcome == CT_OUT_OF_MEMORY)
         return ct_no_memory(error);
-    cutile_status status = outcome == CT_REFUSED ? CUTILE_PROGRAM_REFUSED : CUTILE_INTERNAL_ERROR;
-    if (error)
-        *error = from_diagnostics(status, c);
-    return status;
+    return ct_diagnostics_error(
+        c, outcome == CT_REFUSED ? CUTILE_PROGRAM_REFUSED : CUTILE_INTERNAL_ERROR, error);
 }
 
 static cutile_status read_size(const void *theirs, size_t *size, cutile_error **error)
@@ -187,6 +196,10 @@ const char *cutile_status_name(cutile_status status)
         return "internal error";
     case CUTILE_FILE_ERROR:
         return "file error";
+    case CUTILE_NO_NVRTC:
+        return "no NVRTC";
+    case CUTILE_CHECK_FAILED:
+        return "check failed";
     }
     return "unknown status";
 }
@@ -203,21 +216,28 @@ const char *cutile_error_message(const cutile_error *error)
 
 const char *cutile_error_file(const cutile_error *error)
 {
-    return error ? error->file : NULL;
+    return error ? error->first.file : NULL;
 }
 
 int cutile_error_line(const cutile_error *error)
 {
-    return error ? error->line : 0;
+    return error ? error->first.line : 0;
 }
 
 int cutile_error_column(const cutile_error *error)
 {
-    return error ? error->column : 0;
+    return error ? error->first.column : 0;
+}
+
+const cutile_diagnostic *cutile_error_diagnostic(const cutile_error *error, int index)
+{
+    return error ? ct_listed_diagnostic(error->diagnostics, index) : NULL;
 }
 
 void cutile_error_destroy(cutile_error *error)
 {
-    if (error != &out_of_memory)
-        ct_heap_free(error);
+    if (!error || error == &out_of_memory)
+        return;
+    ct_heap_free(error->diagnostics);
+    ct_heap_free(error);
 }

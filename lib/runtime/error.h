@@ -41,6 +41,9 @@ char *ct_heap_copy(const char *text);
 /* Gives away `made`, which may be NULL, or destroys it; and gives its status. */
 cutile_status ct_pass_error(cutile_error *made, cutile_error **error);
 
+/* Stores an error that holds the compilation's diagnostics, and gives `status`. */
+cutile_status ct_diagnostics_error(const ct_compilation *c, cutile_status status,
+                                   cutile_error **error);
 /* The status for an outcome of ct_compilation_run; an error holds the compilation's diagnostics. */
 cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cutile_error **error);
 

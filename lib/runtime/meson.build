@@ -6,6 +6,7 @@ runtime_lib = static_library(
     'asserts.c',
     'classify.c',
     'device.c',
+    'diagnostics.c',
     'driver.c',
     'elements.c',
     'error.c',

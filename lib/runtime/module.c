@@ -92,7 +92,12 @@ void cutile_module_destroy(cutile_module *module)
 
 const char *cutile_module_warnings(const cutile_module *module)
 {
-    return !module ? NULL : module->warnings ? module->warnings : "";
+    return module ? ct_listed_text(module->warnings) : NULL;
+}
+
+const cutile_diagnostic *cutile_module_diagnostic(const cutile_module *module, int index)
+{
+    return module ? ct_listed_diagnostic(module->warnings, index) : NULL;
 }
 
 cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error)

@@ -7,6 +7,7 @@
 #define CT_RUNTIME_MODULE_H
 
 #include "runtime/asserts.h"
+#include "runtime/diagnostics.h"
 #include "runtime/program.h"
 
 /* Values for some of a kernel's generics, as in ct_binding. */
@@ -32,7 +33,7 @@ typedef struct ct_instance {
     ct_generics generics;      /* all of them */
     _Atomic uint32_t required; /* those not known to be at their defaults */
     _Atomic(ct_variant *) variants;
-    char *warnings;
+    ct_diagnostic_list *warnings; /* may be NULL */
 
     ct_compilation *c; /* holds this struct and the rest of its fields; NULL if the module's does */
     const void *ir;    /* the compiler's */
@@ -71,9 +72,11 @@ struct cutile_module {
     const struct ct_unit *unit;
     int family_count;
     ct_family *families;
-    char *warnings;
+    ct_diagnostic_list *warnings; /* may be NULL */
 
     /* The rest is the compiler's. */
+    cutile_debug_level debug;
+    uint32_t checks;
     char *cache_folder; /* NULL for no disk cache */
     uint64_t cache_bytes;
 

@@ -7,7 +7,8 @@ typedef struct {
     cutile_plan plan;
     cutile_signature signature; /* its arrays follow this struct */
     cutile_extent extents[CT_MAX_EXTENTS];
-    int64_t grid[CT_MAX_PARTITION];
+    int64_t grid[CT_MAX_PARTITION], widths[CT_MAX_PARTITION];
+    const ct_diagnostic_list *warnings;
 } plan_block;
 
 static void fill_plan(plan_block *block, const ct_instance *instance, const ct_call *call)
@@ -23,6 +24,9 @@ static void fill_plan(plan_block *block, const ct_instance *instance, const ct_c
     for (int e = 0; e < contract->extent_count; e++)
         block->extents[e] = (cutile_extent){contract->extent_names[e], call->launch.extents[e]};
     memcpy(block->grid, call->launch.blocks, (size_t)contract->partition_count * sizeof(int64_t));
+    for (int d = 0; d < contract->partition_count; d++)
+        block->widths[d] = contract->partition[d].width;
+    block->warnings = instance->warnings;
 
     block->plan = (cutile_plan){
         .signature = &block->signature,
@@ -31,7 +35,8 @@ static void fill_plan(plan_block *block, const ct_instance *instance, const ct_c
         .extents = block->extents,
         .grid = block->grid,
         .block_count = call->block_count,
-        .warnings = instance->warnings ? instance->warnings : "",
+        .warnings = ct_listed_text(instance->warnings),
+        .widths = block->widths,
     };
 }
 
@@ -51,6 +56,11 @@ cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args, size_t
     fill_plan(block, instance, &call);
     *plan = &block->plan;
     return CUTILE_OK;
+}
+
+const cutile_diagnostic *cutile_plan_diagnostic(const cutile_plan *plan, int index)
+{
+    return plan ? ct_listed_diagnostic(((const plan_block *)plan)->warnings, index) : NULL;
 }
 
 void cutile_plan_destroy(cutile_plan *plan)

@@ -207,27 +207,30 @@ char *ct_format(ct_compilation *c, const char *format, ...)
     return text.data;
 }
 
-static void record(ct_compilation *c, ct_severity severity, ct_loc loc, const char *message)
+static void record(ct_compilation *c, const ct_source *source, ct_severity severity, ct_loc loc,
+                   const char *message)
 {
     ct_diagnostic *added = CT_NEW(c, ct_diagnostic);
-    *added = (ct_diagnostic){.severity = severity, .loc = loc, .message = message};
+    *added =
+        (ct_diagnostic){.severity = severity, .loc = loc, .message = message, .source = source};
     *(c->last ? &c->last->next : &c->first) = added;
     c->last = added;
 }
 
 /* A function that is inlined twice would otherwise repeat its diagnostics. */
-static bool is_repeat(const ct_compilation *c, ct_severity severity, ct_loc loc,
-                      const char *message)
+static bool is_repeat(const ct_compilation *c, const ct_source *source, ct_severity severity,
+                      ct_loc loc, const char *message)
 {
     for (const ct_diagnostic *old = c->first; old; old = old->next)
-        if (old->severity == severity && old->loc.offset == loc.offset &&
+        if (old->severity == severity && old->source == source && old->loc.offset == loc.offset &&
             strcmp(old->message, message) == 0)
             return true;
     return false;
 }
 
-static CT_PRINTF(4, 0) void report_list(ct_compilation *c, ct_severity severity, ct_loc loc,
-                                        const char *format, va_list arguments)
+static CT_PRINTF(5, 0) void report_list(ct_compilation *c, const ct_source *source,
+                                        ct_severity severity, ct_loc loc, const char *format,
+                                        va_list arguments)
 {
     if (severity == CT_ERROR && c->error_count < INT_MAX)
         c->error_count++;
@@ -242,13 +245,13 @@ static CT_PRINTF(4, 0) void report_list(ct_compilation *c, ct_severity severity,
 
     ct_text message = {0};
     append_list(c, &message, format, arguments);
-    if (severity != CT_NOTE && is_repeat(c, severity, loc, message.data))
+    if (severity != CT_NOTE && is_repeat(c, source, severity, loc, message.data))
         return;
     if (c->offered[severity]++ < CT_MAX_DIAGNOSTICS) {
-        record(c, severity, loc, message.data);
+        record(c, source, severity, loc, message.data);
         c->dropping_notes = false;
     } else if (severity != CT_NOTE) {
-        record(c, CT_NOTE, (ct_loc){0},
+        record(c, NULL, CT_NOTE, (ct_loc){0},
                severity == CT_ERROR ? "too many errors; the rest are not shown"
                                     : "too many warnings; the rest are not shown");
     }
@@ -258,7 +261,16 @@ void ct_report(ct_compilation *c, ct_severity severity, ct_loc loc, const char *
 {
     va_list arguments;
     va_start(arguments, format);
-    report_list(c, severity, loc, format, arguments);
+    report_list(c, NULL, severity, loc, format, arguments);
+    va_end(arguments);
+}
+
+void ct_report_in(ct_compilation *c, const ct_source *source, ct_severity severity, ct_loc loc,
+                  const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report_list(c, source, severity, loc, format, arguments);
     va_end(arguments);
 }
 
@@ -271,7 +283,7 @@ void ct_fail(ct_compilation *c, ct_loc loc, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    report_list(c, CT_ERROR, loc, format, arguments);
+    report_list(c, NULL, CT_ERROR, loc, format, arguments);
     va_end(arguments);
     escape(c, CT_REFUSED);
 }
@@ -285,7 +297,7 @@ void ct_fault(ct_compilation *c, const char *format, ...)
     append_list(c, &message, format, arguments);
     va_end(arguments);
     c->error_count++;
-    record(c, CT_ERROR, (ct_loc){0}, message.data);
+    record(c, NULL, CT_ERROR, (ct_loc){0}, message.data);
     escape(c, CT_INTERNAL_FAULT);
 }
 
@@ -297,4 +309,9 @@ int ct_error_count(const ct_compilation *c)
 const ct_diagnostic *ct_diagnostics(const ct_compilation *c)
 {
     return c->first;
+}
+
+const ct_source *ct_diagnostic_source(const ct_compilation *c, const ct_diagnostic *diagnostic)
+{
+    return diagnostic->source ? diagnostic->source : c->source;
 }

@@ -30,6 +30,7 @@ typedef struct ct_diagnostic {
     ct_severity severity;
     ct_loc loc;
     const char *message;
+    const ct_source *source; /* NULL for the compilation's own */
 } ct_diagnostic;
 
 typedef enum { CT_DONE, CT_REFUSED, CT_OUT_OF_MEMORY, CT_INTERNAL_FAULT } ct_outcome;
@@ -83,6 +84,9 @@ enum { CT_MAX_DIAGNOSTICS = 20 };
  * counts them. */
 void ct_report(ct_compilation *c, ct_severity severity, ct_loc loc, const char *format, ...)
     CT_PRINTF(4, 5);
+/* The same about another file, such as one of CUDA C++, which must outlive the compilation. */
+void ct_report_in(ct_compilation *c, const ct_source *source, ct_severity severity, ct_loc loc,
+                  const char *format, ...) CT_PRINTF(5, 6);
 /* Leaves the innermost ct_compilation_run: after errors already reported, with one more, or for a
  * bug of ours. */
 _Noreturn void ct_abandon(ct_compilation *c);
@@ -91,6 +95,7 @@ _Noreturn void ct_fault(ct_compilation *c, const char *format, ...) CT_PRINTF(2,
 
 int ct_error_count(const ct_compilation *c);
 const ct_diagnostic *ct_diagnostics(const ct_compilation *c);
+const ct_source *ct_diagnostic_source(const ct_compilation *c, const ct_diagnostic *diagnostic);
 
 /* Both count from 1; columns count characters. */
 void ct_source_position(const ct_source *source, ct_loc loc, int *line, int *column);

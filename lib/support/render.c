@@ -185,8 +185,8 @@ static void put_diagnostics(output *out, const ct_compilation *c)
 {
     static const char *const labels[] = {
         [CT_NOTE] = ": note: ", [CT_WARNING] = ": warning: ", [CT_ERROR] = ": error: "};
-    const ct_source *source = ct_compilation_source(c);
     for (const ct_diagnostic *next = ct_diagnostics(c); next; next = next->next) {
+        const ct_source *source = ct_diagnostic_source(c, next);
         bool located = source && source->text && next->loc.length;
         source_line line = {0};
         put(out, source && source->name ? source->name : "<source>");
