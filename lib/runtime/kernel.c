@@ -14,6 +14,10 @@ _Static_assert((int)CUTILE_GENERIC_TYPE == CT_GENERIC_TYPE &&
                    (int)CUTILE_GENERIC_INT == CT_GENERIC_INT &&
                    (int)CUTILE_GENERIC_FN == CT_GENERIC_FN,
                "the two lists of generic kinds agree");
+_Static_assert((int)CUTILE_KERNEL_TILE == CT_TILE_KERNEL &&
+                   (int)CUTILE_KERNEL_SIMT == CT_SIMT_KERNEL &&
+                   (int)CUTILE_KERNEL_EXTERN == CT_EXTERN_KERNEL,
+               "the two lists of kernel kinds agree");
 
 const char *ct_generic_text(const ct_signature *signature, int generic, int64_t value)
 {
@@ -86,6 +90,7 @@ void ct_describe_signature(const ct_signature *signature, const ct_generics *gen
         .generic_count = signature->generic_count,
         .parameters = parameters,
         .generics = settings,
+        .kind = (cutile_kernel_kind)signature->kind,
     };
 }
 
