@@ -17,6 +17,7 @@ TYPE_NAMES = {
     torch.float32: b"f32",
     torch.float8_e4m3fn: b"f8e4m3",
     torch.int32: b"i32",
+    torch.uint8: b"u8",
 }
 
 
@@ -168,7 +169,11 @@ class Cutile:
         return tuned
 
     def launch(
-        self, kernel: str, *values: torch.Tensor | PackedInt4 | float, file: str = ""
+        self,
+        kernel: str,
+        *values: torch.Tensor | PackedInt4 | float,
+        file: str = "",
+        may_overlap: bool = True,
     ) -> None:
         """Launches a kernel of kernels/FILE.tile; by default the file has the kernel's name."""
         module = self.module(file or kernel)
@@ -176,7 +181,7 @@ class Cutile:
         args = [self.arg(value) for value in values]
         array = (Arg * len(args))(*args)
         stream = torch.cuda.current_stream().cuda_stream if self.on_gpu else None
-        options = LaunchOptions(ctypes.sizeof(LaunchOptions), stream, self.overlaps)
+        options = LaunchOptions(ctypes.sizeof(LaunchOptions), stream, self.overlaps and may_overlap)
         if self.tuning_folder:
             if kernel not in self.tuned_handles:
                 self.tuned_handles[kernel] = self.tune(kernel, handle, array, options)

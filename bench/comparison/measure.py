@@ -37,7 +37,7 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip()[:600]}"
 
 
-def relative_error(got: Tensor, wanted: Tensor) -> float:
+def relative_error(got: Tensor, wanted: Tensor, tolerance: float | None = None) -> float:
     """The error's norm over the reference's. Raises if the result is wrong; NaN never passes."""
     if got.shape != wanted.shape:
         raise WrongResultError(f"shape {tuple(got.shape)}, not {tuple(wanted.shape)}")
@@ -45,15 +45,17 @@ def relative_error(got: Tensor, wanted: Tensor) -> float:
     error = (difference.norm() / wanted.norm()).item()
     size = wanted.abs() + wanted.square().mean(-1, keepdim=True).sqrt()
     wrong = (~(difference <= ELEMENT_TOLERANCE * size)).sum().item()
-    if wrong or not error <= NORM_TOLERANCE:
+    if wrong or not error <= (NORM_TOLERANCE if tolerance is None else tolerance):
         raise WrongResultError(f"relative error {error:.2e}, with {wrong} elements far off")
     return error
 
 
-def checked(function: Function, inputs: Inputs, wanted: Tensor) -> float:
+def checked(
+    function: Function, inputs: Inputs, wanted: Tensor, tolerance: float | None = None
+) -> float:
     # The first call may tune, running many times; and some cases write to an input.
     function(*(tensor.clone() for tensor in inputs))
-    return relative_error(function(*(tensor.clone() for tensor in inputs)), wanted)
+    return relative_error(function(*(tensor.clone() for tensor in inputs)), wanted, tolerance)
 
 
 @dataclass
@@ -169,7 +171,7 @@ class Referee:
         return {"seconds": seconds, "errors": errors, "left_out": {}}
 
     def time_launches(self, trial: Trial, inputs: Inputs, wanted: Tensor) -> dict[str, Any]:
-        errors = {OURS: checked(trial.ours, inputs, wanted)}
+        errors = {OURS: checked(trial.ours, inputs, wanted, trial.tolerance)}
         # Timing may write to its inputs, and the peers are still to be checked on these.
         copies = self.copies_of(trial, [tensor.clone() for tensor in inputs])
         bursts = {OURS: self.burst(trial.ours, copies)}
@@ -179,7 +181,7 @@ class Referee:
                 left_out[name] = "skipped"
                 continue
             try:
-                errors[name] = checked(function, inputs, wanted)
+                errors[name] = checked(function, inputs, wanted, trial.tolerance)
                 if trial.equal_precision and errors[name] > PRECISION_MARGIN * errors[OURS]:
                     left_out[name] = f"less precise: {errors[name]:.1e} against {errors[OURS]:.1e}"
                 else:

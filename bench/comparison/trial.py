@@ -23,6 +23,8 @@ class Trial:
     read_bytes: int = 0
     # Leave out peers that are less accurate than we are.
     equal_precision: bool = False
+    # If set, the relative error allowed, in place of the one that suits bf16.
+    tolerance: float | None = None
     # Time the first call on the host's clock, compilation included.
     first_call: bool = False
 
