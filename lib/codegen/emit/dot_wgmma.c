@@ -6,7 +6,6 @@ enum {
     WARPGROUP_DIGITS = CT_LANE_DIGITS + 2,
     /* 8-bit float products are summed in about 14 bits, so only this many steps share one sum. */
     PROMOTED_STEPS = 4,
-    PROMOTED_N = 128,
     SEARCH_DEPTH = 10,
 };
 
@@ -169,7 +168,7 @@ static void add_promoted_piece(ct_emitter *e, multiplication *x, piece *p)
 static void multiply_promoted(ct_emitter *e, multiplication *x)
 {
     piece p;
-    int n = ct_min(PROMOTED_N, ct_widest_wgmma(e->plan));
+    int n = ct_wgmma_columns(e->plan, x->dot);
     for (int row = 0; row < row_count(x); row++) {
         for (int column = 0; column < x->dot->n_share; column += n) {
             find_piece(x, &p, row, column, n);
@@ -180,7 +179,7 @@ static void multiply_promoted(ct_emitter *e, multiplication *x)
 
 static void multiply(ct_emitter *e, multiplication *x, bool is_tied)
 {
-    int n = ct_widest_wgmma(e->plan);
+    int n = ct_wgmma_columns(e->plan, x->dot);
     int columns = ct_ceil_div(x->dot->n_share, n), count = row_count(x) * columns;
     piece *pieces = CT_NEW_ARRAY(e->c, piece, count);
     for (piece *p = pieces; p < pieces + count; p++) {

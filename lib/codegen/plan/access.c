@@ -50,13 +50,18 @@ static bool may_read_spare_half(const ct_facts *facts, const ct_op *access)
            !ct_proves_at_most(facts, access->operands[param->rank - 1], 1, extent);
 }
 
-bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims)
+ct_obstacle ct_box_obstacle(const ct_facts *facts, const ct_op *access, int *dims)
 {
     const ct_param *param = &facts->kernel->params.at[access->param];
     ct_axes axes = ct_working_axes(access), seen = {0};
-    if (facts->key->wide || param->rank > TMA_MAX_RANK || may_read_spare_half(facts, access) ||
-        ct_contiguity_of(facts, access).vector != ct_lanes_in(param->type, CT_VECTOR_BYTES))
-        return false;
+    if (facts->key->wide)
+        return CT_WIDE_LAUNCH;
+    if (param->rank > TMA_MAX_RANK)
+        return CT_TOO_MANY_DIMENSIONS;
+    if (may_read_spare_half(facts, access))
+        return CT_ODD_PACKED_ROWS;
+    if (ct_contiguity_of(facts, access).vector != ct_lanes_in(param->type, CT_VECTOR_BYTES))
+        return CT_NARROW_VECTORS;
     for (int d = 0; d < param->rank; d++) {
         const ct_value *index = access->operands[d];
         if (index->axes.count == 0)
@@ -64,11 +69,11 @@ bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims)
         ct_axis *axis = ct_shifted_axis(facts, index);
         if (!axis || index->axes.count > 1 || ct_axes_has(&seen, axis) ||
             !ct_facts_of(facts, index)->cheap)
-            return false;
+            return CT_NOT_A_BOX;
         ct_axes_add(&seen, axis);
         dims[ct_axes_find(&axes, axis)] = d;
     }
-    return seen.count == axes.count;
+    return seen.count == axes.count ? CT_NO_OBSTACLE : CT_NOT_A_BOX;
 }
 
 bool ct_range_ends_with_tensor(const ct_facts *facts, const ct_op *access, int dim)

@@ -42,7 +42,16 @@ static int row_merit(const ct_plan *plan, const ct_value *operand, const ct_axis
     return merit;
 }
 
-static void choose(ct_plan *plan, ct_op *op)
+static ct_obstacle wgmma_obstacle(const ct_plan *plan, const ct_dot_plan *dot, bool is_8_bit_float)
+{
+    if (plan->options->target.arch != 90)
+        return CT_NEEDS_HOPPER;
+    if (plan->kernel->warps % CT_WARPGROUP)
+        return CT_PARTIAL_WARPGROUP;
+    return dot->m->width > WGMMA_M / 2 || is_8_bit_float ? CT_NO_OBSTACLE : CT_FEW_ROWS;
+}
+
+static ct_obstacle choose(ct_plan *plan, ct_op *op)
 {
     ct_dot_plan *dot = plan->ops[op->id].dot = CT_NEW(plan->c, ct_dot_plan);
     ct_value *x = op->operands[0], *y = op->operands[1];
@@ -51,9 +60,10 @@ static void choose(ct_plan *plan, ct_op *op)
     dot->a.value = x;
     dot->b.value = y;
     ct_axes all = x->axes;
-    if (!ct_has_tensor_core_type(x->type) || !x_own.count || !y_own.count ||
-        !ct_axes_unite(&all, &y->axes))
-        return;
+    if (!ct_has_tensor_core_type(x->type))
+        return CT_WIDE_OPERANDS;
+    if (!x_own.count || !y_own.count || !ct_axes_unite(&all, &y->axes))
+        return CT_NO_MATRICES;
 
     dot->m = matrix_axis(plan, &x_own, x);
     dot->n = matrix_axis(plan, &y_own, y);
@@ -62,21 +72,21 @@ static void choose(ct_plan *plan, ct_op *op)
         *dot = (ct_dot_plan){.a.value = y, .b.value = x, .m = dot->n, .n = dot->m, .k = dot->k};
 
     bool is_8_bit_float = ct_dtype_is_float(x->type) && ct_dtype_bits(x->type) == 8;
-    bool fills_warpgroups = plan->kernel->warps % CT_WARPGROUP == 0;
-    if (plan->options->target.arch == 90 && fills_warpgroups &&
-        (dot->m->width > WGMMA_M / 2 || is_8_bit_float))
+    ct_obstacle obstacle = wgmma_obstacle(plan, dot, is_8_bit_float);
+    if (!obstacle)
         dot->kind = CT_DOT_WGMMA;
     else if (!is_8_bit_float)
         dot->kind = CT_DOT_MMA;
     dot->promoted = is_8_bit_float;
     dot->a.in_registers = dot->kind != CT_DOT_FMA && !ct_given_by(dot->a.value, CT_OP_LOAD);
+    return obstacle;
 }
 
 void ct_choose_dots(ct_plan *plan)
 {
     for (ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
         if (op->code == CT_OP_DOT) {
-            choose(plan, op);
+            plan->ops[op->id].obstacle = choose(plan, op);
             CT_PUSH(plan->c, plan->dots, op);
         }
     }

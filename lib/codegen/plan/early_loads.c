@@ -74,7 +74,7 @@ static bool try_to_borrow(ct_plan *plan, ct_op *load, const ct_op *loop)
 {
     int dims[CT_MAX_AXES];
     ct_op_plan *chosen = &plan->ops[load->id];
-    if (load->results[0]->axes.count != 2 || !ct_is_box(plan->facts, load, dims))
+    if (load->results[0]->axes.count != 2 || ct_box_obstacle(plan->facts, load, dims))
         return false;
     ct_stream piece = {.load = load,
                        .panel = ct_panel_for_threads(plan, load),

@@ -5,6 +5,7 @@
 #include "codegen/codegen.h"
 #include "codegen/plan/facts.h"
 #include "codegen/plan/layout.h"
+#include "codegen/plan/obstacles.h"
 
 enum {
     CT_WARPGROUP = 4, /* warps */
@@ -146,6 +147,7 @@ typedef struct {
     ct_ring *pipeline;                     /* a FOR's CT_RING_PIPELINED */
     const ct_op *postponed;                /* a FOR's postponed dot */
     bool deferred_sum; /* a REDUCE that adds across threads only after its loop */
+    ct_obstacle obstacle;
 } ct_op_plan;
 
 typedef struct {
@@ -219,6 +221,8 @@ bool ct_uses_wgmma(const ct_plan *plan);
 int ct_starting_registers(const ct_plan *plan);
 /* In columns. The assembler refuses an instruction that needs more than the starting registers. */
 int ct_widest_wgmma(const ct_plan *plan);
+/* The same for one dot, whose partial sums may need registers of their own. */
+int ct_wgmma_columns(const ct_plan *plan, const ct_dot_plan *dot);
 /* False for a tile that is never held in registers. Known once layouts are assigned. */
 bool ct_is_emitted(const ct_plan *plan, const ct_op *op);
 /* Refuses the kernel because the tile of `op` needs too much: "N units, and the limit is M". */
@@ -283,8 +287,8 @@ typedef struct {
 ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
 /* The elements that one instruction moves in this layout. */
 int ct_vector_in(ct_contiguity near, const ct_layout *layout);
-/* Whether an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
-bool ct_is_box(const ct_facts *facts, const ct_op *access, int *dims);
+/* None if an access is a box that TMA can address; dims[i] is then the dimension of axis i. */
+ct_obstacle ct_box_obstacle(const ct_facts *facts, const ct_op *access, int *dims);
 /* For a box: whether the positions that the axis at `dim` lacks are all outside the tensor. */
 bool ct_range_ends_with_tensor(const ct_facts *facts, const ct_op *access, int dim);
 /* Adds a tensor map whose box is one slab wide and `rows` high, and gives its index. */

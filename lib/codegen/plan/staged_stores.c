@@ -31,25 +31,39 @@ static bool is_last_access(const ct_plan *plan, const ct_op *store)
     return true;
 }
 
-static bool tma_can_store(const ct_plan *plan, const ct_op *store, const ct_dot_plan *dot)
+static ct_obstacle tma_obstacle(const ct_plan *plan, const ct_op *store, const ct_dot_plan *dot)
 {
     const ct_param *param = &plan->kernel->params.at[store->param];
     ct_axes axes = ct_working_axes(store);
     int dims[CT_MAX_AXES], bytes = ct_dtype_bytes(param->type);
     ct_bits mask;
-    if (axes.count != 2 || param->mode == CT_ATOMIC || param->type == CT_BOOL || bytes > 4 ||
-        !plan->key->tensors[store->param].whole_vectors ||
-        !ct_is_constant(store->operands[param->rank + 1], &mask) || !mask ||
-        !ct_is_box(plan->facts, store, dims) ||
-        ct_contiguity_of(plan->facts, store).axis != dot->n || dot->m->width != dot->m_size ||
-        dot->n->width != dot->n_size || dot->n_share * bytes % 32 ||
+    if (plan->maps.count + CT_STORE_SHAPES > CT_MAX_TENSOR_MAPS)
+        return CT_TOO_MANY_MAPS;
+    if (axes.count != 2)
+        return CT_NOT_ONE_MATRIX;
+    if (param->mode == CT_ATOMIC)
+        return CT_ATOMIC_TARGET;
+    if (param->type == CT_BOOL || bytes > 4)
+        return CT_UNSTAGED_TYPE;
+    if (!ct_is_constant(store->operands[param->rank + 1], &mask) || !mask)
+        return CT_MASKED;
+    ct_obstacle obstacle = ct_box_obstacle(plan->facts, store, dims);
+    if (obstacle)
+        return obstacle;
+    if (!plan->key->tensors[store->param].whole_vectors)
+        return CT_RAGGED_ROWS;
+    if (ct_contiguity_of(plan->facts, store).axis != dot->n)
+        return CT_STORED_ACROSS;
+    if (dot->m->width != dot->m_size || dot->n->width != dot->n_size || dot->n_share * bytes % 32 ||
         ct_copy_digits(&dot->result, &axes))
-        return false;
+        return CT_PARTIAL_INSTRUCTIONS;
     for (int d = 0; d < param->rank; d++)
         if (ct_facts_of(plan->facts, store->operands[d])->range.lo < 0)
-            return false;
-    return ct_range_ends_with_tensor(plan->facts, store, dims[0]) &&
-           ct_range_ends_with_tensor(plan->facts, store, dims[1]) && is_last_access(plan, store);
+            return CT_MAY_BE_NEGATIVE;
+    if (!ct_range_ends_with_tensor(plan->facts, store, dims[0]) ||
+        !ct_range_ends_with_tensor(plan->facts, store, dims[1]))
+        return CT_RANGE_ENDS_EARLY;
+    return is_last_access(plan, store) ? CT_NO_OBSTACLE : CT_NOT_LAST_ACCESS;
 }
 
 static bool can_load_late(const ct_plan *plan, const ct_op *load, const ct_op *store)
@@ -109,8 +123,10 @@ void ct_plan_staged_stores(ct_plan *plan)
             continue;
         ct_axes axes = ct_working_axes(op);
         const ct_dot_plan *dot = dot_laid_out_as(plan, plan->ops[op->id].layout, &axes);
-        if (!dot || plan->maps.count + CT_STORE_SHAPES > CT_MAX_TENSOR_MAPS ||
-            !tma_can_store(plan, op, dot))
+        if (!dot)
+            continue;
+        plan->ops[op->id].obstacle = tma_obstacle(plan, op, dot);
+        if (plan->ops[op->id].obstacle)
             continue;
         shape_boxes(plan, op, dot);
         if (plan->crews > 1)

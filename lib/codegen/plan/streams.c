@@ -26,6 +26,20 @@ static void fit_panel(ct_panel *panel, const ct_dot_plan *dot)
     panel->swizzle = ct_power_dividing((int64_t)panel->inner_size * bytes, 128);
 }
 
+static ct_obstacle stream_obstacle(const ct_plan *plan, const ct_op *load, const ct_panel *panel)
+{
+    ct_contiguity near = ct_contiguity_of(plan->facts, load);
+    if (!ct_facts_of(plan->facts, load->results[0])->recomputable)
+        return plan->kernel->params.at[load->param].mode == CT_IN ? CT_UNKNOWN_AHEAD
+                                                                  : CT_WRITABLE_SOURCE;
+    if (plan->kernel->params.at[load->param].type != panel->type)
+        return CT_PACKED_SOURCE;
+    if (near.axis != panel->inner)
+        return CT_CONTIGUOUS_ELSEWHERE;
+    return ct_bytes_of(panel->type, near.vector) == CT_VECTOR_BYTES ? CT_NO_OBSTACLE
+                                                                    : CT_NARROW_VECTORS;
+}
+
 static void plan_operand(ct_plan *plan, const ct_op *op, ct_dot_operand *operand, ct_axis *own)
 {
     const ct_dot_plan *dot = plan->ops[op->id].dot;
@@ -40,9 +54,10 @@ static void plan_operand(ct_plan *plan, const ct_op *op, ct_dot_operand *operand
                                 .inner = transposed ? own : dot->k,
                                 .outer = transposed ? dot->k : own};
     fit_panel(&operand->panel, dot);
-    if (!load || !ct_facts_of(plan->facts, value)->recomputable ||
-        near.axis != operand->panel.inner || near.vector * bytes != CT_VECTOR_BYTES ||
-        plan->kernel->params.at[load->param].type != value->type)
+    if (!load)
+        return;
+    plan->ops[load->id].obstacle = stream_obstacle(plan, load, &operand->panel);
+    if (plan->ops[load->id].obstacle)
         return;
 
     ct_stream *stream = plan->ops[load->id].stream;
@@ -155,6 +170,20 @@ static ct_op *end_of_run(const ct_plan *plan, ct_op *dot, bool forward)
     return dot;
 }
 
+static ct_obstacle tma_obstacle(slice *s, const ct_stream *stream)
+{
+    const ct_plan *plan = s->plan;
+    if (plan->options->target.arch != 90)
+        return CT_NEEDS_HOPPER;
+    if (stream->padded_sum)
+        return CT_PADDED_SUM;
+    if (plan->maps.count >= MAX_MAPS_OF_EACH_KIND)
+        return CT_TOO_MANY_MAPS;
+    int dims[CT_MAX_AXES];
+    ct_obstacle obstacle = ct_box_obstacle(plan->facts, stream->load, dims);
+    return obstacle || can_run_ahead(s, stream->load, NULL) ? obstacle : CT_UNKNOWN_AHEAD;
+}
+
 static ct_ring describe_ring(slice *s, ct_stream *stream)
 {
     ct_plan *plan = s->plan;
@@ -178,10 +207,8 @@ static ct_ring describe_ring(slice *s, ct_stream *stream)
         ring.first_use = end_of_run(plan, ring.first_use, false);
         ring.last_use = end_of_run(plan, ring.last_use, true);
     }
-    int dims[CT_MAX_AXES];
-    if (plan->options->target.arch == 90 && !stream->padded_sum &&
-        plan->maps.count < MAX_MAPS_OF_EACH_KIND && ct_is_box(plan->facts, load, dims) &&
-        can_run_ahead(s, load, NULL))
+    plan->ops[load->id].obstacle = tma_obstacle(s, stream);
+    if (!plan->ops[load->id].obstacle)
         ring.kind = CT_RING_TMA;
     else if (ring.loop && can_run_ahead(s, load, ring.loop))
         ring.kind = CT_RING_PIPELINED;
@@ -265,16 +292,25 @@ static void stream_sources(slice *s, const ct_op *dot, const ct_value *value, in
     for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
         stream_sources(s, dot, op->operands[i], depth - 1);
     int dims[CT_MAX_AXES];
-    if (op->code != CT_OP_LOAD || plan->ops[op->id].stream ||
-        s->read_by_threads == MAX_MAPS_OF_EACH_KIND || !ct_is_box(plan->facts, op, dims))
+    if (op->code != CT_OP_LOAD || plan->ops[op->id].stream)
+        return;
+    ct_obstacle *obstacle = &plan->ops[op->id].obstacle;
+    *obstacle = s->read_by_threads == MAX_MAPS_OF_EACH_KIND
+                    ? CT_TOO_MANY_MAPS
+                    : ct_box_obstacle(plan->facts, op, dims);
+    if (*obstacle)
         return;
     ct_panel panel = ct_panel_for_threads(plan, op);
     const ct_dot_plan *shape = plan->ops[dot->id].dot;
     if (shape && panel.outer == shape->m)
         panel.outer_size = shape->m_size;
-    if (ct_plane_bytes(&panel) < (shape ? LEAST_STREAMED_BYTES : LEAST_VECTOR_PRODUCT_BYTES) ||
-        ct_plane_bytes(&panel) > plan->options->target.shared_limit / 8 ||
-        !can_run_ahead(s, op, NULL))
+    if (ct_plane_bytes(&panel) < (shape ? LEAST_STREAMED_BYTES : LEAST_VECTOR_PRODUCT_BYTES))
+        return;
+    if (ct_plane_bytes(&panel) > plan->options->target.shared_limit / 8)
+        *obstacle = CT_LARGE_TILE;
+    else if (!can_run_ahead(s, op, NULL))
+        *obstacle = CT_UNKNOWN_AHEAD;
+    if (*obstacle)
         return;
     ct_stream *stream = plan->ops[op->id].stream = CT_NEW(plan->c, ct_stream);
     *stream = (ct_stream){.load = op, .panel = panel, .read_by_threads = true, .team = -1};

@@ -5,6 +5,7 @@ enum {
     MAX_WARPS = 32,
     REGISTER_FILE = 65536,
     REGISTERS_BESIDE_SUMS = 40, /* a wgmma needs 30, and the assembler some slack */
+    PROMOTED_COLUMNS = 128,
     MAX_CLUSTER = 8,
     ELEMENTS_PER_THREAD = 32,
     ACCUMULATORS_PER_THREAD = 192,
@@ -98,4 +99,9 @@ int ct_widest_wgmma(const ct_plan *plan)
     while (columns / 2 + REGISTERS_BESIDE_SUMS > ct_starting_registers(plan))
         columns /= 2;
     return columns;
+}
+
+int ct_wgmma_columns(const ct_plan *plan, const ct_dot_plan *dot)
+{
+    return ct_min(dot->promoted ? PROMOTED_COLUMNS : CT_MAX_WGMMA_N, ct_widest_wgmma(plan));
 }
