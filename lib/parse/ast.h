@@ -73,6 +73,7 @@ typedef enum {
     CT_DECL_EXTENT,
     CT_DECL_RANGE, /* an axis, or the scalar index of a partition or loop */
     CT_DECL_VARIABLE,
+    CT_DECL_SHARED, /* an array */
 } ct_decl_kind;
 
 struct ct_decl {
@@ -82,7 +83,7 @@ struct ct_decl {
     ct_type_ref type;
     bool is_const;
     ct_param_mode mode;       /* a function's parameter is CT_SCALAR or CT_INOUT */
-    ct_exprs dimensions;      /* a tensor's extents, or a variable's axes */
+    ct_exprs dimensions;      /* an array's extents, or a variable's axes */
     ct_expr *initial;         /* also a generic's default */
     ct_exprs choices;         /* a generic's `{…}` */
     ct_expr *lo, *hi, *width; /* a range's; only `hi` is required */
@@ -111,6 +112,7 @@ typedef enum {
     CT_STMT_EXPRESSION,
     CT_STMT_VARIABLES,
     CT_STMT_AXES,
+    CT_STMT_SHARED,
     CT_STMT_IF,
     CT_STMT_RANGE_LOOP, /* over decls.at[0] */
     CT_STMT_LOOP,       /* C's for, while and do */
@@ -139,6 +141,8 @@ struct ct_stmt {
 /* A kernel or a function. */
 struct ct_definition {
     bool is_kernel;
+    bool is_extern; /* then the body is empty */
+    ct_kernel_kind kind;
     ct_name *name;
     ct_loc loc, end_loc;
     ct_type_ref result;

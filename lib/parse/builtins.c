@@ -60,6 +60,10 @@ static const ct_builtin builtins[] = {
     {"atomic_max", CT_BUILTIN_ATOMIC, 2, "(y[i], value)", .atomic = CT_ATOMIC_MAX},
     {"atomic_exchange", CT_BUILTIN_ATOMIC, 2, "(y[i], value)", .atomic = CT_ATOMIC_EXCHANGE},
     {"atomic_cas", CT_BUILTIN_ATOMIC, 3, "(y[i], expected, value)", .atomic = CT_ATOMIC_CAS},
+    {"barrier", CT_BUILTIN_BARRIER, 0, "()", .fn = CT_ARITH_COUNT},
+    {"shuffle", CT_BUILTIN_SHUFFLE, 2, "(value, lane)", .fn = CT_ARITH_COUNT},
+    {"shuffle_xor", CT_BUILTIN_SHUFFLE_XOR, 2, "(value, mask)", .fn = CT_ARITH_COUNT},
+    {"ballot", CT_BUILTIN_BALLOT, 1, "(condition)", .fn = CT_ARITH_COUNT},
     {"print", CT_BUILTIN_PRINT, 1, "(\"format\", ...)", .fn = CT_ARITH_COUNT},
     {"assert", CT_BUILTIN_ASSERT, 1, "(condition)", .fn = CT_ARITH_COUNT},
     {"static_assert", CT_BUILTIN_STATIC_ASSERT, 1, "(condition)", .fn = CT_ARITH_COUNT},
@@ -79,6 +83,12 @@ bool ct_builtin_is_per_element(const ct_builtin *builtin)
 {
     return builtin->kind == CT_BUILTIN_MAP || builtin->kind == CT_BUILTIN_EXTREME ||
            builtin->kind == CT_BUILTIN_CLAMP;
+}
+
+bool ct_builtin_is_collective(const ct_builtin *builtin)
+{
+    return builtin->kind == CT_BUILTIN_BARRIER || builtin->kind == CT_BUILTIN_SHUFFLE ||
+           builtin->kind == CT_BUILTIN_SHUFFLE_XOR || builtin->kind == CT_BUILTIN_BALLOT;
 }
 
 bool ct_builtin_takes_combiner(const ct_builtin *builtin)

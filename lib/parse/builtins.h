@@ -21,6 +21,10 @@ typedef enum {
     CT_BUILTIN_ARGSORT,
     CT_BUILTIN_DOT,
     CT_BUILTIN_ATOMIC,
+    CT_BUILTIN_BARRIER,
+    CT_BUILTIN_SHUFFLE,
+    CT_BUILTIN_SHUFFLE_XOR,
+    CT_BUILTIN_BALLOT,
     CT_BUILTIN_PRINT,
     CT_BUILTIN_ASSERT,
     CT_BUILTIN_STATIC_ASSERT,
@@ -39,6 +43,8 @@ int ct_builtin_count(void);
 const ct_builtin *ct_builtin_at(int index);
 /* Whether it maps values to a value element by element, and so can be passed as a function. */
 bool ct_builtin_is_per_element(const ct_builtin *builtin);
+/* Whether a block's threads run it together. */
+bool ct_builtin_is_collective(const ct_builtin *builtin);
 /* Whether its second argument names a function. */
 bool ct_builtin_takes_combiner(const ct_builtin *builtin);
 

@@ -40,21 +40,45 @@ static bool may_always_run(const ct_kernel *kernel, const ct_op *op, bool prefer
     case CT_OP_REDUCE:
         return prefers_selects;
     case CT_OP_LOAD: /* the proof must see the condition of any other load */
-        return prefers_selects && kernel->params.at[op->param].mode == CT_IN;
+        return prefers_selects && ct_array(kernel, op->param)->mode == CT_IN;
+    case CT_OP_CHECK:
+    case CT_OP_WATCH:
+        return true;
     default:
         return false;
     }
 }
 
+/* Moves an op out of an arm. A CHECK takes the condition along, and a WATCH cannot. */
+static void move_out(ct_fork *fork, int arm, ct_op *op)
+{
+    ct_builder *b = &fork->outside;
+    if (op->code == CT_OP_WATCH) {
+        ct_remove_op(op);
+        return;
+    }
+    if (op->code == CT_OP_CHECK) {
+        ct_value *condition = fork->op->operands[0];
+        op->operands[0] = ct_build_binary(b, CT_AND, op->operands[0],
+                                          arm ? ct_build_unary(b, CT_NOT, condition) : condition);
+    }
+    ct_move_op(b, op);
+}
+
 static bool flatten(ct_lowering *l, ct_fork *fork, bool prefers_selects)
 {
+    /* A debugger should stop in an arm only if it runs, but what is known at launch must stay so.
+     */
+    if (l->instrumentation == CT_WATCHED && l->in_body && !l->in_combiner && !prefers_selects &&
+        ct_origin_of(l, fork->op->operands[0]) > CT_FROM_EXTENTS)
+        return false;
     for (int arm = 0; arm < 2; arm++)
         CT_EACH_OP (op, fork->op->regions[arm])
             if (!may_always_run(l->kernel, op, prefers_selects))
                 return false;
     for (int arm = 0; arm < 2; arm++)
         while (fork->op->regions[arm]->first)
-            ct_move_op(&fork->outside, fork->op->regions[arm]->first);
+            move_out(fork, arm, fork->op->regions[arm]->first);
     ct_remove_op(fork->op);
     return true;
 }
@@ -138,6 +162,8 @@ static void merge_variables(merger *m, ct_fork *fork)
         const ct_change *change = &replay.changes.at[i];
         ct_operand if_true = i < yes->changes.count ? yes->changes.at[i].after : change->before;
         ct_set_variable(m->l, change->variable, merge(m, if_true, change->after));
+        if (m->is_flat && change->variable->watch_number)
+            ct_watch(m->l, change->variable, m->op->loc);
     }
 }
 

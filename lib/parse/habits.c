@@ -5,10 +5,43 @@
 #include "parse/report.h"
 #include "parse/source_limits.h"
 
-static const struct {
+typedef struct {
     const char *names; /* each between spaces */
     const char *advice;
-} habits[] = {
+} habit;
+
+/* These come first in a `simt kernel`, and last elsewhere. */
+static const habit thread_habits[] = {
+    {" threadIdx laneid ",
+     "; under 'partition(i: N by 256)', 'i.lane' is this thread's place in its block, and 'i' its "
+     "place in the whole range"},
+    {" blockIdx program_id bid ",
+     "; under 'partition(i: N by 256)', 'i.block' is the block's number"},
+    {" blockDim ",
+     "; a block's shape is the widths in the partition clause: name one with a 'const' "
+     "or a generic, as in 'partition(i: N by B)'"},
+    {" gridDim num_programs ", "; 'partition(i: N by 256)' makes 'cdiv(N, 256)' blocks"},
+    {" warpSize ", "; a warp has 32 threads"},
+    {" __syncthreads __syncwarp syncthreads sync_threads debug_barrier ", "; use 'barrier()'"},
+    {" __threadfence __threadfence_block ",
+     "; 'barrier()' orders a block's accesses, and 'atomic_add' and its like are acquire-release"},
+    {" __shared__ ", "; write 'shared f32 part[256];', with compile-time extents"},
+    {" __shfl_sync __shfl ", "; write 'shuffle(value, lane)': the whole warp takes part"},
+    {" __shfl_xor_sync __shfl_xor ",
+     "; write 'shuffle_xor(value, mask)': the whole warp takes part"},
+    {" __shfl_down_sync __shfl_down shuffle_down ",
+     "; write 'shuffle(value, i.lane + delta)', where lanes are modulo 32"},
+    {" __shfl_up_sync __shfl_up shuffle_up ",
+     "; write 'shuffle(value, i.lane - delta)', where lanes are modulo 32"},
+    {" __ballot_sync __ballot __activemask ",
+     "; write 'ballot(condition)': the whole warp takes part"},
+    {" __any_sync ", "; write 'ballot(condition) != 0'"},
+    {" __all_sync ", "; write 'ballot(!condition) == 0'"},
+    {" float2 float4 int2 int4 half2 __half2 ", "; there are no vector types: access each element"},
+    {" arange iota zeros ones full ", "; a 'simt kernel' has no tiles: loop with 'for (k: 64)'"},
+};
+
+static const habit habits[] = {
     {" threadIdx blockIdx blockDim gridDim program_id num_programs bid ",
      "; blocks come from the partition clause: under 'partition(i: N by 128)', 'i' is the tile of "
      "this block's positions and 'i.block' is its number"},
@@ -49,17 +82,23 @@ static const struct {
      "; define it in this file, as in 'auto relu(auto x) { return max(x, 0); }'"},
     {" M_PI ", "; define it, as in 'const f32 PI = 3.14159265;'"},
     {" FLT_MAX HUGE_VAL HUGE_VALF CUDART_INF_F ", "; use 'INFINITY', or a literal"},
-    {" shuffle shuffle_xor __shfl_sync __shfl_xor_sync __shfl_down_sync __shfl_up_sync ",
-     "; reduce a tile, as in 'sum<j>(v)', or read its other positions, as in 'v[j = j ^ 1]'"},
+    {" __popc __popcll ", "; use 'popcount'"},
+    {" __clz __clzll ", "; use 'clz'"},
+    {" __shfl_sync __shfl_xor_sync __shfl_down_sync __shfl_up_sync ",
+     "; reduce a tile, as in 'sum<j>(v)', or read its other positions, as in 'v[j = j ^ 1]'; a "
+     "'simt kernel' has 'shuffle' and 'shuffle_xor'"},
     {" float2 float4 int2 int4 half2 __half2 ",
      "; there are no vector types: the compiler picks the width of a tile's accesses"},
     {" printf device_print ", "; use 'print'"},
     {" atomicAdd atomicMax atomicMin atomicCAS atomicExch ",
      "; declare the tensor 'atomic', then write 'y[i] += v' or, for the old value, "
      "'atomic_add(y[i], v)'"},
-    {" __syncthreads barrier debug_barrier ",
-     "; a block is one logical thread, so it needs no barriers"},
-    {" __shared__ shared ", "; keep data in tiles: the compiler decides what is in shared memory"},
+    {" __syncthreads debug_barrier ",
+     "; a block is one logical thread, so it needs no barriers; a 'simt kernel' has 'barrier()'"},
+    {" __shared__ ", "; keep data in tiles: the compiler decides what is in shared memory; a 'simt "
+                     "kernel' has 'shared' arrays"},
+    {" shared ",
+     "; a 'shared' array is declared inside a 'simt kernel', as in 'shared f32 part[256];'"},
     {" __global__ def ", "; a kernel is written 'kernel name(out f32 y[N], f32 x[N]) { ... }'"},
     {" __device__ __forceinline__ inline static ",
      "; functions are always inlined, and take no qualifiers"},
@@ -83,12 +122,19 @@ static const struct {
      "; the unsigned integers are 'u8', 'u16', 'u32' and 'u64'"},
 };
 
-const char *ct_habit_advice(const char *name)
+static const char *find_advice(const habit *table, int count, const char *name)
 {
     char word[CT_MAX_NAME_LENGTH + 3];
     (void)snprintf(word, sizeof word, " %s ", name);
-    for (int i = 0; i < CT_COUNT_OF(habits); i++)
-        if (strstr(habits[i].names, word))
-            return habits[i].advice;
+    for (int i = 0; i < count; i++)
+        if (strstr(table[i].names, word))
+            return table[i].advice;
     return NULL;
+}
+
+const char *ct_habit_advice(const char *name, bool per_thread)
+{
+    const char *for_threads = find_advice(thread_habits, CT_COUNT_OF(thread_habits), name);
+    const char *general = find_advice(habits, CT_COUNT_OF(habits), name);
+    return for_threads && (per_thread || !general) ? for_threads : general;
 }

@@ -15,6 +15,7 @@
 typedef struct {
     ct_axis *axis; /* NULL for a scalar index */
     ct_value *start, *end, *block;
+    ct_value *lane; /* of a thread's own index; else NULL */
 } ct_span;
 
 /* What an expression or a name stands for. */
@@ -55,6 +56,7 @@ typedef struct {
     bool is_mutable;
     int serial;          /* in order of creation */
     const ct_mask *mask; /* in force at its declaration */
+    int watch_number;    /* its WATCH ops' index plus one, or 0 */
     const ct_branch *logged_in;
     const ct_stmt *carried_by; /* the loop whose entry is being prepared, if that may change it */
 } ct_variable;
@@ -95,6 +97,8 @@ typedef struct ct_frame {
     ct_variable *result;
 } ct_frame;
 
+typedef enum { CT_PLAIN, CT_WATCHED, CT_CHECKED } ct_instrumentation;
+
 typedef struct {
     ct_compilation *c;
     ct_kernel *kernel;
@@ -102,9 +106,12 @@ typedef struct {
     ct_frame *frame;
     const ct_mask *mask;
     ct_branch *branch;
-    bool has_failed, in_combiner;
-    int depth, inlined_nodes, variable_count;
-    CT_LIST(uint8_t) origins; /* by value id; see ct_origin_of */
+    bool has_failed, in_combiner, in_body;
+    ct_instrumentation instrumentation;
+    int depth, inlined_nodes, variable_count, watched_count;
+    int64_t shared_bytes;
+    CT_LIST(int) extern_numbers; /* by function_index: a place in the kernel's externs, plus one */
+    CT_LIST(uint8_t) origins;    /* by value id; see ct_origin_of */
 } ct_lowering;
 
 /* How control can leave a statement. */
@@ -224,6 +231,29 @@ ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const c
                               const ct_operand *arguments);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 
+/* ---- lower_threads.c: what only a `simt kernel` has ---- */
+
+bool ct_is_per_thread(const ct_lowering *l);
+/* Declares this thread's index along the dimension that PARTITION `op` divides. */
+void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *op);
+void ct_check_block_shape(ct_lowering *l, const ct_definition *kernel);
+void ct_lower_shared(ct_lowering *l, const ct_decl *decl);
+/* Barriers, shuffles and ballots. The call has the right number of arguments. */
+ct_operand ct_lower_collective(ct_lowering *l, const ct_builtin *builtin, ct_loc loc,
+                               const ct_operand *arguments);
+
+/* ---- instrument.c: WATCH and CHECK ops, made only in a body that asks for them ---- */
+
+/* Shows a variable's present value, if that is a scalar. */
+void ct_watch(ct_lowering *l, ct_variable *variable, ct_loc loc);
+/* Hides the variables declared since `watched_count` had this value. */
+void ct_unwatch_since(ct_lowering *l, int count);
+/* Follows the LOAD, STORE or ATOMIC that was just built. */
+void ct_check_access(ct_lowering *l);
+/* Follows the op that made `result` from `operands`, working over the axes `over`, if not NULL. */
+void ct_check_for_nan(ct_lowering *l, ct_value *result, int count, ct_value *const *operands,
+                      const ct_axes *over);
+
 /* ---- slow_paths.c ---- */
 
 bool ct_suits_tensor_cores(ct_dtype type);
@@ -237,6 +267,8 @@ void ct_warn_of_slow_accumulation(ct_lowering *l, const ct_expr *update, const c
 
 /* Lowers `first` and the statements after it. */
 ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first);
+/* Unlike that, this leaves what the statement declares in scope. */
+ct_flow ct_lower_statement(ct_lowering *l, const ct_stmt *stmt);
 ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt);
 /* A variable's or constant's initial value, with its declared type and axes. */
 ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl);

@@ -5,7 +5,7 @@
 /* Elements of a tensor, as `y[i, j]` names them. */
 typedef struct {
     int index;
-    const ct_param *param;
+    ct_param param; /* a copy, as a call in an index may add shared arrays */
     ct_loc loc;
     ct_value *indices[CT_MAX_RANK];
     ct_axes axes;
@@ -24,9 +24,9 @@ static bool is_reindexing(const ct_expr *index)
 
 static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *at)
 {
-    *at = (place){.index = param, .param = &l->kernel->params.at[param], .loc = expr->loc};
-    const char *name = at->param->name;
-    int rank = at->param->rank, count = expr->arguments.count;
+    *at = (place){.index = param, .param = *ct_array(l->kernel, param), .loc = expr->loc};
+    const char *name = at->param.name;
+    int rank = at->param.rank, count = expr->arguments.count;
     if (count != rank) {
         ct_error(l, expr->loc, "'%s' has %d dimension%s, but %d %s given%s", name, rank,
                  ct_plural(rank), count, count == 1 ? "index is" : "indices are",
@@ -58,11 +58,14 @@ static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *a
 
 static ct_value *load(ct_lowering *l, const place *at)
 {
-    if (at->param->mode != CT_OUT)
-        return ct_build_load(ct_at(l, at->loc), at->index, at->indices);
-    ct_error(l, at->loc, "'%s' is 'out', so it cannot be read; declare it 'inout'",
-             at->param->name);
-    return NULL;
+    if (at->param.mode == CT_OUT) {
+        ct_error(l, at->loc, "'%s' is 'out', so it cannot be read; declare it 'inout'",
+                 at->param.name);
+        return NULL;
+    }
+    ct_value *loaded = ct_build_load(ct_at(l, at->loc), at->index, at->indices);
+    ct_check_access(l);
+    return loaded;
 }
 
 /* Lowers the axis that one index of a tile names: the `j` of `v[j]` or `v[j = e]`. */
@@ -271,6 +274,7 @@ static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand
     if (mask)
         value = ct_build_ternary(&l->b, CT_SELECT, mask, value, old);
     ct_set_variable(l, variable, ct_value_operand(value, expr->loc));
+    ct_watch(l, variable, expr->loc);
     return expr->gives_old_value ? old : value;
 }
 
@@ -290,10 +294,10 @@ static bool check_stored_axes(ct_lowering *l, const place *at, const ct_value *v
 
 static bool check_atomic_type(ct_lowering *l, const place *at)
 {
-    if (ct_dtype_bits(at->param->type) >= 16)
+    if (ct_dtype_bits(at->param.type) >= 16)
         return true;
     ct_error(l, at->loc, "an atomic update needs a type of 16 bits or more, but '%s' is %s",
-             at->param->name, ct_dtype_name(at->param->type));
+             at->param.name, ct_dtype_name(at->param.type));
     return false;
 }
 
@@ -321,7 +325,7 @@ static bool atomic_of(ct_token_kind op, ct_atomic *atomic)
 static ct_operand update_atomically(ct_lowering *l, const ct_expr *expr, const place *at,
                                     ct_operand right)
 {
-    ct_dtype type = at->param->type;
+    ct_dtype type = at->param.type;
     ct_atomic atomic = CT_ATOMIC_ADD;
     if (!atomic_of(expr->op, &atomic))
         return ct_error(l, expr->op_loc,
@@ -330,7 +334,7 @@ static ct_operand update_atomically(ct_lowering *l, const ct_expr *expr, const p
                         ct_token_spelling(expr->op));
     if (atomic != CT_ATOMIC_ADD && ct_dtype_is_float(type))
         return ct_error(l, expr->op_loc, "'%s=' needs integers, but '%s' is %s",
-                        ct_token_spelling(expr->op), at->param->name, ct_dtype_name(type));
+                        ct_token_spelling(expr->op), at->param.name, ct_dtype_name(type));
     ct_value *value = ct_convert(l, right, type), *mask = NULL;
     if (!check_atomic_type(l, at) || !check_stored_axes(l, at, value, right.loc) ||
         !mask_for(l, at->loc, &at->axes, NULL, &mask))
@@ -340,12 +344,13 @@ static ct_operand update_atomically(ct_lowering *l, const ct_expr *expr, const p
         value = ct_build_cast(
             b, type, ct_build_unary(b, CT_NEG, ct_build_cast(b, ct_promoted(type), value)));
     ct_build_atomic(b, atomic, false, at->index, at->indices, value, mask, NULL);
+    ct_check_access(l);
     return (ct_operand){.kind = CT_IS_NOTHING};
 }
 
 static ct_operand store(ct_lowering *l, const ct_expr *expr, const place *at, ct_operand right)
 {
-    const ct_param *param = at->param;
+    const ct_param *param = &at->param;
     if (param->mode == CT_IN)
         return ct_error(l, at->loc,
                         "'%s' is read-only; to write it, declare it 'out', 'inout' or 'atomic'",
@@ -366,6 +371,7 @@ static ct_operand store(ct_lowering *l, const ct_expr *expr, const place *at, ct
         !mask_for(l, at->loc, &at->axes, NULL, &mask))
         return ct_value_operand(NULL, expr->loc);
     ct_build_store(ct_at(l, at->loc), at->index, at->indices, value, mask);
+    ct_check_access(l);
     return ct_value_operand(expr->gives_old_value ? old : value, expr->loc);
 }
 
@@ -401,21 +407,22 @@ ct_operand ct_lower_atomic(ct_lowering *l, const ct_builtin *builtin, const ct_e
     place at;
     if (!lower_place(l, target, tensor, &at))
         return ct_value_operand(NULL, call->loc);
-    if (at.param->mode != CT_ATOMIC)
-        return ct_error(l, target->loc, "'%s' needs '%s' to be declared 'atomic'", builtin->name,
-                        at.param->name);
+    if (at.param.mode != CT_ATOMIC)
+        return ct_error(l, target->loc, "'%s' needs '%s' to be declared 'atomic%s'", builtin->name,
+                        at.param.name, ct_is_shared(l->kernel, tensor) ? " shared" : "");
 
     ct_value *expected = NULL, *value = NULL, *mask = NULL;
     for (int i = 1; i < call->arguments.count; i++) {
         ct_operand argument = ct_lower_expr(l, call->arguments.at[i]);
         expected = value;
-        value = ct_convert(l, argument, at.param->type);
+        value = ct_convert(l, argument, at.param.type);
         if (!check_stored_axes(l, &at, value, argument.loc))
             return ct_value_operand(NULL, call->loc);
     }
     if (!check_atomic_type(l, &at) || !mask_for(l, at.loc, &at.axes, NULL, &mask))
         return ct_value_operand(NULL, call->loc);
-    return ct_value_operand(ct_build_atomic(ct_at(l, at.loc), builtin->atomic, true, tensor,
-                                            at.indices, value, mask, expected),
-                            call->loc);
+    ct_value *old = ct_build_atomic(ct_at(l, at.loc), builtin->atomic, true, tensor, at.indices,
+                                    value, mask, expected);
+    ct_check_access(l);
+    return ct_value_operand(old, call->loc);
 }

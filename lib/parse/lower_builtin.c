@@ -27,7 +27,9 @@ ct_operand ct_apply_per_element(ct_lowering *l, const ct_builtin *builtin, ct_lo
             loc);
     if (ct_arith_flags(builtin->fn) & CT_GIVES_BOOL)
         type = CT_BOOL;
-    return ct_value_operand(ct_build_map(b, builtin->fn, type, values), loc);
+    ct_value *result = ct_build_map(b, builtin->fn, type, values);
+    ct_check_for_nan(l, result, builtin->arity, values, NULL);
+    return ct_value_operand(result, loc);
 }
 
 static ct_operand lower_bitcast(ct_lowering *l, const ct_expr *call, ct_operand argument)
@@ -177,6 +179,11 @@ static void warn_of_axis_argument(ct_lowering *l, const ct_builtin *builtin,
 
 ct_operand ct_lower_builtin(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call)
 {
+    if (ct_is_per_thread(l) && works_over_axes(builtin, call))
+        return ct_error(l, call->loc,
+                        "'%s' works over a tile's axes, and a 'simt kernel' has no tiles; use a "
+                        "loop, or combine threads' values with 'shuffle_xor' or a 'shared' array",
+                        builtin->name);
     if (!has_right_form(builtin, call))
         return reject_form(l, builtin, call);
     if (l->in_combiner && (builtin->kind == CT_BUILTIN_PRINT || builtin->kind == CT_BUILTIN_ASSERT))
@@ -191,6 +198,8 @@ ct_operand ct_lower_builtin(ct_lowering *l, const ct_builtin *builtin, const ct_
         arguments[i] = ct_lower_expr(l, call->arguments.at[i]);
     if (works_over_axes(builtin, call))
         return ct_lower_over_axes(l, builtin, call, arguments);
+    if (ct_builtin_is_collective(builtin))
+        return ct_lower_collective(l, builtin, call->loc, arguments);
     switch (builtin->kind) {
     case CT_BUILTIN_BITCAST:
         return lower_bitcast(l, call, arguments[0]);

@@ -1,4 +1,4 @@
-/* Calls to the file's functions, which are inlined. */
+/* Calls to the file's functions, which are inlined unless they are extern. */
 #include "parse/lower.h"
 
 typedef struct {
@@ -120,8 +120,44 @@ static ct_operand lower_body(ct_lowering *l, const call_site *site)
     return ct_value_operand(ct_as_value(l, result), site->loc);
 }
 
-static ct_operand inline_call(ct_lowering *l, const call_site *site)
+/* Its place in the kernel's list, which it joins at its first call. */
+static int extern_number(ct_lowering *l, const ct_definition *function)
 {
+    int index = function->name->function_index;
+    while (l->extern_numbers.count <= index)
+        CT_PUSH(l->c, l->extern_numbers, 0);
+    if (!l->extern_numbers.at[index]) {
+        ct_extern callee = {.name = function->name->text,
+                            .loc = function->loc,
+                            .result = function->result.fixed,
+                            .parameter_count = function->parameters.count};
+        for (int i = 0; i < callee.parameter_count; i++)
+            callee.parameters[i] = function->parameters.at[i]->type.fixed;
+        CT_PUSH(l->c, l->kernel->externs, callee);
+        l->extern_numbers.at[index] = l->kernel->externs.count;
+    }
+    return l->extern_numbers.at[index] - 1;
+}
+
+static ct_operand call_extern(ct_lowering *l, const call_site *site)
+{
+    const ct_decls *parameters = &site->function->parameters;
+    ct_value *values[CT_MAX_EXTERN_PARAMS];
+    bool is_valid = true;
+    for (int i = 0; i < parameters->count; i++) {
+        values[i] = ct_convert(l, site->arguments[i].operand, parameters->at[i]->type.fixed);
+        is_valid &= values[i] != NULL;
+    }
+    if (!is_valid)
+        return ct_value_operand(NULL, site->loc);
+    int number = extern_number(l, site->function);
+    return ct_value_operand(ct_build_call(ct_at(l, site->loc), number, values), site->loc);
+}
+
+static ct_operand lower_site(ct_lowering *l, const call_site *site)
+{
+    if (site->function->is_extern)
+        return call_extern(l, site);
     const char *name = site->function->name->text;
     for (const ct_frame *frame = l->frame; frame; frame = frame->caller)
         if (frame->definition == site->function)
@@ -132,8 +168,11 @@ static ct_operand inline_call(ct_lowering *l, const call_site *site)
         return ct_error(l, site->loc, "calls can nest at most %d deep", CT_MAX_CALL_DEPTH);
 
     ct_frame frame;
+    int watched_count = l->watched_count;
     ct_enter_frame(l, &frame, site->function, site->loc);
     ct_operand result = lower_body(l, site);
+    ct_at(l, site->loc);
+    ct_unwatch_since(l, watched_count);
     l->frame = frame.caller;
     result.loc = site->loc;
     return result;
@@ -184,8 +223,8 @@ ct_operand ct_lower_call(ct_lowering *l, const ct_expr *call)
         generics[i] = ct_lower_expr(l, call->generics.at[i]);
     for (int i = 0; i < call->arguments.count; i++)
         arguments[i] = lower_argument(l, function->parameters.at[i], call->arguments.at[i]);
-    return inline_call(
-        l, &(call_site){function, call->loc, call->generics.count, generics, arguments});
+    return lower_site(l,
+                      &(call_site){function, call->loc, call->generics.count, generics, arguments});
 }
 
 static bool can_combine(const ct_name *name)
@@ -207,5 +246,5 @@ ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_value *x, ct
     if (!name->function)
         return ct_apply_per_element(l, name->builtin, function.loc, operands);
     argument arguments[] = {{operands[0], NULL}, {operands[1], NULL}};
-    return inline_call(l, &(call_site){name->function, function.loc, 0, NULL, arguments});
+    return lower_site(l, &(call_site){name->function, function.loc, 0, NULL, arguments});
 }

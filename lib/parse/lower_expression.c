@@ -156,6 +156,7 @@ ct_operand ct_lower_binary(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_oper
     bool swaps = op == CT_TOKEN_GREATER || op == CT_TOKEN_GREATER_EQUAL;
     ct_builder *b = ct_at(l, ct_loc_through(x.loc, y.loc));
     ct_value *result = ct_build_binary(b, fn, swaps ? right : left, swaps ? left : right);
+    ct_check_for_nan(l, result, 2, (ct_value *[]){left, right}, NULL);
     return ct_value_operand(is_logic ? ct_build_cast(b, type, result) : result, loc);
 }
 
@@ -250,7 +251,8 @@ static ct_operand reject_member(ct_lowering *l, const ct_expr *expr, ct_operand 
     static const char *const members[] = {"start", "end", "block", "lane"};
     const char *name = expr->name->text;
     if (!base.span) {
-        const char *advice = ct_habit_advice(strcmp(name, "T") == 0 ? "transpose" : name);
+        const char *advice =
+            ct_habit_advice(strcmp(name, "T") == 0 ? "transpose" : name, ct_is_per_thread(l));
         return ct_error(l, expr->op_loc, "'%s' is not an axis, so it has no '.%s'%s",
                         ct_excerpt(l->c, base.loc), name, advice ? advice : "");
     }
@@ -275,6 +277,8 @@ static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
         return ct_value_operand(span->end, expr->loc);
     if (span && strcmp(name, "block") == 0)
         return ct_value_operand(span->block, expr->loc);
+    if (span && span->lane && strcmp(name, "lane") == 0)
+        return ct_value_operand(span->lane, expr->loc);
     if (span && strcmp(name, "lane") == 0)
         return ct_value_operand(
             ct_build_binary(ct_at(l, expr->loc), CT_SUB, base.value, span->start), expr->loc);

@@ -145,8 +145,12 @@ static void lower_partition(ct_lowering *l, const ct_decl *decl)
     }
     ct_op *op = ct_build_partition(ct_at(l, decl->loc), l->kernel->partition.count, range.lo,
                                    range.hi, range.width);
-    const ct_span *span = ct_declare_step(l, decl, &range, op->results[0], op->results[1]);
-    CT_PUSH(l->c, l->kernel->partition, ((ct_partition){decl->name->text, op, span->axis}));
+    ct_axis *axis = NULL;
+    if (ct_is_per_thread(l) && decl->width)
+        ct_declare_thread_index(l, decl, op);
+    else
+        axis = ct_declare_step(l, decl, &range, op->results[0], op->results[1])->axis;
+    CT_PUSH(l->c, l->kernel->partition, ((ct_partition){decl->name->text, op, axis}));
 }
 
 /* Only the body runs, so nothing before it may have an effect. */
@@ -155,13 +159,18 @@ static void reject_effects_so_far(ct_lowering *l)
     for (const ct_op *op = l->kernel->body->first; op && !l->has_failed; op = ct_next_op(op))
         if (ct_op_flags(op->code) & CT_EFFECT)
             ct_error(l, op->loc,
-                     "a kernel's declaration cannot store, print or assert; only its body can");
+                     "a kernel's declaration cannot store, print, assert or meet other threads; "
+                     "only its body can");
 }
 
 static void lower_header(ct_lowering *l, const ct_definition *definition)
 {
     ct_kernel *kernel = l->kernel;
-    kernel->warps = ct_lower_hint(l, definition->hints.warps, "warps", CT_MAX_WARPS);
+    if (!ct_is_per_thread(l))
+        kernel->warps = ct_lower_hint(l, definition->hints.warps, "warps", CT_MAX_WARPS);
+    else if (definition->hints.warps)
+        ct_source_warning(l->c, definition->hints.warps->loc,
+                          "'warps' is ignored here: the partition's widths are the block's shape");
     kernel->stages = ct_lower_hint(l, definition->hints.stages, "stages", CT_MAX_STAGES);
     for (int i = 0; i < definition->extents.count; i++) {
         const ct_decl *decl = definition->extents.at[i];
@@ -176,23 +185,53 @@ static void lower_header(ct_lowering *l, const ct_definition *definition)
         lower_requirement(l, definition->requirements.at[i]);
     for (int i = 0; i < definition->partition.count; i++)
         lower_partition(l, definition->partition.at[i]);
+    if (ct_is_per_thread(l) && !l->has_failed)
+        ct_check_block_shape(l, definition);
     reject_effects_so_far(l);
 }
 
-ct_kernel *ct_instantiate(ct_compilation *c, const ct_unit *unit, int kernel, ct_binding *bindings)
+static void lower_body(ct_lowering *l, const ct_definition *definition)
+{
+    l->in_body = true;
+    for (int slot = 0; slot < definition->slot_count && l->frame->slots[slot]; slot++)
+        ct_watch(l, l->frame->slots[slot], definition->loc);
+    ct_lower_statements(l, definition->body->body);
+}
+
+static ct_kernel *instantiate(ct_compilation *c, const ct_unit *unit, int kernel,
+                              ct_binding *bindings, ct_instrumentation instrumentation)
 {
     const ct_definition *definition = unit->kernels.at[kernel];
     ct_lowering l;
     ct_frame frame;
     ct_begin_lowering(&l, ct_kernel_create(c, definition->name->text, definition->loc), &frame,
                       definition);
+    l.kernel->kind = definition->kind;
+    l.instrumentation = definition->is_extern ? CT_PLAIN : instrumentation;
     bind_generics(&l, unit, &definition->generics, bindings);
     lower_header(&l, definition);
-    ct_lower_statements(&l, definition->body->body);
+    lower_body(&l, definition);
     if (l.has_failed)
         ct_abandon(c);
     ct_build_yield(ct_at(&l, definition->end_loc), 0, NULL);
     ct_verify(l.kernel, "lowering");
     ct_simplify(l.kernel);
     return l.kernel;
+}
+
+ct_kernel *ct_instantiate(ct_compilation *c, const ct_unit *unit, int kernel, ct_binding *bindings)
+{
+    return instantiate(c, unit, kernel, bindings, CT_PLAIN);
+}
+
+ct_kernel *ct_instantiate_watched(ct_compilation *c, const ct_unit *unit, int kernel,
+                                  ct_binding *bindings)
+{
+    return instantiate(c, unit, kernel, bindings, CT_WATCHED);
+}
+
+ct_kernel *ct_instantiate_checked(ct_compilation *c, const ct_unit *unit, int kernel,
+                                  ct_binding *bindings)
+{
+    return instantiate(c, unit, kernel, bindings, CT_CHECKED);
 }

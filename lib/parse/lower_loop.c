@@ -118,6 +118,8 @@ static bool is_steady(const ct_lowering *l, const ct_stmt *loop, const ct_variab
 {
     if (variable->held.kind != CT_IS_TENSOR)
         return variable->carried_by != loop;
+    if (ct_is_shared(l->kernel, variable->held.param))
+        return false;
     /* A launch may pass one view for two tensors of the same type and rank. */
     const ct_param *tensor = &l->kernel->params.at[variable->held.param];
     for (int i = 0; i < l->kernel->params.count; i++) {
@@ -237,6 +239,7 @@ static ct_flow lower_counted_loop(ct_lowering *l, loop_builder *loop, ct_variabl
     ct_set_variable(
         l, counter,
         ct_value_operand(ct_build_cast(&l->b, counter->held.value->type, start), loop->stmt->loc));
+    ct_watch(l, counter, loop->stmt->loc);
     ct_lower_statements(l, loop->stmt->body);
     leave_body(l, loop);
     return (ct_flow){true, loop->jumps.returns};
@@ -304,12 +307,13 @@ static ct_flow lower_general_loop(ct_lowering *l, loop_builder *loop)
     return (ct_flow){may_skip || may_fail_test || loop->jumps.breaks, loop->jumps.returns};
 }
 
-ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt)
+static ct_flow lower_any_loop(ct_lowering *l, const ct_stmt *stmt)
 {
     loop_builder *loop = CT_NEW(l->c, loop_builder);
     loop->stmt = stmt;
     loop->stages = ct_lower_hint(l, stmt->hints.stages, "stages", CT_MAX_STAGES);
-    ct_lower_statements(l, stmt->setup);
+    if (stmt->setup)
+        ct_lower_statement(l, stmt->setup);
     ct_range range;
     bool has_range =
         stmt->kind == CT_STMT_RANGE_LOOP && ct_lower_range(l, stmt->decls.at[0], &range);
@@ -324,4 +328,12 @@ ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt)
     if (counter && find_counted_range(l, stmt, counter->held, &range))
         return lower_counted_loop(l, loop, counter, &range);
     return lower_general_loop(l, loop);
+}
+
+ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt)
+{
+    int watched_count = l->watched_count;
+    ct_flow flow = lower_any_loop(l, stmt);
+    ct_unwatch_since(l, watched_count);
+    return flow;
 }

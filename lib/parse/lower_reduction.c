@@ -219,20 +219,33 @@ static ct_value *lower_plain(const reduction *r, ct_operand operand)
     }
 }
 
+static ct_value *lower_any(const reduction *r, const ct_operand *arguments)
+{
+    switch (r->builtin->kind) {
+    case CT_BUILTIN_DOT:
+        return lower_dot(r, arguments[0], arguments[1]);
+    case CT_BUILTIN_SCAN:
+        return lower_scan(r, arguments);
+    case CT_BUILTIN_REDUCE:
+        return lower_reduce(r, arguments);
+    default:
+        return lower_plain(r, arguments[0]);
+    }
+}
+
 ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
                               const ct_operand *arguments)
 {
     reduction r = {.l = l, .builtin = builtin, .loc = call->loc};
     if (!lower_axes(&r, call) || !ct_check_value(l, arguments[0]))
         return ct_value_operand(NULL, call->loc);
-    switch (builtin->kind) {
-    case CT_BUILTIN_DOT:
-        return ct_value_operand(lower_dot(&r, arguments[0], arguments[1]), call->loc);
-    case CT_BUILTIN_SCAN:
-        return ct_value_operand(lower_scan(&r, arguments), call->loc);
-    case CT_BUILTIN_REDUCE:
-        return ct_value_operand(lower_reduce(&r, arguments), call->loc);
-    default:
-        return ct_value_operand(lower_plain(&r, arguments[0]), call->loc);
-    }
+    ct_value *result = lower_any(&r, arguments);
+    ct_value *operands[2] = {0};
+    int count = 0;
+    for (int i = 0; i < (builtin->kind == CT_BUILTIN_DOT ? 2 : 1); i++)
+        if (arguments[i].kind == CT_IS_VALUE)
+            operands[count++] = arguments[i].value;
+    ct_at(l, call->loc);
+    ct_check_for_nan(l, result, count, operands, &r.over);
+    return ct_value_operand(result, call->loc);
 }

@@ -94,10 +94,19 @@ static const ct_span *declare_axis(ct_lowering *l, const ct_decl *decl, ct_value
             ct_error(l, decl->loc, "a combiner works on scalars, so it cannot have an axis"));
         return NULL;
     }
+    if (ct_is_per_thread(l)) {
+        const char *name = decl->name->text;
+        ct_declare(l, decl,
+                   ct_error(l, decl->loc,
+                            "'%s' would be an axis, but a 'simt kernel' has no tiles; loop with "
+                            "'for (%s: N)' or 'for (int %s = 0; %s < N; %s += 64)'",
+                            name, name, name, name, name));
+        return NULL;
+    }
     ct_builder *b = ct_at(l, decl->loc);
     ct_axis *axis = ct_build_axis(b, decl->name->text, start, limit, width);
     ct_span *span = CT_NEW(l->c, ct_span);
-    *span = (ct_span){axis, start, axis->op->results[1], block};
+    *span = (ct_span){axis, start, axis->op->results[1], block, NULL};
     if (ct_given_by(start, CT_OP_CONST) && ct_given_by(limit, CT_OP_CONST)) {
         int64_t first = ct_bits_to_int(CT_I64, start->op->bits);
         int64_t length = ct_axis_length(first, ct_bits_to_int(CT_I64, limit->op->bits), width);
@@ -117,7 +126,7 @@ const ct_span *ct_declare_step(ct_lowering *l, const ct_decl *decl, const ct_ran
     ct_builder *b = ct_at(l, decl->loc);
     ct_span *span = CT_NEW(l->c, ct_span);
     *span = (ct_span){NULL, start, ct_build_binary(b, CT_ADD, start, ct_build_int(b, CT_I64, 1)),
-                      block};
+                      block, NULL};
     ct_operand index = ct_value_operand(start, decl->loc);
     index.span = span;
     ct_declare(l, decl, index);
@@ -149,7 +158,8 @@ static bool find_whole_width(ct_lowering *l, const ct_decl *decl, ct_range *rang
 static void lower_axis(ct_lowering *l, const ct_decl *decl)
 {
     ct_range range;
-    if (ct_lower_range(l, decl, &range) && (decl->width || find_whole_width(l, decl, &range)))
+    if (ct_lower_range(l, decl, &range) &&
+        (decl->width || ct_is_per_thread(l) || find_whole_width(l, decl, &range)))
         declare_axis(l, decl, range.lo, range.hi, range.width, ct_build_int(&l->b, CT_I64, 0));
     else
         ct_declare(l, decl, ct_value_operand(NULL, decl->loc));
@@ -261,7 +271,7 @@ static ct_flow lower_jump(ct_lowering *l, const ct_stmt *stmt)
     return (ct_flow){.jumps = true};
 }
 
-static ct_flow lower_statement(ct_lowering *l, const ct_stmt *stmt)
+ct_flow ct_lower_statement(ct_lowering *l, const ct_stmt *stmt)
 {
     switch (stmt->kind) {
     case CT_STMT_BLOCK:
@@ -288,6 +298,10 @@ static ct_flow lower_statement(ct_lowering *l, const ct_stmt *stmt)
         for (int i = 0; i < stmt->decls.count; i++)
             lower_axis(l, stmt->decls.at[i]);
         break;
+    case CT_STMT_SHARED:
+        for (int i = 0; i < stmt->decls.count; i++)
+            ct_lower_shared(l, stmt->decls.at[i]);
+        break;
     }
     return CT_FALLS_THROUGH;
 }
@@ -305,11 +319,11 @@ static ct_flow lower_unless_jumped(ct_lowering *l, const ct_stmt *first)
     return (ct_flow){flow.falls_through, true};
 }
 
-ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first)
+static ct_flow lower_in_order(ct_lowering *l, const ct_stmt *first)
 {
     for (const ct_stmt *stmt = first; stmt; stmt = stmt->next) {
         ct_step_in(l, stmt->loc);
-        ct_flow flow = lower_statement(l, stmt);
+        ct_flow flow = ct_lower_statement(l, stmt);
         l->depth--;
         if (!flow.falls_through || (flow.jumps && !stmt->next))
             return flow;
@@ -317,4 +331,12 @@ ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first)
             return lower_unless_jumped(l, stmt->next);
     }
     return CT_FALLS_THROUGH;
+}
+
+ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first)
+{
+    int watched_count = l->watched_count;
+    ct_flow flow = lower_in_order(l, first);
+    ct_unwatch_since(l, watched_count);
+    return flow;
 }

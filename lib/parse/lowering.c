@@ -128,6 +128,7 @@ ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held)
                            (decl->kind == CT_DECL_VARIABLE || decl->kind == CT_DECL_PARAMETER);
     name_value(variable);
     l->frame->slots[decl->slot] = variable;
+    ct_watch(l, variable, decl->loc);
     return variable;
 }
 

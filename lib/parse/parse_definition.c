@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "parse/parser.h"
+#include "tile_ir/ir.h"
 
 static void limit_count(ct_parser *p, const ct_decl *last, int count, int limit, const char *what)
 {
@@ -94,13 +95,62 @@ static void check_function_parameter(ct_parser *p, const ct_decl *decl)
                         "a function's parameter can be 'inout', but not 'out' or 'atomic'");
 }
 
-/* parameter := ('const' | 'out' | 'inout' | 'atomic')? type name ('[' extent (',' extent)* ']')? */
+/* extents := ('[' assignment (',' assignment)* ']')? */
+void ct_parse_extents(ct_parser *p, ct_decl *array)
+{
+    if (!ct_accept(p, CT_TOKEN_OPEN_BRACKET))
+        return;
+    const char *name = array->name->text;
+    bool is_shared = array->kind == CT_DECL_SHARED;
+    if (ct_sees(p, 0, CT_TOKEN_CLOSE_BRACKET))
+        ct_syntax_error(p, array->loc, "%s the extent of '%s', as in '%s[%s]'",
+                        is_shared ? "give" : "name", name, name, is_shared ? "256" : "N");
+    do {
+        ct_expr *extent = ct_parse_assignment(p);
+        CT_PUSH(p->c, array->dimensions, extent);
+    } while (ct_accept(p, CT_TOKEN_COMMA));
+    ct_expect(p, CT_TOKEN_CLOSE_BRACKET);
+    if (ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET))
+        ct_syntax_error(p, ct_peek(p, 0)->loc,
+                        "%s extents share one pair of brackets, as in '%s[M, N]'",
+                        is_shared ? "an array's" : "a tensor's", name);
+}
+
+/* CUDA C++ sees each parameter and the result as one number. */
+static void check_extern_type(ct_parser *p, const ct_type_ref *type)
+{
+    if (type->kind != CT_TYPE_FIXED || type->fixed == CT_TF32 || ct_dtype_bits(type->fixed) < 8)
+        ct_syntax_error(p, type->loc,
+                        "an 'extern' function takes and returns numbers of fixed types, such as "
+                        "'f32', and '%s' is not one",
+                        ct_excerpt(p->c, type->loc));
+}
+
+/* extern-parameter := 'const'? type name? */
+static ct_decl *parse_extern_parameter(ct_parser *p)
+{
+    ct_accept(p, CT_TOKEN_CONST);
+    bool has_mode = parse_mode(p) != CT_SCALAR;
+    ct_decl *decl = CT_NEW(p->c, ct_decl);
+    decl->type = ct_parse_type(p);
+    decl->loc = decl->type.loc;
+    check_extern_type(p, &decl->type);
+    ct_accept(p, CT_TOKEN_NAME);
+    if (has_mode || ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET) || ct_sees(p, 0, CT_TOKEN_STAR) ||
+        ct_sees(p, 0, CT_TOKEN_AMPERSAND))
+        ct_syntax_error(p, decl->loc,
+                        "an 'extern' function works per element, and takes numbers by value; only "
+                        "an 'extern kernel' takes tensors");
+    return decl;
+}
+
+/* parameter := ('const' | 'out' | 'inout' | 'atomic')? type name extents */
 static ct_decl *parse_parameter(ct_parser *p)
 {
     bool is_const = ct_accept(p, CT_TOKEN_CONST);
     ct_param_mode mode = is_const ? CT_SCALAR : parse_mode(p);
     if (ct_sees(p, 0, CT_TOKEN_NAME) && ct_sees(p, 1, CT_TOKEN_TYPE) &&
-        !ct_habit_advice(p->next->name->text))
+        !ct_advice_here(p, p->next->name))
         ct_expected(p, "'out', 'inout', 'atomic' or, for an input, just its type");
     ct_type_ref type = ct_parse_type(p);
     if (type.kind == CT_TYPE_FIXED && ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET))
@@ -115,20 +165,7 @@ static ct_decl *parse_parameter(ct_parser *p)
     decl->is_const = is_const;
     decl->mode = mode;
     decl->type = type;
-    if (ct_accept(p, CT_TOKEN_OPEN_BRACKET)) {
-        if (ct_sees(p, 0, CT_TOKEN_CLOSE_BRACKET))
-            ct_syntax_error(p, decl->loc, "name the extent of '%s', as in '%s[N]'",
-                            decl->name->text, decl->name->text);
-        do {
-            ct_expr *extent = ct_parse_assignment(p);
-            CT_PUSH(p->c, decl->dimensions, extent);
-        } while (ct_accept(p, CT_TOKEN_COMMA));
-        ct_expect(p, CT_TOKEN_CLOSE_BRACKET);
-        if (ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET))
-            ct_syntax_error(p, ct_peek(p, 0)->loc,
-                            "a tensor's extents share one pair of brackets, as in '%s[M, N]'",
-                            decl->name->text);
-    }
+    ct_parse_extents(p, decl);
     if (p->is_lost)
         return decl;
     if (p->definition->is_kernel)
@@ -145,6 +182,9 @@ static void parse_header(ct_parser *p, ct_definition *definition)
     const ct_decl *named = ct_expect_decl(p, CT_DECL_VARIABLE, "a name");
     definition->name = named->name;
     definition->loc = named->loc;
+    bool is_extern_function = definition->is_extern && !definition->is_kernel;
+    if (is_extern_function && ct_sees(p, 0, CT_TOKEN_LESS))
+        ct_syntax_error(p, p->next->loc, "an 'extern' function has no generics");
     if (ct_accept(p, CT_TOKEN_LESS)) {
         do {
             ct_decl *generic = parse_generic(p);
@@ -160,9 +200,11 @@ static void parse_header(ct_parser *p, ct_definition *definition)
         ct_accept(p, CT_TOKEN_VOID);
     if (!ct_sees(p, 0, CT_TOKEN_CLOSE_PAREN)) {
         do {
-            ct_decl *parameter = parse_parameter(p);
+            ct_decl *parameter =
+                is_extern_function ? parse_extern_parameter(p) : parse_parameter(p);
             CT_PUSH(p->c, definition->parameters, parameter);
-            limit_count(p, parameter, definition->parameters.count, CT_MAX_PARAMS, "parameters");
+            limit_count(p, parameter, definition->parameters.count,
+                        is_extern_function ? CT_MAX_EXTERN_PARAMS : CT_MAX_PARAMS, "parameters");
         } while (ct_accept(p, CT_TOKEN_COMMA));
     }
     ct_expect(p, CT_TOKEN_CLOSE_PAREN);
@@ -196,7 +238,17 @@ static void parse_body(ct_parser *p, ct_definition *definition)
     definition->end_loc = p->next[-1].loc;
 }
 
-/* kernel := hints 'kernel' header clause* block */
+static void end_extern(ct_parser *p, ct_definition *definition)
+{
+    if (ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
+        ct_syntax_error(p, p->next->loc,
+                        "CUDA C++ source supplies the body of what is 'extern'; end this with ';'");
+    ct_expect(p, CT_TOKEN_SEMICOLON);
+    definition->body = CT_NEW(p->c, ct_stmt);
+    definition->end_loc = definition->loc;
+}
+
+/* kernel := hints ('simt'? 'kernel' header clause* block | 'extern' 'kernel' header clause* ';') */
 static void parse_kernel(ct_parser *p, ct_definition *kernel)
 {
     kernel->is_kernel = true;
@@ -206,6 +258,10 @@ static void parse_kernel(ct_parser *p, ct_definition *kernel)
     parse_header(p, kernel);
     while (parse_clause(p, kernel))
         ;
+    if (kernel->is_extern) {
+        end_extern(p, kernel);
+        return;
+    }
     if (!ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
         ct_expected(p, kernel->partition.count > 0 ? "'requires' or '{'"
                                                    : "'requires', 'partition' or '{'");
@@ -219,13 +275,35 @@ static void parse_function(ct_parser *p, ct_definition *function)
     parse_header(p, function);
     if (ct_sees(p, 0, CT_TOKEN_SEMICOLON))
         ct_syntax_error(p, function->loc,
-                        "'%s' needs no prototype: functions may come in any order",
+                        "'%s' needs no prototype: functions may come in any order; if CUDA C++ "
+                        "supplies it, declare it 'extern'",
                         function->name->text);
     if (ct_sees_word(p, 0, "partition") || ct_sees_word(p, 0, "requires"))
         ct_syntax_error(p, function->result.loc,
                         "'%s' has a kernel's clause, so it must start with 'kernel'",
                         function->name->text);
     parse_body(p, function);
+}
+
+/* extern-function := 'extern' type header ';' */
+static void parse_extern_function(ct_parser *p, ct_definition *function)
+{
+    if (ct_sees(p, 0, CT_TOKEN_STRING))
+        ct_syntax_error(p, p->next->loc,
+                        "'extern' takes no \"C\" here; write 'extern f32 name(f32 x);' or 'extern "
+                        "kernel name(...);'");
+    function->result = ct_parse_type(p);
+    check_extern_type(p, &function->result);
+    parse_header(p, function);
+    end_extern(p, function);
+}
+
+/* A function's result type may be a generic with any name. */
+static bool accept_prefix(ct_parser *p, const char *word)
+{
+    return !(ct_sees(p, 1, CT_TOKEN_NAME) && ct_sees(p, 2, CT_TOKEN_LESS) &&
+             !ct_sees_word(p, 1, "kernel")) &&
+           ct_accept_word(p, word);
 }
 
 static bool sees_function(const ct_parser *p)
@@ -246,7 +324,7 @@ static void parse_constants(ct_parser *p, struct ct_unit *unit)
     }
 }
 
-/* item := kernel | function | variables | ';' */
+/* item := kernel | function | extern-function | variables | ';' */
 static void parse_item(ct_parser *p, struct ct_unit *unit)
 {
     p->definition = NULL;
@@ -260,13 +338,23 @@ static void parse_item(ct_parser *p, struct ct_unit *unit)
     p->definition = definition;
     const ct_token *first = p->next;
     definition->hints = ct_parse_hints(p, true);
-    if (ct_sees_word(p, 0, "simt") || ct_sees_word(p, 0, "extern")) {
-        ct_syntax_error(p, p->next->loc, "'%s' is not supported yet", p->next->name->text);
-    } else if (ct_accept_word(p, "kernel")) {
+    bool has_hints = p->next != first;
+    definition->is_extern = accept_prefix(p, "extern");
+    if (definition->is_extern)
+        definition->kind = CT_EXTERN_KERNEL;
+    else if (accept_prefix(p, "simt"))
+        definition->kind = CT_SIMT_KERNEL;
+    if (ct_accept_word(p, "kernel")) {
         parse_kernel(p, definition);
         CT_PUSH(p->c, unit->kernels, definition);
-    } else if (p->next != first) {
+    } else if (definition->kind == CT_SIMT_KERNEL) {
+        ct_syntax_error(p, p->next[-1].loc,
+                        "only a kernel is 'simt'; any function works in both kinds of kernel");
+    } else if (has_hints) {
         ct_expected(p, "a kernel after hints");
+    } else if (definition->is_extern) {
+        parse_extern_function(p, definition);
+        CT_PUSH(p->c, unit->functions, definition);
     } else if (sees_function(p)) {
         parse_function(p, definition);
         CT_PUSH(p->c, unit->functions, definition);
@@ -286,9 +374,8 @@ static void resume_after_item(ct_parser *p, const ct_token *first)
         braces += (kind == CT_TOKEN_OPEN_BRACE) - (kind == CT_TOKEN_CLOSE_BRACE);
         if (p->next < error || !p->next->starts_line)
             continue;
-        bool sees_kernel = ct_sees_word(p, 0, "kernel") && ct_sees(p, 1, CT_TOKEN_NAME);
         bool has_ended = kind == CT_TOKEN_CLOSE_BRACE || kind == CT_TOKEN_SEMICOLON;
-        if (sees_kernel || (has_ended && braces <= 0))
+        if (ct_sees_kernel(p) || (has_ended && braces <= 0))
             return;
     }
 }

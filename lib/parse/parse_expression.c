@@ -56,23 +56,13 @@ static ct_type_ref *parse_boxed_type(ct_parser *p)
     return type;
 }
 
-static bool is_generic(const ct_parser *p, const ct_name *name, ct_decl_kind kind)
-{
-    for (int i = 0; p->definition && i < p->definition->generics.count; i++) {
-        const ct_decl *generic = p->definition->generics.at[i];
-        if (generic->name == name && generic->kind == kind)
-            return true;
-    }
-    return false;
-}
-
 /* Whether the '<' after `name` opens generic arguments. It does if `> (` closes them, and either
  * the name is a function's or there is just one word, as nobody compares `a < b > (c)`. */
 static bool sees_generic_arguments(const ct_parser *p, const ct_name *name)
 {
     if (!ct_sees(p, 0, CT_TOKEN_LESS))
         return false;
-    if (!name->is_callable && !is_generic(p, name, CT_DECL_FN_GENERIC))
+    if (!name->is_callable && !ct_is_generic(p, name, CT_DECL_FN_GENERIC))
         return ct_sees(p, 2, CT_TOKEN_GREATER) && ct_sees(p, 3, CT_TOKEN_OPEN_PAREN);
     int depth = 0;
     for (int i = 1; i < MAX_GENERIC_TOKENS && depth >= 0; i++) {
@@ -207,9 +197,9 @@ static ct_expr *parse_member(ct_parser *p, ct_expr *base)
     expr->name = ct_advance(p)->name;
     finish(p, expr);
     if (ct_sees(p, 0, CT_TOKEN_OPEN_PAREN)) {
-        const char *advice = ct_habit_advice(expr->name->text);
+        const char *advice = ct_advice_here(p, expr->name);
         if (!advice && base->kind == CT_EXPR_NAME)
-            advice = ct_habit_advice(base->name->text);
+            advice = ct_advice_here(p, base->name);
         ct_syntax_error(p, expr->loc, "'%s' is not a function%s", ct_excerpt(p->c, expr->loc),
                         advice ? advice : "; there are no methods");
     }
@@ -255,7 +245,7 @@ static bool sees_cast(const ct_parser *p)
     if (!ct_sees(p, 1, CT_TOKEN_NAME))
         return ct_sees(p, 1, CT_TOKEN_TYPE);
     /* In `(half)x` and `(half)(x)`, the name can only be meant as a type. */
-    return is_generic(p, ct_peek(p, 1)->name, CT_DECL_TYPE_GENERIC) ||
+    return ct_is_generic(p, ct_peek(p, 1)->name, CT_DECL_TYPE_GENERIC) ||
            (ct_sees(p, 3, CT_TOKEN_NAME) && !ct_sees_word(p, 3, "by")) ||
            ct_sees(p, 3, CT_TOKEN_LITERAL) || ct_sees(p, 3, CT_TOKEN_OPEN_PAREN);
 }

@@ -107,7 +107,11 @@ static ct_decl *parse_variable(ct_parser *p)
     if (ct_accept(p, CT_TOKEN_OPEN_BRACKET)) {
         do {
             ct_expr *axis = ct_parse_assignment(p);
-            if (axis->kind != CT_EXPR_NAME)
+            if (p->definition && p->definition->kind == CT_SIMT_KERNEL)
+                ct_syntax_error(p, axis->loc,
+                                "there are no local arrays, and a 'simt kernel' has no tiles; use "
+                                "scalars, or an array for the block, as in 'shared f32 v[256];'");
+            else if (axis->kind != CT_EXPR_NAME)
                 ct_syntax_error(p, axis->loc,
                                 "there are no local arrays; declare an axis, as in 'axis j: 8;', "
                                 "and a tile over it, as in 'f32 v[j] = 0;'");
@@ -142,6 +146,59 @@ ct_stmt *ct_parse_variables(ct_parser *p)
     } while (ct_accept(p, CT_TOKEN_COMMA));
     ct_expect(p, CT_TOKEN_SEMICOLON);
     return stmt;
+}
+
+/* array := name extents */
+static ct_decl *parse_array(ct_parser *p)
+{
+    ct_decl *decl = ct_expect_decl(p, CT_DECL_SHARED, "the name of a shared array");
+    ct_parse_extents(p, decl);
+    if (p->is_lost)
+        return decl;
+    const char *name = decl->name->text;
+    if (decl->dimensions.count == 0)
+        ct_syntax_error(p, decl->loc, "what is 'shared' is an array; write '%s[1]'", name);
+    else if (decl->dimensions.count > CT_MAX_RANK)
+        ct_syntax_error(p, decl->loc, "'%s' has %d dimensions, and the limit is %d", name,
+                        decl->dimensions.count, CT_MAX_RANK);
+    else if (ct_sees(p, 0, CT_TOKEN_ASSIGN))
+        ct_syntax_error(p, p->next->loc,
+                        "a shared array starts as zeros, and has no initial value");
+    return decl;
+}
+
+/* shared := 'atomic'? 'shared' type array (',' array)* ';' */
+static ct_stmt *parse_shared(ct_parser *p)
+{
+    ct_stmt *stmt = new_stmt(p, CT_STMT_SHARED);
+    ct_param_mode mode = ct_accept_word(p, "atomic") ? CT_ATOMIC : CT_INOUT;
+    if (!ct_accept_word(p, "shared"))
+        ct_syntax_error(p, stmt->loc,
+                        "only a tensor or a shared array is 'atomic', as in "
+                        "'atomic shared i32 counts[256];'");
+    if (ct_sees_word(p, 0, "atomic") && !ct_is_generic(p, p->next->name, CT_DECL_TYPE_GENERIC))
+        ct_syntax_error(p, p->next->loc, "'atomic' goes before 'shared'");
+    if (ct_sees(p, 0, CT_TOKEN_AUTO) || ct_sees(p, 1, CT_TOKEN_OPEN_BRACKET))
+        ct_syntax_error(
+            p, p->next->loc,
+            "a shared array has a type, a name and extents, as in 'shared f32 part[256];'");
+    ct_type_ref type = ct_parse_type(p);
+    do {
+        ct_decl *decl = parse_array(p);
+        decl->type = type;
+        decl->mode = mode;
+        CT_PUSH(p->c, stmt->decls, decl);
+    } while (ct_accept(p, CT_TOKEN_COMMA));
+    ct_expect(p, CT_TOKEN_SEMICOLON);
+    return stmt;
+}
+
+static bool sees_shared(const ct_parser *p)
+{
+    return (ct_sees_word(p, 0, "shared") || ct_sees_word(p, 0, "atomic")) &&
+           !ct_is_generic(p, p->next->name, CT_DECL_TYPE_GENERIC) &&
+           (ct_sees(p, 1, CT_TOKEN_NAME) || ct_sees(p, 1, CT_TOKEN_TYPE) ||
+            ct_sees(p, 1, CT_TOKEN_AUTO));
 }
 
 static bool sees_variables(const ct_parser *p)
@@ -284,11 +341,16 @@ static ct_stmt *parse_any_statement(ct_parser *p)
     default:
         if (ct_sees_word(p, 0, "axis") && ct_sees(p, 1, CT_TOKEN_NAME))
             return parse_axes(p);
-        return parse_simple(p);
+        if (ct_sees_word(p, 0, "extern") && !ct_is_generic(p, token->name, CT_DECL_TYPE_GENERIC) &&
+            (ct_sees(p, 1, CT_TOKEN_NAME) || ct_sees(p, 1, CT_TOKEN_TYPE)))
+            ct_syntax_error(p, token->loc,
+                            "'extern' is for functions and kernels, outside any body; a shared "
+                            "array has compile-time extents, as in 'shared f32 part[256];'");
+        return sees_shared(p) ? parse_shared(p) : parse_simple(p);
     }
 }
 
-/* statement := block | if | loop | jump | axes | simple */
+/* statement := block | if | loop | jump | axes | shared | simple */
 static ct_stmt *parse_statement(ct_parser *p)
 {
     ct_descend(p);
@@ -325,8 +387,7 @@ ct_stmt *ct_parse_block(ct_parser *p)
     ct_expect(p, CT_TOKEN_OPEN_BRACE);
     ct_stmt **link = &block->body;
     while (!ct_accept(p, CT_TOKEN_CLOSE_BRACE)) {
-        bool sees_kernel = ct_sees_word(p, 0, "kernel") && ct_sees(p, 1, CT_TOKEN_NAME);
-        if (sees_kernel || ct_sees(p, 0, CT_TOKEN_END)) {
+        if (ct_sees_kernel(p) || ct_sees(p, 0, CT_TOKEN_END)) {
             ct_syntax_error(p, block->loc, "this '{' is never closed");
             break;
         }

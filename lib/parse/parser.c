@@ -46,6 +46,27 @@ ct_loc ct_loc_since(const ct_parser *p, ct_loc first)
     return p->is_lost ? first : ct_loc_through(first, p->next[-1].loc);
 }
 
+bool ct_sees_kernel(const ct_parser *p)
+{
+    int at = ct_sees_word(p, 0, "simt") || ct_sees_word(p, 0, "extern");
+    return ct_sees_word(p, at, "kernel") && ct_sees(p, at + 1, CT_TOKEN_NAME);
+}
+
+bool ct_is_generic(const ct_parser *p, const ct_name *name, ct_decl_kind kind)
+{
+    for (int i = 0; p->definition && i < p->definition->generics.count; i++) {
+        const ct_decl *generic = p->definition->generics.at[i];
+        if (generic->name == name && generic->kind == kind)
+            return true;
+    }
+    return false;
+}
+
+const char *ct_advice_here(const ct_parser *p, const ct_name *name)
+{
+    return ct_habit_advice(name->text, p->definition && p->definition->kind == CT_SIMT_KERNEL);
+}
+
 void ct_syntax_error(ct_parser *p, ct_loc loc, const char *format, ...)
 {
     if (p->is_lost)
@@ -64,7 +85,7 @@ void ct_expected(ct_parser *p, const char *what)
         ct_syntax_error(p, token->loc, "expected %s, but the file ends here", what);
         return;
     }
-    const char *advice = token->kind == CT_TOKEN_NAME ? ct_habit_advice(token->name->text) : NULL;
+    const char *advice = token->kind == CT_TOKEN_NAME ? ct_advice_here(p, token->name) : NULL;
     ct_syntax_error(p, token->loc, "expected %s, found '%s'%s", what, ct_excerpt(p->c, token->loc),
                     advice ? advice : "");
 }

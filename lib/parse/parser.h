@@ -25,6 +25,13 @@ bool ct_accept_word(ct_parser *p, const char *word);
 /* From `first` to the last token consumed. */
 ct_loc ct_loc_since(const ct_parser *p, ct_loc first);
 
+/* Whether the next tokens can only start a kernel. */
+bool ct_sees_kernel(const ct_parser *p);
+/* Whether the definition being read has such a generic. */
+bool ct_is_generic(const ct_parser *p, const ct_name *name, ct_decl_kind kind);
+/* ct_habit_advice, for the definition being read. */
+const char *ct_advice_here(const ct_parser *p, const ct_name *name);
+
 void ct_syntax_error(ct_parser *p, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
 /* Reports "expected WHAT, found" the next token. */
 void ct_expected(ct_parser *p, const char *what);
@@ -43,6 +50,8 @@ ct_type_ref ct_parse_type(ct_parser *p);
 
 ct_hints ct_parse_hints(ct_parser *p, bool on_kernel);
 ct_decl *ct_parse_range(ct_parser *p);
+/* The bracketed extents of a tensor or shared array, if there are any. */
+void ct_parse_extents(ct_parser *p, ct_decl *array);
 ct_stmt *ct_parse_variables(ct_parser *p);
 ct_stmt *ct_parse_block(ct_parser *p);
 

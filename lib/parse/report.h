@@ -28,7 +28,8 @@ void ct_speller_offer(ct_speller *speller, const char *candidate);
 /* "; did you mean 'x'?", or "" if nothing was near. */
 const char *ct_speller_advice(ct_compilation *c, const ct_speller *speller);
 
-/* "; " and what to write instead, if `name` belongs to C, CUDA, Python or Triton; else NULL. */
-const char *ct_habit_advice(const char *name);
+/* "; " and what to write instead, if `name` belongs to C, CUDA, Python or Triton; else NULL.
+ * The advice may differ for `per_thread` code. */
+const char *ct_habit_advice(const char *name, bool per_thread);
 
 #endif

@@ -74,7 +74,8 @@ static bool names_value(const ct_name *name)
 static const char *advice_for(const resolver *r, const ct_name *name,
                               bool (*is_candidate)(const ct_name *))
 {
-    const char *advice = ct_habit_advice(name->text);
+    const char *advice =
+        ct_habit_advice(name->text, r->definition && r->definition->kind == CT_SIMT_KERNEL);
     if (advice)
         return advice;
     ct_speller speller = {.written = name->text};
@@ -108,7 +109,8 @@ static const char *advice_for_value(const resolver *r, const ct_name *name, name
     const char *text = name->text, *advice = advice_for(r, name, names_value);
     /* Beside an extent `K`, a `k` that is assigned or used as an axis is no misspelling of it. */
     bool is_single_letter = text[1] == '\0';
-    if (use == AS_OPERAND || (*advice && (!is_single_letter || use == AS_WIDTH)))
+    bool has_no_axes = use == AS_AXIS && r->definition && r->definition->kind == CT_SIMT_KERNEL;
+    if (use == AS_OPERAND || has_no_axes || (*advice && (!is_single_letter || use == AS_WIDTH)))
         return advice;
     if (use == AS_TARGET)
         return "; a new variable starts with its type, or 'auto'";
@@ -282,7 +284,7 @@ static void resolve_uses(resolver *r, ct_decl *decl)
 {
     resolve_type(r, &decl->type);
     for (int i = 0; i < decl->dimensions.count; i++)
-        resolve_as(r, decl->dimensions.at[i], AS_AXIS);
+        resolve_as(r, decl->dimensions.at[i], decl->kind == CT_DECL_SHARED ? AS_WIDTH : AS_AXIS);
     resolve_expr(r, decl->initial);
     resolve_expr(r, decl->lo);
     resolve_expr(r, decl->hi);
@@ -351,6 +353,7 @@ static void resolve_stmt(resolver *r, ct_stmt *stmt)
         break;
     case CT_STMT_VARIABLES:
     case CT_STMT_AXES:
+    case CT_STMT_SHARED:
         resolve_decls(r, &stmt->decls);
         break;
     case CT_STMT_RANGE_LOOP:
@@ -406,6 +409,8 @@ static void resolve_generics(resolver *r, const ct_decls *generics)
 static void resolve_definition(resolver *r, ct_definition *definition)
 {
     const ct_decls *parameters = &definition->parameters;
+    if (definition->is_extern && !definition->is_kernel)
+        return;
     r->definition = definition;
     r->scope_depth++;
     resolve_generics(r, &definition->generics);

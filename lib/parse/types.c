@@ -16,8 +16,9 @@ bool ct_check_value(ct_lowering *l, ct_operand x)
         return false;
     const char *text = ct_excerpt(l->c, x.loc);
     if (x.kind == CT_IS_TENSOR)
-        ct_error(l, x.loc, "'%s' is a tensor, not a value; index it, as in '%s[%s]'", text, text,
-                 l->kernel->params.at[x.param].rank == 1 ? "i" : "i, ...");
+        ct_error(l, x.loc, "'%s' is %s, not a value; index it, as in '%s[%s]'", text,
+                 ct_is_shared(l->kernel, x.param) ? "an array" : "a tensor", text,
+                 ct_array(l->kernel, x.param)->rank == 1 ? "i" : "i, ...");
     else if (x.kind == CT_IS_NOTHING)
         ct_error(l, x.loc, "'%s' gives no value", text);
     else
@@ -254,7 +255,12 @@ ct_axis *ct_as_axis(ct_lowering *l, ct_operand x)
     if (x.kind == CT_IS_INVALID)
         return NULL;
     const char *text = ct_excerpt(l->c, x.loc);
-    if (x.span)
+    if (ct_is_per_thread(l))
+        ct_error(l, x.loc,
+                 "'%s' is not an axis: a 'simt kernel' has no tiles; use a loop, or combine "
+                 "threads' values with 'shuffle_xor' or a 'shared' array",
+                 text);
+    else if (x.span)
         ct_error(l, x.loc, "'%s' is a scalar index, not an axis; give its range a width with 'by'",
                  text);
     else if (x.kind == CT_IS_VALUE && x.value->type == CT_I64 &&

@@ -7,7 +7,8 @@ static void evaluate_constant(ct_lowering *l, ct_decl *decl)
     const ct_value *value = ct_lower_initial(l, decl);
     if (value && !ct_given_by(value, CT_OP_CONST)) {
         ct_error(l, decl->initial->loc,
-                 "constant '%s' must be known at compile time, so it cannot need a loop or a tile",
+                 "constant '%s' must be known at compile time, so it cannot need a loop, a tile or "
+                 "an extern function",
                  decl->name->text);
         value = NULL;
     }
@@ -79,6 +80,7 @@ static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
     return (ct_signature){
         .name = kernel->name->text,
         .loc = kernel->loc,
+        .kind = kernel->kind,
         .generic_count = kernel->generics.count,
         .param_count = kernel->parameters.count,
         .partition_count = kernel->partition.count,
@@ -121,13 +123,14 @@ const ct_unit *ct_parse(ct_compilation *c)
     ct_resolve_names(c, &lexed, unit);
     stop_after_errors(c);
 
+    const char *const *functions = list_passable(c, &lexed, unit);
+
     /* Compile-time values are found by lowering them into a kernel that is then dropped. */
     ct_lowering l;
     ct_frame frame;
     ct_begin_lowering(&l, ct_kernel_create(c, "", (ct_loc){0}), &frame, NULL);
     for (int i = 0; i < unit->constants.count; i++)
         evaluate_constant(&l, unit->constants.at[i]);
-    const char *const *functions = list_passable(c, &lexed, unit);
     unit->signatures = CT_NEW_ARRAY(c, ct_signature, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {
         unit->signatures[i] = describe_kernel(&l, unit->kernels.at[i]);

@@ -472,6 +472,24 @@ ct_value *ct_build_ballot(ct_builder *b, ct_value *condition)
     return ct_add_result(b->kernel, ct_insert_op(b, CT_OP_BALLOT, 1, &condition), CT_U32, NULL);
 }
 
+void ct_build_watch(ct_builder *b, int index, const char *name, ct_value *x)
+{
+    ct_op *op = ct_insert_op(b, CT_OP_WATCH, x != NULL, &x);
+    op->index = index;
+    op->text = name;
+}
+
+ct_op *ct_build_check(ct_builder *b, ct_opcode checked, ct_value *mask, int count,
+                      ct_value *const *values)
+{
+    ct_op *op = ct_insert_op(b, CT_OP_CHECK, 1 + count, NULL);
+    op->index = checked;
+    op->operands[0] = mask;
+    for (int i = 0; i < count; i++)
+        op->operands[1 + i] = values[i];
+    return op;
+}
+
 ct_op *ct_build_if(ct_builder *b, ct_value *condition)
 {
     ct_op *op = ct_insert_op(b, CT_OP_IF, 1, &condition);

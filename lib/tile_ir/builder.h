@@ -69,6 +69,11 @@ void ct_build_barrier(ct_builder *b);
 ct_value *ct_build_shuffle(ct_builder *b, ct_opcode code, ct_value *x, ct_value *lane);
 ct_value *ct_build_ballot(ct_builder *b, ct_value *condition);
 
+/* `name` and `x` are NULL to hide variables. */
+void ct_build_watch(ct_builder *b, int index, const char *name, ct_value *x);
+ct_op *ct_build_check(ct_builder *b, ct_opcode checked, ct_value *mask, int count,
+                      ct_value *const *values);
+
 /* These make an op with empty regions and no results. The caller fills each region, and ends it
  * with ct_build_yield. */
 ct_op *ct_build_if(ct_builder *b, ct_value *condition);

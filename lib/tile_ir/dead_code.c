@@ -49,6 +49,13 @@ static void need_sources(liveness *live, const ct_value *value)
     }
 }
 
+/* A thread may be waiting for another, in a loop that does nothing else. */
+static bool may_be_awaited(const ct_kernel *kernel, const ct_op *op)
+{
+    return kernel->kind == CT_SIMT_KERNEL && op->code == CT_OP_LOAD &&
+           ct_array(kernel, op->param)->mode == CT_ATOMIC;
+}
+
 static void need_roots(liveness *live)
 {
     const ct_kernel *kernel = live->kernel;
@@ -63,7 +70,8 @@ static void need_roots(liveness *live)
     for (int i = 0; i < kernel->whole_axes.count; i++)
         need_op(live, kernel->whole_axes.at[i]->op);
     for (ct_op *op = kernel->body->first; op; op = ct_next_op(op))
-        if (ct_op_flags(op->code) & CT_EFFECT || op->code == CT_OP_PARTITION)
+        if (ct_op_flags(op->code) & CT_EFFECT || op->code == CT_OP_PARTITION ||
+            may_be_awaited(kernel, op))
             need_op(live, op);
 }
 

@@ -98,6 +98,10 @@ enum {
  * missing WATCH      ([x]) `index`, `text`. For a debugger, which sees a stack of variables: number
  * `index`, named `text`, now holds scalar x; the next number declares one. Without x, only the
  *            first `index` stay visible. Only ct_instantiate_watched makes these.
+ * CHECK      (mask, values…) `index`, an opcode. For the CPU's checking mode, where the mask holds:
+ *            a LOAD, STORE or ATOMIC (`ordered`) has reached array `param` at these indices; or a
+ *            MAP has made a NaN from these numbers; or a REDUCE, standing for any op over axes, has
+ *            made one. Only ct_instantiate_checked makes these.
  * IF         (condition) regions[0] and regions[1] -> what the chosen region yields
  * FOR        (lo, hi, initial…) `width` -> the last values. regions[0] takes (trip, start,
  *            carried…) for start = lo, lo + width, … below hi, and yields (again, next…); a false
@@ -132,6 +136,7 @@ enum {
     X(SHUFFLE_XOR, "shuffle_xor", CT_EFFECT | CT_COLLECTIVE) \
     X(BALLOT, "ballot", CT_EFFECT | CT_COLLECTIVE)           \
     X(WATCH, "watch", CT_EFFECT)                             \
+    X(CHECK, "check", CT_EFFECT)                             \
     X(IF, "if", 0)                                           \
     X(FOR, "for", 0)                                         \
     X(LOOP, "loop", 0)                                       \

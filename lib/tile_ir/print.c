@@ -96,6 +96,8 @@ static void put_attributes(printer *p, const ct_op *op)
         put_constant(p, op->results[0]->type, op->bits);
     if (op->code == CT_OP_EXTENT)
         PUT(p, " %s", p->kernel->extent_names.at[op->index]);
+    if (op->code == CT_OP_CHECK)
+        PUT(p, ".%s", ct_op_name((ct_opcode)op->index));
     if (op->code == CT_OP_CALL)
         PUT(p, " %s", p->kernel->externs.at[op->index].name);
     if (op->code == CT_OP_PARTITION || op->code == CT_OP_LANE || op->code == CT_OP_WATCH)

@@ -263,6 +263,7 @@ static bool fold_op(simplifier *s, ct_op *op)
     case CT_OP_STORE:
         return remove_if(op, is_always(op->operands[op->operand_count - 1], false));
     case CT_OP_PRINT:
+    case CT_OP_CHECK:
         return remove_if(op, is_always(op->operands[0], false));
     case CT_OP_ASSERT:
         return remove_if(op, is_always(op->operands[0], true));

@@ -421,6 +421,10 @@ static void check_signature(const verifier *v, const ct_op *op)
         require_counts(v, op->text != NULL, 0);
         require(v, !op->text || op->operands[0]->axes.count == 0, "it watches a scalar");
         break;
+    case CT_OP_CHECK:
+        require(v, op->operand_count > 0 && op->operands[0]->type == CT_BOOL, "it has a mask");
+        united_axes(v, (ct_axes){0}, 0, op->operand_count);
+        break;
     case CT_OP_IF:
         check_if(v, op);
         break;
