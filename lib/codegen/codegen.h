@@ -20,6 +20,7 @@ typedef struct {
      * function NAME it defines CT_EXTERN_PREFIX NAME, whose parameters and result are the values'
      * bits: 64 of them for a 64-bit type, else 32, filled up with zeros. */
     const char *extern_ptx;
+    struct ct_account *account; /* NULL, or filled in: see account.h */
 } ct_codegen_options;
 
 /* Only reads `kernel`, whose same views are already merged. The image lives in `c`, and so does

@@ -140,6 +140,11 @@ ct_m_loop *ct_m_begin_loop(ct_machine *m, int count, ct_reg **carried)
     return loop;
 }
 
+void ct_m_allow_unrolling(ct_m_loop *loop)
+{
+    loop->node->bits = true;
+}
+
 void ct_m_loop_while(ct_machine *m, ct_m_loop *loop, ct_reg *condition)
 {
     require_innermost(m, loop->node);

@@ -13,6 +13,8 @@ ct_machine *ct_machine_create(ct_compilation *c, const ct_codegen_options *optio
     m->c = c;
     m->options = *options;
     m->ptx_version = options->target.arch == 90 ? PTX_FOR_HOPPER : PTX_FOR_AMPERE;
+    m->options.debug &= options->source_path != NULL;
+    m->site.scope = -1;
     m->bucket_count = FIRST_BUCKET_COUNT;
     m->buckets = CT_NEW_ARRAY(c, ct_reg *, m->bucket_count);
     return m;
@@ -100,6 +102,7 @@ ct_reg *ct_record(ct_machine *m, const ct_reg *node)
     ct_reg *copy = CT_NEW(m->c, ct_reg);
     *copy = *node;
     copy->hash = hash;
+    copy->site = m->site;
     copy->id = m->node_count++;
     copy->in_scope = true;
     copy->operands = CT_NEW_ARRAY(m->c, ct_reg *, node->operand_count);

@@ -17,13 +17,15 @@ typedef enum {
     CT_NODE_PTX,       /* inline PTX `text`; its first `bits` operands are updated in place */
     CT_NODE_LIBDEVICE, /* a call of function `text` */
     CT_NODE_PRINT,     /* printf of format `text` */
+    CT_NODE_WATCH,     /* sets variable number `bits` to its operand */
     CT_NODE_RESULT,    /* result number `bits` of an operand that has several */
 
     /* A merge follows its END_IF or LOOP, which is its `parent`. It is the first operand after the
      * first arm or on entering the loop, and the second otherwise. */
     CT_NODE_MERGE,
     CT_NODE_IF,   /* on its operand */
-    CT_NODE_LOOP, /* its operand is the condition tested at its WHILE */
+    CT_NODE_LOOP, /* its operand is the condition tested at its WHILE; `bits` if it may be unrolled
+                   */
     /* These markers belong to their `parent`. */
     CT_NODE_ELSE,
     CT_NODE_END_IF,
@@ -39,6 +41,20 @@ typedef enum {
 
 typedef CT_LIST(ct_reg *) ct_reg_list;
 
+/* What a debugger can print. Each opens a scope, inside that of the one before it on the stack. */
+typedef struct {
+    const char *name;
+    ct_dtype type;
+    int line;
+    int outer; /* its number, or -1 */
+} ct_m_variable;
+
+/* Where a node comes from. */
+typedef struct {
+    int line;
+    int scope; /* the number of the innermost visible variable, or -1 */
+} ct_site;
+
 struct ct_reg {
     ct_node_kind kind;
     ct_node_effect effect;
@@ -47,6 +63,7 @@ struct ct_reg {
     ct_reg **operands;
     const char *text, *attributes;
     ct_bits bits;
+    ct_site site;
 
     /* What the value is known to be, for later folds. */
     bool is_arith; /* function `fn` of the operands */
@@ -82,7 +99,16 @@ struct ct_machine {
     ct_reg *control;             /* the innermost open IF or LOOP */
     ct_reg **buckets;
     int bucket_count, hashed_count;
+
+    ct_site site;
+    CT_LIST(uint32_t) line_starts;
+    CT_LIST(ct_m_variable) variables;
+    CT_LIST(int) watched; /* the stack of visible variables */
+    bool calls_extern;
 };
+
+/* From 1. */
+int ct_line_of(ct_machine *m, ct_loc loc);
 
 /* Raises the PTX version, times ten, to at least this. */
 void ct_require_ptx(ct_machine *m, int version);

@@ -21,6 +21,7 @@ ct_reg *ct_m_parameter(ct_machine *m, bool is_tensor_map);
 
 typedef struct {
     const char *name; /* an identifier */
+    ct_loc loc;
     int threads;
     int min_blocks; /* to fit on one multiprocessor; 0 leaves registers to the assembler */
     int cluster;    /* thread blocks; 1 for none */
@@ -31,6 +32,12 @@ const char *ct_machine_entry_name(ct_compilation *c, const char *name);
 
 /* Ends the kernel, and gives the text of the stage asked for. */
 const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry);
+
+/* The source. What is recorded from now on comes from `loc`, if that is a location. */
+void ct_m_locate(ct_machine *m, ct_loc loc);
+/* A debugger sees a stack of variables. Number `index` now holds x; the next number declares one.
+ * With a NULL x, only the first `index` stay visible. Does nothing unless the code is `debug`. */
+void ct_m_watch(ct_machine *m, int index, const char *name, ct_reg *x);
 
 /* Values. ct_m_arith has exactly the meaning of ct_arith_eval, within the documented bounds for
  * CT_INEXACT functions. Unless `precise`, multiplies and adds may fuse. */
@@ -47,6 +54,9 @@ ct_reg *ct_m_with(ct_machine *m, ct_arith fn, ct_reg *x, int64_t y); /* y takes 
 ct_reg *ct_m_select(ct_machine *m, ct_reg *condition, ct_reg *x, ct_reg *y);
 ct_reg *ct_m_cast(ct_machine *m, ct_dtype type, ct_reg *x);
 ct_reg *ct_m_bitcast(ct_machine *m, ct_dtype type, ct_reg *x);
+
+/* Calls an extern function here, unless the result goes unused. Operands have its own types. */
+ct_reg *ct_m_call(ct_machine *m, const ct_extern *function, ct_reg *const *operands);
 
 /* A u32 of 4 / size elements of up to 4 bytes, the first lowest; and one element back. A bool is a
  * byte, and any byte but 0 is true. Packing what was unpacked is free, and conversions next to
@@ -73,6 +83,8 @@ void ct_m_end_if(ct_machine *m, ct_m_branch *branch, int count, ct_reg **values)
 typedef struct ct_m_loop ct_m_loop;
 /* `carried` are the initial values on entry, and this iteration's on return. Never unrolled. */
 ct_m_loop *ct_m_begin_loop(ct_machine *m, int count, ct_reg **carried);
+/* Leaves it to the assembler after all. */
+void ct_m_allow_unrolling(ct_m_loop *loop);
 /* The loop's one exit, anywhere at its top level: leaves if `condition` is false. */
 void ct_m_loop_while(ct_machine *m, ct_m_loop *loop, ct_reg *condition);
 void ct_m_end_loop(ct_machine *m, ct_m_loop *loop, ct_reg *const *next);
@@ -84,10 +96,13 @@ ct_reg *ct_m_block_id(ct_machine *m);
 ct_reg *ct_m_block_count(ct_machine *m);
 ct_reg *ct_m_shared_base(ct_machine *m); /* dynamic shared memory, aligned to 1024 */
 
-/* Any type, across a full warp. */
+/* Any type, across all of a warp's threads. What comes from a missing one is arbitrary. */
 ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask);
+ct_reg *ct_m_shuffle_xor_by(ct_machine *m, ct_reg *x, ct_reg *mask);
 ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane);
 ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition);
+ct_reg *ct_m_ballot(ct_machine *m, ct_reg *condition);
+void ct_m_sync_block(ct_machine *m); /* on barrier 0 */
 /* `id` is a u32 below 16. */
 void ct_m_barrier(ct_machine *m, ct_reg *id, int threads);
 void ct_m_barrier_arrive(ct_machine *m, ct_reg *id, int threads);
@@ -100,19 +115,21 @@ void ct_m_sync_warp(ct_machine *m);
 typedef enum {
     CT_SPACE_SHARED,
     CT_SPACE_GLOBAL,
-    CT_SPACE_READ_ONLY, /* global, and unchanged while the kernel runs */
-    CT_SPACE_RELAXED,   /* global, and relaxed-atomic per element across the device */
+    CT_SPACE_READ_ONLY,      /* global, and unchanged while the kernel runs */
+    CT_SPACE_RELAXED,        /* global, and relaxed-atomic per element across the device */
+    CT_SPACE_RELAXED_SHARED, /* likewise, across the thread block */
 } ct_space;
 
 void ct_m_load(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, ct_dtype type,
                int count, ct_reg **elements);
 void ct_m_store(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, int count,
                 ct_reg *const *elements);
-/* Relaxed, global, on any type of 16 bits or more. Gives the old value, 0 if not guarded, or NULL
- * if not `wants_old`. `expected` is NULL except for CT_ATOMIC_CAS. */
+/* Relaxed, on any type of 16 bits or more; a u32 address is a shared one. Gives the old value, 0 if
+ * not guarded, or NULL if not `wants_old`. `expected` is NULL except for CT_ATOMIC_CAS. */
 ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *guard, ct_reg *value,
                     ct_reg *expected, bool wants_old);
 void ct_m_fence_device(ct_machine *m); /* acquire-release */
+void ct_m_fence_block(ct_machine *m);
 /* `values` are i64, u64 or f64. */
 void ct_m_print(ct_machine *m, const char *format, int count, ct_reg *const *values);
 

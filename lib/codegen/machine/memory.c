@@ -6,7 +6,13 @@ static const char *const space_names[] = {
     [CT_SPACE_GLOBAL] = "global",
     [CT_SPACE_READ_ONLY] = "global.nc",
     [CT_SPACE_RELAXED] = "relaxed.gpu.global",
+    [CT_SPACE_RELAXED_SHARED] = "relaxed.cta.shared",
 };
+
+static ct_space atomic_space(const ct_reg *address)
+{
+    return ct_dtype_bits(address->type) == 32 ? CT_SPACE_RELAXED_SHARED : CT_SPACE_RELAXED;
+}
 
 /* How an access's elements lie in registers: small ones share 32-bit words. */
 typedef struct {
@@ -19,8 +25,8 @@ static void check_address(ct_machine *m, ct_space space, const ct_reg *address, 
 {
     ct_require_in_scope(m, address);
     ct_require_in_scope(m, guard);
-    if (ct_dtype_bits(address->type) != (space == CT_SPACE_SHARED ? 32 : 64) ||
-        guard->type != CT_BOOL)
+    bool is_shared = space == CT_SPACE_SHARED || space == CT_SPACE_RELAXED_SHARED;
+    if (ct_dtype_bits(address->type) != (is_shared ? 32 : 64) || guard->type != CT_BOOL)
         ct_fault(m->c, "a %s access has a %s address and a %s guard", space_names[space],
                  ct_dtype_name(address->type), ct_dtype_name(guard->type));
 }
@@ -149,7 +155,7 @@ static ct_reg *compare_and_swap_loop(ct_machine *m, ct_atomic atomic, ct_reg *ad
                                      ct_reg *guard, ct_reg *value)
 {
     ct_reg *expected;
-    ct_m_load(m, CT_SPACE_RELAXED, address, guard, value->type, 1, &expected);
+    ct_m_load(m, atomic_space(address), address, guard, value->type, 1, &expected);
     ct_m_loop *loop = ct_m_begin_loop(m, 1, &expected);
     ct_reg *seen = ct_m_atomic(m, CT_ATOMIC_CAS, address, guard,
                                combine(m, atomic, expected, value), expected, true);
@@ -166,7 +172,9 @@ static ct_reg *compare_and_swap_loop(ct_machine *m, ct_atomic atomic, ct_reg *ad
 ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *guard, ct_reg *value,
                     ct_reg *expected, bool wants_old)
 {
-    check_address(m, CT_SPACE_RELAXED, address, guard);
+    ct_require_in_scope(m, address);
+    ct_space space = atomic_space(address);
+    check_address(m, space, address, guard);
     ct_require_in_scope(m, value);
     if (ct_dtype_bits(value->type) < 16)
         ct_fault(m->c, "an atomic operation on %s", ct_dtype_name(value->type));
@@ -187,10 +195,10 @@ ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *gu
     CT_PUSH(m->c, operands, value);
     ct_text text = begin_guarded(m, guard, value->type, results, &operands);
     if (results)
-        ct_append(m->c, &text, "atom.relaxed.gpu.global.%s $0, %s, $2%s;", suffix, target,
+        ct_append(m->c, &text, "atom.%s.%s $0, %s, $2%s;", space_names[space], suffix, target,
                   atomic == CT_ATOMIC_CAS ? ", $3" : "");
     else
-        ct_append(m->c, &text, "red.relaxed.gpu.global.%s %s, $1;", suffix, target);
+        ct_append(m->c, &text, "red.%s.%s %s, $1;", space_names[space], suffix, target);
     ct_reg *old = NULL;
     ct_inline_ptx(m, (ct_ptx){text.data, CT_NODE_EFFECT, value->type, results, 0}, operands.count,
                   operands.at, &old);
@@ -200,6 +208,11 @@ ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *gu
 void ct_m_fence_device(ct_machine *m)
 {
     ct_effect_ptx(m, "fence.acq_rel.gpu;", 0, NULL);
+}
+
+void ct_m_fence_block(ct_machine *m)
+{
+    ct_effect_ptx(m, "fence.acq_rel.cta;", 0, NULL);
 }
 
 void ct_m_print(ct_machine *m, const char *format, int count, ct_reg *const *values)

@@ -27,6 +27,8 @@ typedef struct {
     ct_machine *m;
     MlirContext context;
     MlirLocation location;
+    ct_debug_info *debug_info; /* or NULL */
+    MlirValue *variables;      /* their addresses */
     MlirType types[CT_DTYPE_COUNT], pointer;
     CT_LIST(parsed_dictionary *) dictionaries;
     CT_LIST(const char *) declared;
@@ -42,6 +44,12 @@ typedef struct {
 static MlirStringRef ref(const char *text)
 {
     return mlirStringRefCreateFromCString(text);
+}
+
+static void move_to(writer *w, ct_site site)
+{
+    if (w->debug_info)
+        w->location = ct_location_of(w->debug_info, site);
 }
 
 static void add_attribute(writer *w, attribute_list *list, const char *name, MlirAttribute value)
@@ -119,6 +127,8 @@ static MlirOperation add_symbol(writer *w, MlirBlock block, const char *kind, co
 {
     add_string(w, &attributes, "sym_name", name);
     MlirOperationState state = describe(w, kind, &attributes, 0, NULL);
+    if (!mlirRegionIsNull(w->body)) /* only the kernel is in the source */
+        state.location = mlirLocationUnknownGet(w->context);
     MlirRegion region = mlirRegionCreate();
     mlirOperationStateAddOwnedRegions(&state, 1, &region);
     return append(w, block, &state);
@@ -341,6 +351,22 @@ static void allocate_print_buffer(writer *w)
                            &w->pointer, 1, &size);
 }
 
+/* Variables live in local memory, where they can be read throughout their scope. */
+static void allocate_variables(writer *w)
+{
+    w->variables = CT_NEW_ARRAY(w->m->c, MlirValue, w->m->variables.count);
+    for (int i = 0; i < w->m->variables.count; i++) {
+        MlirValue one = constant(w, CT_I32, 1);
+        w->variables[i] = emit(w, "llvm.alloca", dictionary(w, "{alignment = 8, elem_type = i64}"),
+                               &w->pointer, 1, &one);
+        attribute_list attributes = {0};
+        add_attribute(w, &attributes, "varInfo", ct_describe_variable(w->debug_info, i));
+        move_to(w, (ct_site){.scope = i});
+        emit(w, "llvm.intr.dbg.declare", &attributes, NULL, 1, &w->variables[i]);
+        move_to(w, (ct_site){.scope = -1});
+    }
+}
+
 /* The block goes straight after the current one. Its arguments are the live merges of `control`. */
 static MlirBlock add_block(writer *w, const ct_reg *control)
 {
@@ -411,7 +437,9 @@ static void write_marker(writer *w, const ct_reg *node)
         break;
     default:
         jump(w, blocks->other, control, 1,
-             "{loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}");
+             control->bits
+                 ? NULL
+                 : "{loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}");
         w->block = blocks->after;
     }
 }
@@ -437,6 +465,10 @@ static void write_node(writer *w, const ct_reg *node)
         break;
     case CT_NODE_PRINT:
         write_print(w, node);
+        break;
+    case CT_NODE_WATCH:
+        emit(w, "llvm.store", dictionary(w, "{volatile_}"), NULL, 2,
+             (MlirValue[]){w->values[node->operands[0]->id], w->variables[node->bits]});
         break;
     case CT_NODE_RESULT:
         *value = write_result(w, node);
@@ -545,6 +577,8 @@ MlirOperation ct_build_mlir(ct_machine *m, const ct_machine_entry *entry, MlirMo
     w.symbols = mlirBlockCreate(0, NULL, NULL);
     mlirRegionAppendOwnedBlock(mlirOperationGetRegion(gpu_module, 0), w.symbols);
 
+    w.debug_info = ct_describe_source(m, context, entry);
+    move_to(&w, (ct_site){.scope = -1});
     begin_kernel(&w, entry);
     write_gpu_ids(&w, gpu_module);
     for (int i = 0; i < m->entry_values.count; i++) {
@@ -553,12 +587,13 @@ MlirOperation ct_build_mlir(ct_machine *m, const ct_machine_entry *entry, MlirMo
             w.values[node->id] = entry_value(&w, node);
     }
     allocate_print_buffer(&w);
+    allocate_variables(&w);
     for (int i = 0; i < m->program.count; i++) {
         const ct_reg *node = m->program.at[i];
-        if (node->live)
-            write_node(&w, node);
-        else if (node->kind >= CT_NODE_ELSE && node->parent->live)
-            write_marker(&w, node);
+        if (!node->live && (node->kind < CT_NODE_ELSE || !node->parent->live))
+            continue;
+        move_to(&w, node->site);
+        (node->live ? write_node : write_marker)(&w, node);
     }
     emit(&w, "llvm.return", NULL, NULL, 0, NULL);
     return gpu_module;

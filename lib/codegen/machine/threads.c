@@ -57,7 +57,12 @@ static ct_reg *shuffle(ct_machine *m, const char *kind, ct_reg *x, ct_reg *lane)
 
 ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask)
 {
-    return mask ? shuffle(m, "{kind = #nvvm<shfl_kind bfly>}", x, ct_m_int(m, CT_U32, mask)) : x;
+    return ct_m_shuffle_xor_by(m, x, ct_m_int(m, CT_U32, mask));
+}
+
+ct_reg *ct_m_shuffle_xor_by(ct_machine *m, ct_reg *x, ct_reg *mask)
+{
+    return ct_reg_is(mask, 0) ? x : shuffle(m, "{kind = #nvvm<shfl_kind bfly>}", x, mask);
 }
 
 ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane)
@@ -73,6 +78,23 @@ ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition)
     ct_inline_ptx(m, (ct_ptx){"vote.sync.any.pred $0, $1, -1;", CT_NODE_ORDERED, CT_BOOL, 1, 0}, 1,
                   &condition, &any);
     return any;
+}
+
+ct_reg *ct_m_ballot(ct_machine *m, ct_reg *condition)
+{
+    return ct_record(m, &(ct_reg){.kind = CT_NODE_OPERATION,
+                                  .effect = CT_NODE_ORDERED,
+                                  .text = "nvvm.vote.sync",
+                                  .attributes = "{kind = #nvvm<vote_sync_kind ballot>}",
+                                  .type = CT_U32,
+                                  .result_count = 1,
+                                  .operand_count = 2,
+                                  .operands = (ct_reg *[]){full_warp(m), condition}});
+}
+
+void ct_m_sync_block(ct_machine *m)
+{
+    ct_effect_operation(m, "nvvm.barrier", "{operandSegmentSizes = array<i32: 0, 0, 0>}", 0, NULL);
 }
 
 void ct_m_barrier(ct_machine *m, ct_reg *id, int threads)

@@ -181,7 +181,8 @@ static void translate_to_llvm(toolchain *t, MlirOperation gpu_module)
     t->target =
         LLVMCreateTargetMachine(nvptx, triple, t->m->options.target.arch == 90 ? "sm_90a" : "sm_80",
                                 ct_format(t->m->c, "+ptx%d", t->m->ptx_version),
-                                LLVMCodeGenLevelLess, LLVMRelocDefault, LLVMCodeModelDefault);
+                                t->m->options.debug ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess,
+                                LLVMRelocDefault, LLVMCodeModelDefault);
     set_target(t, t->module);
 }
 
@@ -311,5 +312,6 @@ const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry)
     }
     if (!ct_catch_bad_alloc(run_toolchain, t))
         on_fatal_error("out of memory");
-    return t->result;
+    bool links = m->calls_extern && m->options.stage == CT_STAGE_PTX;
+    return links ? ct_link_extern(m, entry, t->result) : t->result;
 }

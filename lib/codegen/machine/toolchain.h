@@ -14,6 +14,18 @@ extern "C" {
 /* Fills `module` with a gpu.module that holds the live part of the program, and gives that. Unless
  * the stage asked for is MLIR, the gpu dialect's operations are already lowered to nvvm's. */
 MlirOperation ct_build_mlir(ct_machine *m, const ct_machine_entry *entry, MlirModule module);
+
+/* The line table and the variables, as MLIR's locations and attributes. */
+typedef struct ct_debug_info ct_debug_info;
+/* NULL if the code has no line table. */
+ct_debug_info *ct_describe_source(ct_machine *m, MlirContext context,
+                                  const ct_machine_entry *entry);
+/* Line 0 stands for the kernel's first. */
+MlirLocation ct_location_of(ct_debug_info *info, ct_site site);
+MlirAttribute ct_describe_variable(ct_debug_info *info, int variable);
+
+/* Gives `ptx` with what it uses of the options' `extern_ptx`. */
+const char *ct_link_extern(ct_machine *m, const ct_machine_entry *entry, const char *ptx);
 #endif
 
 /* What MLIR's and LLVM's C interfaces lack. */
