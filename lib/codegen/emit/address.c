@@ -63,7 +63,7 @@ static bool needs_check(ct_emitter *e, const ct_op *access, int dim)
     return *checks >> dim & 1;
 }
 
-static ct_reg *is_inside(ct_emitter *e, ct_reg *index, const ct_value *extent)
+ct_reg *ct_is_below(ct_emitter *e, ct_reg *index, const ct_value *extent)
 {
     bool narrow = ct_reg_type(index) == CT_I32 && ct_held_type(e->facts, extent) == CT_I32;
     ct_dtype type = narrow ? CT_U32 : CT_U64; /* a negative index becomes too large */
@@ -71,12 +71,12 @@ static ct_reg *is_inside(ct_emitter *e, ct_reg *index, const ct_value *extent)
                        ct_element_as(e, type, extent, NULL));
 }
 
-static ct_reg *stride_of(ct_emitter *e, const ct_op *access, int dim)
+ct_reg *ct_tensor_stride(ct_emitter *e, int param, int dim)
 {
-    if (dim == e->plan->key->tensors[access->param].unit_dim)
+    if (dim == e->facts->key->tensors[param].unit_dim)
         return ct_m_int(e->m, CT_I64, 1);
-    ct_reg *stride = ct_kernel_argument(e, (ct_slot){CT_SLOT_STRIDE, access->param, dim});
-    return ct_m_cast(e->m, CT_I64, e->plan->key->wide ? stride : ct_m_cast(e->m, CT_I32, stride));
+    ct_reg *stride = ct_kernel_argument(e, (ct_slot){CT_SLOT_STRIDE, param, dim});
+    return ct_m_cast(e->m, CT_I64, e->facts->key->wide ? stride : ct_m_cast(e->m, CT_I32, stride));
 }
 
 static ct_reg *advance(ct_emitter *e, ct_reg *address, ct_reg *steps, int64_t bytes)
@@ -99,7 +99,7 @@ ct_place ct_place_of(ct_emitter *e, const ct_op *access, const ct_point *point)
         split_index index = split(e, access->operands[d], point);
         ct_reg *whole = ct_m_with(e->m, CT_ADD, index.shared, index.constant);
         if (needs_check(e, access, d))
-            place.guard = ct_and(e, place.guard, is_inside(e, whole, param->extents[d]));
+            place.guard = ct_and(e, place.guard, ct_is_below(e, whole, param->extents[d]));
         if (d == (packed ? param->rank - 1 : unit))
             place.unit_index = whole;
         if (packed && d == param->rank - 1) {
@@ -110,14 +110,14 @@ ct_place ct_place_of(ct_emitter *e, const ct_op *access, const ct_point *point)
         constants[d] = index.constant;
         elements = ct_m_binary(e->m, CT_ADD, elements,
                                ct_m_binary(e->m, CT_MUL, ct_m_cast(e->m, CT_I64, index.shared),
-                                           stride_of(e, access, d)));
+                                           ct_tensor_stride(e, access->param, d)));
     }
     place.address = advance(e, ct_kernel_argument(e, (ct_slot){CT_SLOT_POINTER, access->param, 0}),
                             elements, bytes);
     for (int d = 0; d < param->rank; d++)
         if (d != unit && constants[d])
-            place.address =
-                advance(e, place.address, stride_of(e, access, d), constants[d] * bytes);
+            place.address = advance(e, place.address, ct_tensor_stride(e, access->param, d),
+                                    constants[d] * bytes);
     if (unit >= 0)
         place.address = ct_m_with(e->m, CT_ADD, place.address, constants[unit] * bytes);
     return place;

@@ -103,6 +103,12 @@ static void emit_op(ct_emitter *e, const ct_op *op)
     case CT_OP_ASSERT:
         ct_emit_assert(e, op);
         break;
+    case CT_OP_CALL:
+        ct_emit_call(e, op);
+        break;
+    case CT_OP_WATCH:
+        ct_emit_watch(e, op);
+        break;
     case CT_OP_IF:
     case CT_OP_FOR:
     case CT_OP_LOOP:
@@ -156,9 +162,12 @@ static void produce_op(ct_emitter *e, const ct_op *op)
 void ct_emit_region(ct_emitter *e, const ct_region *region)
 {
     for (const ct_op *op = region->first; op != region->last; op = op->next) {
+        ct_locate(e, op);
         if (e->is_producer)
             produce_op(e, op);
         else
             compute_op(e, op);
     }
+    if (region->owner && ct_is_loop(region->owner))
+        ct_locate(e, region->owner);
 }

@@ -185,6 +185,9 @@ typedef struct {
     ct_reg *unit_index; /* along the tensor's unit dimension; for a 4-bit tensor, its last */
 } ct_place;
 
+/* Whether 0 <= index < extent. */
+ct_reg *ct_is_below(ct_emitter *e, ct_reg *index, const ct_value *extent);
+ct_reg *ct_tensor_stride(ct_emitter *e, int param, int dim); /* an i64 */
 ct_place ct_place_of(ct_emitter *e, const ct_op *access, const ct_point *point);
 /* Whether each aligned group of `vector` lanes is wholly inside the tensor or wholly outside. */
 bool ct_bounds_are_steady(ct_emitter *e, const ct_op *access, int vector);
@@ -194,6 +197,9 @@ void ct_box_coordinates(ct_emitter *e, const ct_op *access, int map, const ct_po
 
 /* global.c */
 
+/* `type` is the tensor's, and may have 4 bits. */
+void ct_load_vector(ct_emitter *e, ct_space space, ct_dtype type, const ct_place *place, int vector,
+                    ct_reg **elements);
 ct_reg *ct_load_element(ct_emitter *e, const ct_op *load, const ct_point *point);
 void ct_emit_load(ct_emitter *e, const ct_op *op);
 void ct_emit_store(ct_emitter *e, const ct_op *op);
@@ -257,6 +263,14 @@ void ct_emit_score_op(ct_emitter *e, const ct_op *op);
 
 void ct_emit_print(ct_emitter *e, const ct_op *op);
 void ct_emit_assert(ct_emitter *e, const ct_op *op);
+void ct_report_failure(ct_emitter *e, const ct_op *assertion, ct_reg *failed);
+void ct_emit_watch(ct_emitter *e, const ct_op *op);
+/* What is emitted next comes from `op`'s line. */
+void ct_locate(ct_emitter *e, const ct_op *op);
+
+/* calls.c */
+
+void ct_emit_call(ct_emitter *e, const ct_op *op);
 
 /* panel.c */
 

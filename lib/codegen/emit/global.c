@@ -57,30 +57,34 @@ static ct_point neighbour(const access *a, int i)
     return point;
 }
 
-static void load_vector(ct_emitter *e, const ct_op *op, const ct_place *place, int vector,
-                        ct_reg **elements)
+void ct_load_vector(ct_emitter *e, ct_space space, ct_dtype type, const ct_place *place, int vector,
+                    ct_reg **elements)
 {
-    const ct_param *param = &e->kernel->params.at[op->param];
-    if (ct_dtype_bits(param->type) >= 8) {
-        ct_m_load(e->m, space_of(e, op), place->address, place->guard, param->type, vector,
-                  elements);
+    if (ct_dtype_bits(type) >= 8) {
+        ct_m_load(e->m, space, place->address, place->guard, type, vector, elements);
         return;
     }
     ct_reg *words[CT_VECTOR_BYTES / 4];
     ct_dtype word = vector >= 8 ? CT_U32 : vector == 4 ? CT_U16 : CT_U8;
-    ct_m_load(e->m, space_of(e, op), place->address, place->guard, word, ct_ceil_div(vector, 8),
-              words);
+    ct_m_load(e->m, space, place->address, place->guard, word, ct_ceil_div(vector, 8), words);
     if (vector == 1) {
         ct_reg *half = ct_m_with(e->m, CT_AND, ct_m_cast(e->m, CT_U32, place->unit_index), 1);
         ct_reg *byte = ct_m_binary(e->m, CT_SHR, ct_m_cast(e->m, CT_U32, words[0]),
                                    ct_m_with(e->m, CT_MUL, half, 4));
-        elements[0] = ct_m_nibble(e->m, byte, param->type, 0);
+        elements[0] = ct_m_nibble(e->m, byte, type, 0);
         return;
     }
     for (int i = 0; i < vector; i++) {
         ct_reg *byte = ct_m_byte(e->m, ct_m_cast(e->m, CT_U32, words[i / 8]), ct_u32(e, i % 8 / 2));
-        elements[i] = ct_m_nibble(e->m, byte, param->type, i % 2);
+        elements[i] = ct_m_nibble(e->m, byte, type, i % 2);
     }
+}
+
+static void load_vector(ct_emitter *e, const ct_op *op, const ct_place *place, int vector,
+                        ct_reg **elements)
+{
+    ct_load_vector(e, space_of(e, op), e->kernel->params.at[op->param].type, place, vector,
+                   elements);
 }
 
 static ct_reg *load_guarded(ct_emitter *e, const ct_op *load, const ct_point *point, ct_reg *guard)

@@ -88,9 +88,16 @@ static void emit_slice(ct_emitter *e, const box *b)
     e->slice.axis = b->panel->inner;
     e->slice.first = b->column;
     e->slice.end = b->column + b->panel->inner_size;
-    CT_EACH_OP (op, b->op->parent)
-        if (e->plan->ops[op->id].sliced_by == b->op && ct_is_emitted(e->plan, op))
-            (op->code == CT_OP_LOAD ? ct_emit_load : ct_emit_map)(e, op);
+    CT_EACH_OP (op, b->op->parent) {
+        if (e->plan->ops[op->id].sliced_by != b->op || !ct_is_emitted(e->plan, op))
+            continue;
+        ct_locate(e, op);
+        if (op->code == CT_OP_LOAD)
+            ct_emit_load(e, op);
+        else
+            (op->code == CT_OP_CALL ? ct_emit_call : ct_emit_map)(e, op);
+    }
+    ct_locate(e, b->op);
     e->slice.axis = NULL;
 }
 

@@ -364,9 +364,12 @@ static void learn_results(ct_facts *facts, const ct_op *op)
         learn_broadcast(facts, op);
         break;
     case CT_OP_LOAD:
-        first->range = ct_range_of_type(facts->kernel->params.at[op->param].type);
-        if (facts->kernel->params.at[op->param].mode == CT_IN)
+        first->range = ct_range_of_type(ct_array(facts->kernel, op->param)->type);
+        if (ct_array(facts->kernel, op->param)->mode == CT_IN)
             learn_elementwise(facts, op);
+        break;
+    case CT_OP_LANE:
+        first->range = (ct_range){0, facts->kernel->partition.at[op->index].op->width - 1};
         break;
     case CT_OP_REINDEX: {
         ct_range source = ct_facts_of(facts, op->operands[0])->range;

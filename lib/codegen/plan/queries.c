@@ -17,6 +17,7 @@ ct_axes ct_working_axes(const ct_op *op)
     case CT_OP_FOR:
     case CT_OP_LOOP:
     case CT_OP_YIELD:
+    case CT_OP_WATCH:
         return (ct_axes){0};
     default:
         return op->results[0]->axes;
@@ -77,7 +78,8 @@ static const ct_op *dot_behind(const ct_value *value, int depth)
         return op;
     if (op->code == CT_OP_IF)
         return dot_behind(op->regions[0]->last->operands[value->index], depth - 1);
-    for (int i = 0; op->code == CT_OP_MAP && !found && i < op->operand_count; i++)
+    bool is_elementwise = op->code == CT_OP_MAP || op->code == CT_OP_CALL;
+    for (int i = 0; is_elementwise && !found && i < op->operand_count; i++)
         if (op->operands[i]->axes.count == value->axes.count)
             found = dot_behind(op->operands[i], depth - 1);
     return found;

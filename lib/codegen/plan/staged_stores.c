@@ -94,6 +94,7 @@ static void slice_epilogue(ct_plan *plan, const ct_op *store)
     for (const ct_op *op = store->prev; op && !op->regions[0] && op->code != CT_OP_DOT;
          op = op->prev) {
         bool is_elementwise = op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST ||
+                              op->code == CT_OP_CALL ||
                               (op->code == CT_OP_LOAD && can_load_late(plan, op, store));
         if (is_elementwise && !plan->ops[op->id].score && only_feeds(plan, op, store))
             plan->ops[op->id].sliced_by = store;

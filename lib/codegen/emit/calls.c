@@ -1,0 +1,48 @@
+/* Extern functions, per element. They are never given a position that does not exist. */
+#include "codegen/emit/emitter.h"
+
+static void gather_operands(ct_emitter *e, const ct_op *op, const ct_point *point,
+                            ct_reg **operands)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = ct_element_as(e, op->operands[i]->type, op->operands[i], point);
+}
+
+/* A thread's first position exists if any of them does. It stands in for the missing ones, so that
+ * one branch serves the whole tile. */
+void ct_emit_call(ct_emitter *e, const ct_op *op)
+{
+    const ct_value *result = op->results[0];
+    const ct_layout *layout = e->plan->ops[op->id].layout;
+    ct_point point = ct_first_point(e, layout, &result->axes);
+    ct_reg *first[CT_MAX_EXTERN_PARAMS], *own[CT_MAX_EXTERN_PARAMS], *any_exists = NULL;
+    ct_m_branch *branch = NULL;
+    ct_reg_list called = {0}, merged = {0};
+    for (int r = 0; r < point.count; r++) {
+        ct_seek(&point, r);
+        if (!ct_is_in_slice(e, &point))
+            continue;
+        ct_reg *exists = ct_exists(e, &point, &result->axes);
+        if (!branch) {
+            any_exists = exists;
+            branch = ct_m_if(e->m, any_exists);
+            gather_operands(e, op, &point, first);
+        }
+        gather_operands(e, op, &point, own);
+        for (int i = 0; exists != any_exists && i < op->operand_count; i++)
+            own[i] = ct_m_select(e->m, exists, own[i], first[i]);
+        CT_PUSH(e->c, called, ct_m_call(e->m, &e->kernel->externs.at[op->index], own));
+        CT_PUSH(e->c, merged, ct_m_const(e->m, result->type, 0));
+    }
+    if (branch) {
+        ct_m_else(e->m, branch, called.count, called.at);
+        ct_m_end_if(e->m, branch, merged.count, merged.at);
+    }
+    ct_reg **regs = CT_NEW_ARRAY(e->c, ct_reg *, point.count);
+    for (int r = 0, taken = 0; r < point.count; r++) {
+        ct_seek(&point, r);
+        if (ct_is_in_slice(e, &point))
+            regs[r] = merged.at[taken++];
+    }
+    ct_define(e, result, layout, regs);
+}
