@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Races cutile's kernels against cuBLAS, cuDNN, Triton and torch.compile, in one process.
+"""Races cutile's kernels against cuBLAS, cuDNN, Triton, torch.compile and CUDA C++.
 
 Each result is checked first. A ratio is the fastest peer's time over ours.
-Needs PyTorch and Triton.
+Needs PyTorch and Triton, and CuPy for the suite simt.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from comparison import chart
 from comparison.binding import Cutile
 from comparison.llm import EngineCase, EngineReferee, engine_cases
 from comparison.measure import OURS, Referee, describe
+from comparison.simt import simt_cases
 from comparison.suites import all_cases
 from comparison.trial import Case as KernelCase
 
@@ -31,7 +32,7 @@ Result = dict[str, Any]
 
 
 def parse_options() -> tuple[argparse.Namespace, list[Case]]:
-    cases: list[Case] = [*all_cases(), *engine_cases()]
+    cases: list[Case] = [*all_cases(), *simt_cases(), *engine_cases()]
     suites = list(dict.fromkeys(case.suite for case in cases))
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
