@@ -9,8 +9,6 @@ cutile_command = executable(
     'build.c',
     'ceiling.c',
     'command_line.c',
-    'diagnostics.c',
-    'explain.c',
     'files.c',
     'filling.c',
     'header.c',
