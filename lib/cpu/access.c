@@ -141,62 +141,17 @@ static char *locate_row(const access *a, int64_t length, int64_t *step)
     return first;
 }
 
-#define BY_SIZE(bytes, action) \
-    switch (bytes) {           \
-    case 1:                    \
-        action(uint8_t);       \
-        break;                 \
-    case 2:                    \
-        action(uint16_t);      \
-        break;                 \
-    case 4:                    \
-        action(uint32_t);      \
-        break;                 \
-    default:                   \
-        action(uint64_t);      \
-        break;                 \
-    }
-
-static ct_bits load_atomically(const void *at, int bytes)
-{
-    ct_bits bits;
-#define LOAD(word) bits = __atomic_load_n((const word *)at, __ATOMIC_RELAXED)
-    BY_SIZE(bytes, LOAD)
-    return bits;
-}
-
-static void store_atomically(void *at, int bytes, ct_bits bits)
-{
-#define STORE(word) __atomic_store_n((word *)at, (word)bits, __ATOMIC_RELAXED)
-    BY_SIZE(bytes, STORE)
-}
-
-/* Gives what was there. */
-static ct_bits compare_and_swap(void *at, int bytes, ct_bits expected, ct_bits bits)
-{
-    ct_bits found;
-#define SWAP(word) found = __sync_val_compare_and_swap((word *)at, (word)expected, (word)bits)
-    BY_SIZE(bytes, SWAP)
-    return found;
-}
-
-CT_INLINE ct_bits unpack(ct_dtype type, ct_bits pair, uint64_t index)
-{
-    ct_bits half = pair >> (index % 2 * 4) & 15;
-    return type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, half) : half;
-}
-
 static inline ct_bits load_element(const access *a, int64_t lane)
 {
     const char *at = locate(a, lane);
     if (!at)
         return 0;
-    ct_bits bits =
-        a->param->mode == CT_ATOMIC ? load_atomically(at, a->bytes) : ct_read_element(at, a->bytes);
+    ct_bits bits = a->param->mode == CT_ATOMIC ? ct_cpu_load_atomically(at, a->bytes)
+                                               : ct_read_element(at, a->bytes);
     if (!a->is_packed)
         return a->param->type == CT_BOOL ? bits != 0 : bits;
     assert(a->param->rank >= 1 && a->param->rank <= CT_MAX_RANK);
-    return unpack(a->param->type, bits, index_at(&a->indices[a->param->rank - 1], lane));
+    return ct_unpack(a->param->type, bits, index_at(&a->indices[a->param->rank - 1], lane));
 }
 
 /* The only dimension whose index changes along the row, or -1. */
@@ -222,7 +177,7 @@ CT_INLINE void gather_line(ct_dtype type, const char *line, int64_t stride, uint
         uint64_t at = index_at(&index, i);
         ct_bits bits = 0;
         if (at < extent && ct_width_of(type) < 8)
-            bits = unpack(type, (uint8_t)line[(int64_t)(at / 2) * stride], at);
+            bits = ct_unpack(type, (uint8_t)line[(int64_t)(at / 2) * stride], at);
         else if (at < extent)
             bits = ct_read_element(line + (int64_t)at * stride * bytes, bytes);
         ct_write_element(row + i * step, bytes, bits);
@@ -305,7 +260,7 @@ static void store_row(access *a, const ct_rows *rows, const ct_tile *value, cons
         char *at = masks[i * mask_step] ? locate(a, i) : NULL;
         ct_bits bits = ct_read_element(values + i * value_step, a->bytes);
         if (at && a->param->mode == CT_ATOMIC)
-            store_atomically(at, a->bytes, bits);
+            ct_cpu_store_atomically(at, a->bytes, bits);
         else if (at)
             ct_write_element(at, a->bytes, bits);
     }
@@ -321,45 +276,18 @@ void ct_cpu_run_store(ct_frame *frame, const ct_op *op)
                   ct_tile_of(frame, op->operands[a.param->rank + 1]));
 }
 
-/* 16-bit types compute in 32 bits; a sum that is rounded twice that way comes out the same. */
-static ct_bits updated(ct_atomic atomic, ct_dtype type, ct_bits old, ct_bits value)
-{
-    static const ct_arith functions[] = {
-        [CT_ATOMIC_ADD] = CT_ADD, [CT_ATOMIC_MIN] = CT_MIN, [CT_ATOMIC_MAX] = CT_MAX,
-        [CT_ATOMIC_AND] = CT_AND, [CT_ATOMIC_OR] = CT_OR,   [CT_ATOMIC_XOR] = CT_XOR,
-    };
-    if (atomic == CT_ATOMIC_EXCHANGE)
-        return value;
-    ct_dtype wide = ct_width_of(type) >= 32 ? type : ct_dtype_is_float(type) ? CT_F32 : CT_I32;
-    ct_bits operands[] = {ct_bits_cast(wide, type, old), ct_bits_cast(wide, type, value)};
-    return ct_bits_cast(type, wide,
-                        ct_arith_eval(functions[atomic], wide, (ct_dtype[]){wide, wide}, operands));
-}
-
-static ct_bits update_atomically(const access *a, char *at)
-{
-    ct_value *const *extra = a->op->operands + a->param->rank;
-    ct_bits value = ct_element_of(a->frame, extra[0]);
-    if (a->op->atomic == CT_ATOMIC_CAS)
-        return compare_and_swap(at, a->bytes, ct_element_of(a->frame, extra[2]), value);
-    for (ct_bits old = load_atomically(at, a->bytes);;) {
-        ct_bits found =
-            compare_and_swap(at, a->bytes, old, updated(a->op->atomic, a->param->type, old, value));
-        if (found == old)
-            return old;
-        old = found;
-    }
-}
-
-/* Every update is sequentially consistent, which covers `ordered`. */
 void ct_cpu_run_atomic(ct_frame *frame, const ct_op *op)
 {
     access a;
     begin_access(&a, frame, op);
     ct_cpu_place(frame, op->results[0], NULL);
+    ct_value *const *extra = op->operands + a.param->rank;
     CT_EACH_POSITION (frame, &a.axes) {
         begin_row(&a, NULL);
-        char *at = ct_element_of(frame, op->operands[a.param->rank + 1]) ? locate(&a, 0) : NULL;
-        ct_set_element(frame, op->results[0], at ? update_atomically(&a, at) : 0);
+        char *at = ct_element_of(frame, extra[1]) ? locate(&a, 0) : NULL;
+        ct_bits value = ct_element_of(frame, extra[0]);
+        ct_bits expected = op->atomic == CT_ATOMIC_CAS ? ct_element_of(frame, extra[2]) : 0;
+        ct_set_element(frame, op->results[0],
+                       at ? ct_cpu_update_atomically(op, at, value, expected) : 0);
     }
 }

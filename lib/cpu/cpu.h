@@ -1,4 +1,4 @@
-/* Runs tile IR on host threads, a tile at a time. */
+/* Runs tile IR on host threads, a tile, or a step of all a block's threads, at a time. */
 #ifndef CT_CPU_CPU_H
 #define CT_CPU_CPU_H
 
@@ -47,8 +47,9 @@ typedef struct {
     ct_finding at[CT_MAX_FINDINGS];
 } ct_findings;
 
-/* As ct_cpu_run, with the same results, but slowly, one block after another. Fills `findings` with
- * those of the mask `kinds`. */
+/* As ct_cpu_run, with the same results, but slowly, one block after another. The kernel must have
+ * its CHECK ops, and memory may run out after writes. Fills `findings` with those of the mask
+ * `kinds`. */
 ct_outcome ct_cpu_check(const ct_cpu_program *program, const ct_launch *launch, unsigned kinds,
                         ct_status_record *status, ct_loc *too_large, ct_findings *findings);
 

@@ -129,15 +129,21 @@ static void run_per_element(const ct_frame *frame, const ct_op *op)
         run_scalar_map(frame, op);
 }
 
+void ct_cpu_fail_assert(const ct_frame *frame, const ct_op *op)
+{
+    uint32_t none = 0;
+    if (frame->status)
+        __atomic_compare_exchange_n(&frame->status->failed_at, &none, op->loc.offset + 1, false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
 static void run_assert(const ct_frame *frame, const ct_op *op)
 {
     bool holds = true;
     CT_EACH_POSITION (frame, &op->operands[0]->axes)
         holds &= ct_element_of(frame, op->operands[0]) != 0;
-    uint32_t none = 0;
-    if (!holds && frame->status)
-        __atomic_compare_exchange_n(&frame->status->failed_at, &none, op->loc.offset + 1, false,
-                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    if (!holds)
+        ct_cpu_fail_assert(frame, op);
 }
 
 static void assign_results(const ct_frame *frame, const ct_op *op, ct_value *const *values,
@@ -251,6 +257,9 @@ static void run_op(ct_frame *frame, const ct_op *op)
         break;
     case CT_OP_ASSERT:
         run_assert(frame, op);
+        break;
+    case CT_OP_CHECK:
+        ct_cpu_run_check(frame, op);
         break;
     case CT_OP_IF:
         run_if(frame, op);

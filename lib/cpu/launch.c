@@ -20,6 +20,7 @@ typedef struct {
     const ct_cpu_program *program;
     const ct_launch *launch;
     ct_status_record *status;
+    ct_checker *checker;
     int64_t tile_bytes; /* of all buffers and the scratch space */
     int64_t block_count, claim;
     atomic_uint_least64_t next_block;
@@ -87,6 +88,8 @@ static int64_t scratch_bytes(const ct_launch *launch, const ct_op *op)
 static int64_t measure_tiles(const ct_cpu_program *program, const ct_launch *launch,
                              ct_loc *largest_at)
 {
+    if (program->thread_code)
+        return ct_cpu_thread_bytes(program->thread_code);
     int64_t total = 0;
     int64_t largest = 0;
     for (int i = 0; i < program->scratch_users.count; i++) {
@@ -134,6 +137,7 @@ static worker *create_worker(job *shared)
     frame->program = program;
     frame->launch = shared->launch;
     frame->status = shared->status;
+    frame->checker = shared->checker;
     frame->tiles = carve(&unused, tiles_bytes);
     frame->axes = carve(&unused, axes_bytes);
     frame->buffers = carve(&unused, buffers_bytes);
@@ -158,7 +162,12 @@ static void run_block(ct_frame *frame, int64_t number)
         frame->block[i] = number % frame->launch->blocks[i];
         number /= frame->launch->blocks[i];
     }
-    ct_cpu_run_region(frame, kernel->body);
+    if (frame->checker)
+        ct_cpu_check_next_block(frame->checker);
+    if (frame->program->thread_code)
+        ct_cpu_run_threads(frame);
+    else
+        ct_cpu_run_region(frame, kernel->body);
 }
 
 static void *work(void *data)
@@ -169,6 +178,8 @@ static void *work(void *data)
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
+    if (shared->program->thread_code)
+        ct_cpu_begin_threads(&w->frame);
     for (;;) {
         uint64_t first = atomic_fetch_add(&shared->next_block, (uint64_t)shared->claim);
         if (first >= (uint64_t)shared->block_count)
@@ -213,10 +224,14 @@ static void run_workers(worker *first, int64_t count)
     }
 }
 
-ct_outcome ct_cpu_run(const ct_cpu_program *program, const ct_launch *launch, int threads,
-                      ct_status_record *status, ct_loc *too_large)
+static ct_outcome run_blocks(const ct_cpu_program *program, const ct_launch *launch, int threads,
+                             ct_status_record *status, ct_loc *too_large, ct_checker *checker)
 {
-    job shared = {.program = program, .launch = launch, .status = status, .block_count = 1};
+    job shared = {.program = program,
+                  .launch = launch,
+                  .status = status,
+                  .checker = checker,
+                  .block_count = 1};
     for (int i = 0; i < program->kernel->partition.count; i++)
         shared.block_count = times(shared.block_count, launch->blocks[i]);
     if (shared.block_count == 0)
@@ -236,4 +251,20 @@ ct_outcome ct_cpu_run(const ct_cpu_program *program, const ct_launch *launch, in
     run_workers(first, count);
     ct_heap_free(first);
     return CT_DONE;
+}
+
+ct_outcome ct_cpu_run(const ct_cpu_program *program, const ct_launch *launch, int threads,
+                      ct_status_record *status, ct_loc *too_large)
+{
+    return run_blocks(program, launch, threads, status, too_large, NULL);
+}
+
+ct_outcome ct_cpu_check(const ct_cpu_program *program, const ct_launch *launch, unsigned kinds,
+                        ct_status_record *status, ct_loc *too_large, ct_findings *findings)
+{
+    ct_checker *checker = ct_cpu_begin_checks(kinds, findings);
+    if (!checker)
+        return CT_OUT_OF_MEMORY;
+    ct_outcome outcome = run_blocks(program, launch, 1, status, too_large, checker);
+    return ct_cpu_end_checks(checker) ? outcome : CT_OUT_OF_MEMORY;
 }

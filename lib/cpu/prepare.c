@@ -87,8 +87,6 @@ static void find_lifetimes(planner *p, const ct_region *region)
         define(p, op->results, op->result_count, op);
         p->stack.count--;
 
-        program->has_loop |= ct_is_loop(op);
-        program->prints |= op->code == CT_OP_PRINT;
         if (op->code == CT_OP_REDUCE || op->code == CT_OP_DOT || op->code == CT_OP_ARGSORT)
             CT_PUSH(p->c, program->scratch_users, op);
     }
@@ -151,6 +149,16 @@ const ct_cpu_program *ct_cpu_prepare(const ct_kernel *kernel)
     ct_compilation *c = kernel->c;
     ct_cpu_program *program = CT_NEW(c, ct_cpu_program);
     program->kernel = kernel;
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
+        if (op->code == CT_OP_CALL || kernel->kind == CT_EXTERN_KERNEL)
+            ct_fault(c, "kernel '%s' needs a GPU, but was given to the CPU", kernel->name);
+        program->has_loop |= ct_is_loop(op);
+        program->prints |= op->code == CT_OP_PRINT;
+    }
+    if (kernel->kind == CT_SIMT_KERNEL) {
+        ct_cpu_prepare_threads(program);
+        return program;
+    }
     program->values = CT_NEW_ARRAY(c, ct_value_plan, kernel->value_count);
     planner p = {
         .c = c,

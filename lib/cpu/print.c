@@ -24,13 +24,13 @@ static size_t print_conversion(const char *format, ct_dtype type, ct_bits bits)
     return length;
 }
 
-static void print_position(const ct_frame *frame, const ct_op *op)
+void ct_cpu_print_position(const ct_op *op, const ct_bits *operands)
 {
     int next = 1;
     for (const char *at = op->text; *at;) {
         if (at[0] == '%' && at[1] != '%' && next < op->operand_count) {
-            const ct_value *value = op->operands[next++];
-            at += print_conversion(at, value->type, ct_element_of(frame, value));
+            at += print_conversion(at, op->operands[next]->type, operands[next]);
+            next++;
         } else {
             putchar(*at);
             at += at[0] == '%' && at[1] == '%' ? 2 : 1;
@@ -42,9 +42,12 @@ void ct_cpu_run_print(ct_frame *frame, const ct_op *op)
 {
     ct_axes axes = ct_operand_axes(op);
     flockfile(stdout);
-    CT_EACH_POSITION (frame, &axes)
-        if (ct_element_of(frame, op->operands[0]))
-            print_position(frame, op);
+    CT_EACH_POSITION (frame, &axes) {
+        ct_bits operands[CT_MOST_OPERANDS] = {0};
+        ct_cpu_read_operands(frame, op, operands);
+        if (operands[0])
+            ct_cpu_print_position(op, operands);
+    }
     fflush(stdout);
     funlockfile(stdout);
 }

@@ -17,8 +17,12 @@ typedef struct {
     int buffer;
 } ct_value_plan;
 
+typedef struct ct_thread_code ct_thread_code;
+typedef struct ct_checker ct_checker;
+
 struct ct_cpu_program {
     const ct_kernel *kernel;
+    const ct_thread_code *thread_code; /* of a `simt kernel`, which has no tiles to plan */
     ct_value_plan *values;             /* by id */
     CT_LIST(const ct_value *) tiles;   /* every value, to set up frames */
     CT_LIST(const ct_value *) buffers; /* for each, one of the equally large values that share it */
@@ -50,7 +54,15 @@ typedef struct {
     ct_axis_state *axes; /* by axis id */
     char **buffers;
     char *scratch;
+    struct ct_launch_arg *shared_views;
+    ct_checker *checker; /* NULL unless checking */
 } ct_frame;
+
+static inline const struct ct_launch_arg *ct_view_of(const ct_frame *frame, int param)
+{
+    int count = frame->program->kernel->params.count;
+    return param < count ? &frame->launch->args[param] : &frame->shared_views[param - count];
+}
 
 CT_INLINE ct_bits ct_read_element(const char *at, int bytes)
 {
@@ -90,6 +102,13 @@ CT_INLINE void ct_write_element(char *at, int bytes, ct_bits bits)
     }
 }
 
+/* The 4-bit element at `index`, from the byte that holds it. */
+CT_INLINE ct_bits ct_unpack(ct_dtype type, ct_bits pair, uint64_t index)
+{
+    ct_bits half = pair >> (index % 2 * 4) & 15;
+    return type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, half) : half;
+}
+
 static inline ct_tile *ct_tile_of(const ct_frame *frame, const ct_value *value)
 {
     return &frame->tiles[value->id];
@@ -120,6 +139,13 @@ static inline void ct_set_element(const ct_frame *frame, const ct_value *value, 
     const ct_tile *tile = ct_tile_of(frame, value);
     ct_write_element(ct_address(frame, tile), tile->bytes, bits);
 }
+
+/* atomic.c */
+
+ct_bits ct_cpu_load_atomically(const void *at, int bytes);
+void ct_cpu_store_atomically(void *at, int bytes, ct_bits bits);
+/* Does ATOMIC `op` to one element, and gives what was there. */
+ct_bits ct_cpu_update_atomically(const ct_op *op, void *at, ct_bits value, ct_bits expected);
 
 /* loops.c */
 
@@ -175,6 +201,34 @@ void ct_cpu_run_argsort(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_reindex(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_dot(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_print(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_check(ct_frame *frame, const ct_op *op);
+void ct_cpu_fail_assert(const ct_frame *frame, const ct_op *op);
+
+enum { CT_MOST_OPERANDS = 64 }; /* of an op that is not control flow */
+/* Prints one position, given all its operands' elements. The caller locks standard output. */
+void ct_cpu_print_position(const ct_op *op, const ct_bits *operands);
+/* The elements of all of an op's operands at the cursor. */
+void ct_cpu_read_operands(const ct_frame *frame, const ct_op *op, ct_bits *operands);
+
+/* A `simt kernel`: thread_code.c and threads.c */
+
+void ct_cpu_prepare_threads(ct_cpu_program *program);
+int64_t ct_cpu_thread_bytes(const ct_thread_code *code); /* of scratch space */
+/* Once for each frame, before its first block. */
+void ct_cpu_begin_threads(ct_frame *frame);
+void ct_cpu_run_threads(ct_frame *frame);
+
+/* check.c */
+
+ct_checker *ct_cpu_begin_checks(unsigned kinds, ct_findings *findings); /* NULL without memory */
+void ct_cpu_check_next_block(ct_checker *checker);
+/* The block's stores so far come before all its later ones. */
+void ct_cpu_check_past_barrier(ct_checker *checker);
+/* Does CHECK `op` for one thread, or for the cursor's position, numbered `who`. */
+void ct_cpu_check_position(const ct_frame *frame, const ct_op *op, const ct_bits *operands,
+                           int64_t who);
+/* Frees the checker. False if memory ran out, so that it may have missed something. */
+bool ct_cpu_end_checks(ct_checker *checker);
 
 /* A dot's packed rows are padded to a multiple of this. */
 enum { CT_DOT_ROW_BYTES = 32 };

@@ -209,3 +209,9 @@ void ct_cpu_map_tiles(const ct_frame *frame, ct_loop *loop, const ct_tile *out, 
     CT_EACH_POSITION (frame, &w.rows.outer)
         map_row(frame, loop, &w);
 }
+
+void ct_cpu_read_operands(const ct_frame *frame, const ct_op *op, ct_bits *operands)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = ct_element_of(frame, op->operands[i]);
+}
