@@ -1,7 +1,8 @@
 cmocka = dependency('cmocka')
 
-foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse', 'machine',
-                 'codegen', 'generated', 'tuning', 'embedding', 'bench', 'python', 'kernels', 'llm']
+foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse', 'simt',
+                 'machine', 'codegen', 'generated', 'tuning', 'embedding', 'bench', 'python',
+                 'kernels', 'llm']
   subdir(suite)
 endforeach
 

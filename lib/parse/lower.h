@@ -110,8 +110,7 @@ typedef struct {
     ct_instrumentation instrumentation;
     int depth, inlined_nodes, variable_count, watched_count;
     int64_t shared_bytes;
-    CT_LIST(int) extern_numbers; /* by function_index: a place in the kernel's externs, plus one */
-    CT_LIST(uint8_t) origins;    /* by value id; see ct_origin_of */
+    CT_LIST(uint8_t) origins; /* by value id; see ct_origin_of */
 } ct_lowering;
 
 /* How control can leave a statement. */

@@ -121,22 +121,22 @@ static ct_operand lower_body(ct_lowering *l, const call_site *site)
 }
 
 /* Its place in the kernel's list, which it joins at its first call. */
-static int extern_number(ct_lowering *l, const ct_definition *function)
+static int extern_number(ct_lowering *l, const ct_definition *function, ct_loc call)
 {
-    int index = function->name->function_index;
-    while (l->extern_numbers.count <= index)
-        CT_PUSH(l->c, l->extern_numbers, 0);
-    if (!l->extern_numbers.at[index]) {
-        ct_extern callee = {.name = function->name->text,
-                            .loc = function->loc,
-                            .result = function->result.fixed,
-                            .parameter_count = function->parameters.count};
-        for (int i = 0; i < callee.parameter_count; i++)
-            callee.parameters[i] = function->parameters.at[i]->type.fixed;
-        CT_PUSH(l->c, l->kernel->externs, callee);
-        l->extern_numbers.at[index] = l->kernel->externs.count;
-    }
-    return l->extern_numbers.at[index] - 1;
+    for (int i = 0; i < l->kernel->externs.count; i++)
+        if (l->kernel->externs.at[i].name == function->name->text)
+            return i;
+    if (l->kernel->externs.count == CT_MAX_EXTERNS)
+        ct_fail(l->c, call, "a kernel can call at most %d different extern functions",
+                CT_MAX_EXTERNS);
+    ct_extern callee = {.name = function->name->text,
+                        .loc = function->loc,
+                        .result = function->result.fixed,
+                        .parameter_count = function->parameters.count};
+    for (int i = 0; i < callee.parameter_count; i++)
+        callee.parameters[i] = function->parameters.at[i]->type.fixed;
+    CT_PUSH(l->c, l->kernel->externs, callee);
+    return l->kernel->externs.count - 1;
 }
 
 static ct_operand call_extern(ct_lowering *l, const call_site *site)
@@ -150,7 +150,7 @@ static ct_operand call_extern(ct_lowering *l, const call_site *site)
     }
     if (!is_valid)
         return ct_value_operand(NULL, site->loc);
-    int number = extern_number(l, site->function);
+    int number = extern_number(l, site->function, site->loc);
     return ct_value_operand(ct_build_call(ct_at(l, site->loc), number, values), site->loc);
 }
 

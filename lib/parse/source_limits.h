@@ -13,6 +13,7 @@ enum {
     CT_MAX_KERNEL_OPS = 500000,
     CT_MAX_TILE_ELEMENTS = 1 << 26,
     CT_MAX_PRINT_VALUES = 32,
+    CT_MAX_EXTERNS = 256, /* that one kernel calls */
 };
 
 #endif

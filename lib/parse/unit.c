@@ -123,14 +123,13 @@ const ct_unit *ct_parse(ct_compilation *c)
     ct_resolve_names(c, &lexed, unit);
     stop_after_errors(c);
 
-    const char *const *functions = list_passable(c, &lexed, unit);
-
     /* Compile-time values are found by lowering them into a kernel that is then dropped. */
     ct_lowering l;
     ct_frame frame;
     ct_begin_lowering(&l, ct_kernel_create(c, "", (ct_loc){0}), &frame, NULL);
     for (int i = 0; i < unit->constants.count; i++)
         evaluate_constant(&l, unit->constants.at[i]);
+    const char *const *functions = list_passable(c, &lexed, unit);
     unit->signatures = CT_NEW_ARRAY(c, ct_signature, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {
         unit->signatures[i] = describe_kernel(&l, unit->kernels.at[i]);

@@ -7,12 +7,13 @@
 #include "parse/parse.h"
 #include "partition/partition.h"
 
-enum { MAX_KERNELS = 4 };
+enum { MAX_KERNELS = 4, MOST_OPS_TO_INSTRUMENT = 20000 };
 
 typedef struct {
     const ct_unit *unit;
     int kernel;
-    size_t variety; /* picks generics other than the defaults, unless it is even */
+    size_t variety;   /* picks generics other than the defaults, unless it is even */
+    bool is_accepted; /* so it must be with WATCH and CHECK ops too */
 } trial;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -39,7 +40,8 @@ static ct_binding vary(const ct_signature *signature, int generic, size_t variet
 
 static void compile(ct_compilation *c, void *data)
 {
-    const trial *t = data;
+    trial *t = data;
+    t->is_accepted = false;
     const ct_signature *signature = ct_unit_signature(t->unit, t->kernel);
     ct_binding bindings[CT_MAX_GENERICS] = {0};
     for (int i = 0; i < signature->generic_count && t->variety % 2; i++)
@@ -48,6 +50,11 @@ static void compile(ct_compilation *c, void *data)
     ct_verify(kernel, "simplification");
     ct_derive_contract(kernel);
     ct_prove_ownership(kernel);
+    if (ct_error_count(c) > 0 || kernel->op_count > MOST_OPS_TO_INSTRUMENT)
+        return;
+    t->is_accepted = true;
+    ct_verify(ct_instantiate_watched(c, t->unit, t->kernel, bindings), "watching");
+    ct_verify(ct_instantiate_checked(c, t->unit, t->kernel, bindings), "checking");
 }
 
 static ct_outcome run_step(ct_compilation *c, void (*step)(ct_compilation *, void *), trial *t)
@@ -55,7 +62,8 @@ static ct_outcome run_step(ct_compilation *c, void (*step)(ct_compilation *, voi
     ct_outcome outcome = ct_compilation_run(c, step, t);
     char *messages = ct_render_diagnostics(c);
     bool is_silent_refusal = outcome == CT_REFUSED && ct_error_count(c) == 0;
-    if (outcome == CT_INTERNAL_FAULT || is_silent_refusal) {
+    if (outcome == CT_INTERNAL_FAULT || (outcome == CT_REFUSED && t->is_accepted) ||
+        is_silent_refusal) {
         fputs(is_silent_refusal ? "refused without an error\n" : messages, stderr);
         abort();
     }

@@ -14,7 +14,8 @@ test(
   workdir: meson.project_source_root(),
 )
 
-meaning = executable('test_meaning', ['test_meaning.c', 'cases.c'], dependencies: api_harness_dep)
+case_sources = files('cases.c', 'launching.c')
+meaning = executable('test_meaning', ['test_meaning.c', case_sources], dependencies: api_harness_dep)
 foreach label, settings : api_devices
   test('parse-meaning-' + label, meaning, kwargs: settings, workdir: meson.current_source_dir(),
        timeout: 300)

@@ -141,6 +141,9 @@ static void sizes_are_bounded(void **state)
             "too many generics");
     compile((pattern){"kernel k(", "f32 x@[A@, B@], ", "f32 z[Z]", "", ") {}"}, CT_MAX_EXTENTS / 2,
             "too many named extents");
+    pattern externs = {"", "extern int f@(int); ", HEAD, "v = f@(f@(v)); ", "}"};
+    compile(externs, CT_MAX_EXTERNS, NULL);
+    compile(externs, CT_MAX_EXTERNS + 1, "at most 256 different extern functions");
     compile((pattern){HEAD, "y[0] = random(n, v); ", "", "", "}"}, 10000, "too many operations");
     compile((pattern){HEAD, "oops@; ", "", "", "}"}, 100000, "unknown name 'oops0'");
     compile((pattern){"", "$", "", "", ""}, 1000000, "unexpected character");
@@ -160,6 +163,9 @@ static void cost_is_linear(void **state)
         {HEAD, "int a@ = @; ", "", "for (k: n by 4) a@ += sum<k>(y[k]); y[@] = a@; ", "}"},
         {HEAD "int a0 = N; ", "int a` = a@ * N + 1; ", "axis w: a1000; y[w] = 0;", "", "}"},
         {"", "int g@(int x) { return x + @; } ", HEAD, "v = g@(v); ", "y[0] = v; }"},
+        {"simt kernel k(inout i64 y[N]) partition(i: N by 64) { shared i64 s[64]; int v = i; ",
+         "s[i.lane] = shuffle(v, @); barrier(); if (y[i]) v += s[@]; ", "", "", "y[i] = v; }"},
+        {"", "extern int f@(int); ", "", "simt kernel k@(out i64 y[1]) { y[0] = f@(1); }", ""},
         {"const int C0 = 0; ", "const int C` = C@ + 1; ", "",
          "kernel k@(out i64 y[1]) { y[0] = C@; }", ""},
     };

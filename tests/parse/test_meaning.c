@@ -5,22 +5,7 @@
 #include <string.h>
 
 #include "cases.h"
-#include "harness.h"
-
-static bool assertions_hold(const char *path, const char *text)
-{
-    static const double zeros[64];
-    cutile_arg args[] = {arg(vector_of(CUTILE_I32, zeros, COUNT_OF(zeros))), cutile_int_arg(0),
-                         cutile_int_arg(1)};
-    cutile_error *error = NULL;
-    bool hold =
-        cutile_launch(compile_kernel(text, ""), args, COUNT_OF(args), NULL, &error) == CUTILE_OK &&
-        cutile_synchronize(device, NULL, &error) == CUTILE_OK;
-    if (!hold)
-        print_error("in %s: %s\n", path, cutile_error_message(error));
-    cutile_error_destroy(error);
-    return hold;
-}
+#include "launching.h"
 
 static void checked_kernels_pass(void **state)
 {
@@ -130,18 +115,20 @@ static kind interpret(machine *m, const node *n)
     return jump;
 }
 
-static void check_random_jumps(uint64_t seed)
+/* In a `simt kernel`, neighbouring threads take different jumps. */
+static void check_random_jumps(uint64_t seed, bool per_thread)
 {
-    enum { BLOCKS = 32 };
+    enum { BLOCKS = 48 };
     const node *program = random_block(&seed, 4, false);
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     fputs("auto f(inout u32 h, auto last, int b) {", out);
     write_block(out, program);
-    fputs("return 0; } kernel k(out u32 y[N, 2], out u32 last[N]) partition(b: N) {"
-          "u32 h = b; last[b] = 0; y[b, 0] = f(h, last, b); y[b, 1] = h; }",
-          out);
+    fprintf(out,
+            "return 0; } %s kernel k(out u32 y[N, 2], out u32 last[N]) partition(b: N %s) {"
+            "u32 h = b; last[b] = 0; y[b, 0] = f(h, last, b); y[b, 1] = h; }",
+            per_thread ? "simt" : "", per_thread ? "by 40" : "");
     fclose(out);
     cutile_kernel *kernel = compile_kernel(text, "");
     free(text);
@@ -164,7 +151,8 @@ static void check_random_jumps(uint64_t seed)
 static void jumps_go_where_they_do_in_c(void **state)
 {
     for (uint64_t seed = 1; seed <= (on_gpu() ? 12 : 300); seed++) {
-        check_random_jumps(seed);
+        check_random_jumps(seed, false);
+        check_random_jumps(seed, true);
         release_test_resources(state);
     }
 }
