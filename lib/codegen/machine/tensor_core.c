@@ -199,6 +199,16 @@ void ct_m_tma_load(ct_machine *m, ct_reg *shared, ct_reg *map, ct_reg *barrier, 
     hopper_ptx(m, text, operands.count, operands.at);
 }
 
+void ct_m_tma_prefetch(ct_machine *m, ct_reg *map, int rank, ct_reg *const *coordinates)
+{
+    ct_reg_list operands = {0};
+    push_all(m, &operands, CT_REGS(map));
+    push_all(m, &operands, rank, coordinates);
+    const char *text = ct_format(m->c, "cp.async.bulk.prefetch.tensor.%dd.L2.global [$0, %s];",
+                                 rank, ct_ptx_vector(m, 1, rank));
+    hopper_ptx(m, text, operands.count, operands.at);
+}
+
 void ct_m_tma_store(ct_machine *m, ct_reg *shared, ct_reg *map, int rank,
                     ct_reg *const *coordinates)
 {

@@ -36,6 +36,8 @@ void ct_m_mbarrier_wait(ct_machine *m, ct_reg *barrier, ct_reg *parity);
 void ct_m_tma_prefetch_map(ct_machine *m, ct_reg *map);
 void ct_m_tma_load(ct_machine *m, ct_reg *shared, ct_reg *map, ct_reg *barrier, int rank,
                    ct_reg *const *coordinates, ct_reg *multicast);
+void ct_m_tma_prefetch(ct_machine *m, ct_reg *map, int rank,
+                       ct_reg *const *coordinates); /* to L2 */
 void ct_m_tma_store(ct_machine *m, ct_reg *shared, ct_reg *map, int rank,
                     ct_reg *const *coordinates);
 void ct_m_tma_commit(ct_machine *m);

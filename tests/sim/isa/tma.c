@@ -309,6 +309,20 @@ static void decode_transfer(sim_parser *p)
         sim_use_next(p, SIM_B64, 1);
 }
 
+SIM_HANDLER(skip_prefetch)
+{
+}
+
+static void decode_prefetch(sim_parser *p)
+{
+    sim_require(p, "tensor");
+    sim_require(p, "L2");
+    sim_require(p, "global");
+    p->in->count = 1 + sim_require_one(p, "1d 2d 3d 4d 5d");
+    use_tensor(p, sim_next(p));
+    p->in->run = skip_prefetch;
+}
+
 void sim_decode_tensor_copy(sim_parser *p)
 {
     sim_need_target(p, 90);
@@ -318,6 +332,8 @@ void sim_decode_tensor_copy(sim_parser *p)
         p->in->mode = sim_take(p, "read");
         p->in->count = (int)sim_next_integer(p);
         p->in->run = wait_for_stores;
+    } else if (sim_take(p, "prefetch")) {
+        decode_prefetch(p);
     } else {
         decode_transfer(p);
     }
