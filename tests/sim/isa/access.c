@@ -6,7 +6,7 @@
 #include "run/race.h"
 
 enum { MAX_ACCESS_BYTES = 16 };
-enum { UNCHANGING = 1 }; /* the mode of ld.global.nc */
+enum { UNCHANGING = -1, RELAXED = -2 }; /* the modes of ld.global.nc, and of atomic ld and st */
 
 static inline void copy_small(void *to, const void *from, uint32_t size)
 {
@@ -91,7 +91,7 @@ SIM_HANDLER(load)
     SIM_ACTIVE_LANES (l, mask) {
         target t = locate(w, in, l, size, false);
         if (t.place.block) {
-            sim_access access = sim_access_by(w, l, SIM_BY_THREAD);
+            sim_access access = sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
             sim_race_read(&access, t.place, size);
         }
         copy_small(&packets[l], t.bytes, size);
@@ -126,7 +126,7 @@ SIM_HANDLER(store)
     SIM_ACTIVE_LANES (l, mask) {
         target t = locate(w, in, l, size, true);
         if (t.place.block) {
-            sim_access access = sim_access_by(w, l, SIM_BY_THREAD);
+            sim_access access = sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
             sim_race_write(&access, t.place, size, memcmp(t.bytes, &packets[l], size) == 0);
         }
         copy_small(t.bytes, &packets[l], size);
@@ -195,6 +195,8 @@ static void decode_load_or_store(sim_parser *p, bool is_load)
         in->mode = sim_take(p, "nc") ? UNCHANGING : 0;
         sim_take_one(p, "L2::64B L2::128B L2::256B");
     }
+    if (sim_take_one(p, "relaxed acquire release") >= 0)
+        in->mode = RELAXED;
     decode_common(p);
     in->run = is_load ? load : store;
     if (!is_load)

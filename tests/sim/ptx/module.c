@@ -277,6 +277,17 @@ static void parse_target(sim_parser *p)
     char *end;
     p->program->target = (int)strtol(word.text + 3, &end, 10);
     p->program->target_only = *end == 'a';
+    if (sim_accept(p, ","))
+        sim_expect(p, "debug");
+}
+
+/* Sections hold only what debuggers read. */
+static void skip_section(sim_parser *p)
+{
+    sim_advance(p);
+    sim_expect(p, "{");
+    while (!sim_accept(p, "}"))
+        sim_advance(p);
 }
 
 static void parse_module(sim_parser *p)
@@ -297,6 +308,8 @@ static void parse_module(sim_parser *p)
             parse_function(p, true);
         else if (sim_accept(p, ".func"))
             parse_function(p, false);
+        else if (sim_accept(p, ".section"))
+            skip_section(p);
         else if (!parse_common_directive(p))
             sim_reject(p, "unknown directive '%.*s'", p->token.length, p->token.text);
     }

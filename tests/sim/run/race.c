@@ -198,6 +198,11 @@ static inline void remember_read(const sim_access *access, cell *c, uint32_t off
         c->reads[slot] = stamp;
 }
 
+static inline bool both_are_atomic(const sim_access *access, sim_stamp earlier)
+{
+    return access->stamp.means == SIM_BY_ATOMIC && earlier.means == SIM_BY_ATOMIC;
+}
+
 void sim_race_read(const sim_access *access, sim_shared place, uint32_t size)
 {
     uint32_t count;
@@ -205,7 +210,7 @@ void sim_race_read(const sim_access *access, sim_shared place, uint32_t size)
     bool is_async = access->stamp.means >= SIM_BY_TMA;
     for (cell *c = cells; c < cells + count; c++) {
         sim_stamp write = c->write;
-        if (!comes_after(access, write))
+        if (!comes_after(access, write) && !both_are_atomic(access, write))
             report(access, means_name(access->stamp, false), place, write, true, unordered);
         if (is_async && write.means < SIM_BY_TMA && write.time &&
             write.time > access->known[write.agent - access->warp->cluster->warp_count])
@@ -235,7 +240,7 @@ void sim_race_write(const sim_access *access, sim_shared place, uint32_t size, b
         if (!comes_after(access, c->write) && !(may_overlap && c->write.means == means))
             report(access, means_name(access->stamp, true), place, c->write, true, unordered);
         for (int i = 0; i < READS; i++) {
-            if (!comes_after(access, c->reads[i]))
+            if (!comes_after(access, c->reads[i]) && !both_are_atomic(access, c->reads[i]))
                 report(access, means_name(access->stamp, true), place, c->reads[i], false,
                        unordered);
         }

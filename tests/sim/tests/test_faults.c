@@ -74,6 +74,7 @@ static void harmless_sharing(void **state)
         "st.shared.b32 [%s], 5;",
         "st.global.b16 [%gt], 0; ld.global.nc.b16 %h0, [%gt+2];",
         "red.shared.add.u32 [%s], 1;",
+        "ld.relaxed.cta.shared.b32 %r0, [%s]; st.relaxed.cta.shared.b32 [%s], %t;",
         "setp.lt.u32 %p0, %t, 32; @%p0 ret; bar.sync 0;",
         "mad.lo.u32 %r0, %t, 16, %s; cp.async.cg.shared.global [%r0], [0], 16, 0;",
     };
