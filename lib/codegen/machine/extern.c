@@ -9,24 +9,29 @@ static ct_reg *to_word(ct_machine *m, ct_reg *x)
     return ct_dtype_bytes(x->type) < 4 ? ct_m_cast(m, CT_U32, x) : x;
 }
 
+/* The call has a line to itself, which link.c may replace with the function's body. */
 ct_reg *ct_m_call(ct_machine *m, const ct_extern *function, ct_reg *const *operands)
 {
+    ct_dtype word = ct_dtype_bytes(function->result) < 4 ? CT_U32 : function->result;
+    int result_bits = 8 * ct_dtype_bytes(word);
     ct_reg *words[CT_MAX_EXTERN_PARAMS], *result;
-    ct_text text = {0}, names = {0};
-    ct_append(m->c, &text, "{ ");
+    ct_text text = {0}, stores = {0}, names = {0};
+    ct_append(m->c, &text, "{ .reg .b%d ct_out;", result_bits);
+    ct_append(m->c, &stores, "{ .param .b%d ct_result;", result_bits);
     for (int i = 0; i < function->parameter_count; i++) {
         words[i] = to_word(m, operands[i]);
         int bits = 8 * ct_dtype_bytes(words[i]->type);
-        ct_append(m->c, &text, ".param .b%d ct_in%d; st.param.b%d [ct_in%d], $%d; ", bits, i, bits,
-                  i, i + 1);
-        ct_append(m->c, &names, "%sct_in%d", i ? ", " : "", i);
+        ct_append(m->c, &text, " .reg .b%d ct_in%d; mov.b%d ct_in%d, $%d;", bits, i, bits, i,
+                  i + 1);
+        ct_append(m->c, &stores, " .param .b%d ct_%d; st.param.b%d [ct_%d], ct_in%d;", bits, i,
+                  bits, i, i);
+        ct_append(m->c, &names, "%sct_%d", i ? ", " : "", i);
     }
-    ct_dtype word = ct_dtype_bytes(function->result) < 4 ? CT_U32 : function->result;
-    int bits = 8 * ct_dtype_bytes(word);
     ct_append(m->c, &text,
-              ".param .b%d ct_out; call.uni (ct_out), " CT_EXTERN_PREFIX
-              "%s, (%s); ld.param.b%d $0, [ct_out]; }",
-              bits, function->name, names.data ? names.data : "", bits);
+              "\n\t%s " CT_CALL_MARK CT_EXTERN_PREFIX
+              "%s, (%s); ld.param.b%d ct_out, [ct_result]; }"
+              "\n\tmov.b%d $0, ct_out; }",
+              stores.data, function->name, names.data ? names.data : "", result_bits, result_bits);
     ct_inline_ptx(m, (ct_ptx){text.data, CT_NODE_ORDERED, word, 1, 0}, function->parameter_count,
                   words, &result);
     m->calls_extern = true;
