@@ -1,17 +1,22 @@
 /* The order of code generation's steps. */
 #include <string.h>
 
-#include "codegen/emit/emitter.h"
+#include "codegen/account.h"
+#include "codegen/per_thread/thread_emitter.h"
 #include "tile_ir/passes.h"
 
 static void rewrite(ct_plan *plan)
 {
     ct_kernel *kernel = plan->kernel;
     ct_bind_variant(kernel, plan->key);
-    ct_group_blocks(kernel, plan->group);
+    for (int d = 0; d < kernel->partition.count; d++)
+        plan->group[d] = 1;
+    if (!plan->options->debug)
+        ct_group_blocks(kernel, plan->group);
     ct_expand_scans_and_sorts(kernel);
     ct_rewrite_dots(kernel, plan->key, plan->options);
-    ct_hoist_invariants(kernel);
+    if (!plan->options->debug)
+        ct_hoist_invariants(kernel);
     ct_simplify(kernel);
     ct_verify(kernel, "the rewrites for the GPU");
     plan->facts = ct_analyse(kernel, plan->key);
@@ -34,14 +39,14 @@ static void decide(ct_plan *plan, bool plain)
     ct_hasten_epilogue_loads(plan);
 }
 
-static ct_emitter *emit(ct_plan *plan, int scratch_bytes)
+static ct_emitter *emit(ct_plan *plan, const ct_codegen_options *options, int scratch_bytes)
 {
     ct_compilation *c = plan->c;
     ct_allocate_shared(plan, scratch_bytes);
     ct_choose_overlaps(plan);
     ct_emitter *e = CT_NEW(c, ct_emitter);
     *e = (ct_emitter){.c = c,
-                      .m = ct_machine_create(c, plan->options),
+                      .m = ct_machine_create(c, options),
                       .plan = plan,
                       .kernel = plan->kernel,
                       .facts = plan->facts,
@@ -59,12 +64,12 @@ static int shared_bytes(const ct_emitter *e)
 }
 
 /* How much scratch memory the code needs is known only once it has been emitted. */
-static ct_emitter *emit_within_shared_memory(ct_plan *plan)
+static ct_emitter *emit_within_shared_memory(ct_plan *plan, const ct_codegen_options *options)
 {
     int limit = plan->options->target.shared_limit;
-    ct_emitter *e = emit(plan, 0);
+    ct_emitter *e = emit(plan, options, 0);
     if (shared_bytes(e) > limit)
-        e = emit(plan, e->scratch_bytes + CT_PANEL_ALIGNMENT);
+        e = emit(plan, options, e->scratch_bytes + CT_PANEL_ALIGNMENT);
     if (shared_bytes(e) > limit)
         ct_refuse_tile(plan->c,
                        e->largest_scratch_user ? e->largest_scratch_user : plan->dots.at[0],
@@ -77,6 +82,7 @@ static const ct_image *finish(const ct_emitter *e)
 {
     const ct_plan *plan = e->plan;
     ct_machine_entry entry = {.name = plan->kernel->name,
+                              .loc = plan->kernel->loc,
                               .threads =
                                   (ct_computing_warps(plan) + plan->producer_warps) * CT_WARP,
                               .min_blocks = plan->dots.count || plan->producer_warps,
@@ -104,19 +110,38 @@ static const ct_image *finish(const ct_emitter *e)
     return image;
 }
 
+/* Code for a debugger is planned as for sm_80, where every warp runs the source in its order. */
+static const ct_codegen_options *options_for_plan(ct_compilation *c,
+                                                  const ct_codegen_options *options)
+{
+    ct_codegen_options *copy = CT_NEW(c, ct_codegen_options);
+    *copy = *options;
+    if (options->debug)
+        copy->target.arch = 80;
+    return copy;
+}
+
 const ct_image *ct_generate(ct_compilation *c, const ct_kernel *kernel, const ct_variant_key *key,
                             const ct_codegen_options *options)
 {
-    ct_plan rewritten = {
-        .c = c, .kernel = ct_clone_kernel(c, kernel), .key = key, .options = options};
+    if (kernel->kind == CT_SIMT_KERNEL)
+        return ct_generate_per_thread(c, kernel, key, options);
+    ct_plan rewritten = {.c = c,
+                         .kernel = ct_clone_kernel(c, kernel),
+                         .key = key,
+                         .options = options_for_plan(c, options)};
     rewrite(&rewritten);
-    ct_plan plan = rewritten;
-    decide(&plan, false);
-    ct_emitter *e = plan.crews == 1 || plan.persistent ? emit_within_shared_memory(&plan) : NULL;
-    if (!e || (plan.cluster > 1 && e->needs_one_block) || (plan.crews > 1 && e->needs_one_crew)) {
-        plan = rewritten;
-        decide(&plan, true);
-        e = emit_within_shared_memory(&plan);
+    ct_plan *plan = CT_NEW(c, ct_plan);
+    *plan = rewritten;
+    decide(plan, false);
+    ct_emitter *e =
+        plan->crews == 1 || plan->persistent ? emit_within_shared_memory(plan, options) : NULL;
+    if (!e || (plan->cluster > 1 && e->needs_one_block) || (plan->crews > 1 && e->needs_one_crew)) {
+        *plan = rewritten;
+        decide(plan, true);
+        e = emit_within_shared_memory(plan, options);
     }
+    if (options->account)
+        *options->account = (struct ct_account){.plan = plan};
     return finish(e);
 }

@@ -28,3 +28,13 @@ if is_variable('sim_driver')
   )
   test('machine-folds', test_folds, kwargs: on_simulator)
 endif
+
+foreach name : ['per_thread']
+  program = executable('test_' + name, 'test_' + name + '.c',
+                       c_args: '-Wno-missing-field-initializers', dependencies: api_harness_dep)
+  foreach label, settings : api_devices
+    if label != 'cpu'
+      test('machine-@0@-@1@'.format(name, label), program, timeout: 300, kwargs: settings)
+    endif
+  endforeach
+endforeach

@@ -1,0 +1,9 @@
+per_thread_sources = files(
+  'access.c',
+  'block.c',
+  'body.c',
+  'bounds.c',
+  'flatten.c',
+  'shared_arrays.c',
+  'unroll.c',
+)

@@ -1,0 +1,43 @@
+/* Every decision about one variant of a per-thread kernel. */
+#ifndef CT_CODEGEN_PER_THREAD_THREAD_PLAN_H
+#define CT_CODEGEN_PER_THREAD_THREAD_PLAN_H
+
+#include "codegen/codegen.h"
+#include "codegen/plan/facts.h"
+
+enum { CT_SHARED_ALIGNMENT = 16 };
+
+typedef struct {
+    int offset, bytes; /* multiples of CT_SHARED_ALIGNMENT */
+    bool zeroed;       /* false if no thread can read an element before it is written */
+} ct_shared_plan;
+
+typedef struct {
+    ct_compilation *c;
+    ct_kernel *kernel;
+    const ct_variant_key *key;
+    const ct_codegen_options *options;
+    const ct_facts *facts;
+    int threads;
+    uint8_t *checks;        /* by op: the dimensions, as bits, where an access may be outside */
+    bool *is_flat;          /* by op: an IF that runs both arms, and guards their accesses */
+    ct_shared_plan *shared; /* by entry of the kernel's `shared` */
+    int zeroed_bytes;       /* the zeroed arrays come first */
+    int spare_offset;       /* of an element for the atomics that are masked or outside; or 0 */
+    int shared_bytes;
+} ct_thread_plan;
+
+/* The threads between neighbouring lanes of a partition dimension. */
+int ct_lane_stride(const ct_kernel *kernel, int dimension);
+
+/* Whether an ATOMIC is one instruction on shared memory, whose result is not wanted. */
+bool ct_can_use_spare(const ct_thread_plan *plan, const ct_op *atomic);
+
+/* The steps, in order. The first rewrites the kernel. */
+
+void ct_unroll_loops(ct_kernel *kernel);
+void ct_choose_bounds_checks(ct_thread_plan *plan);
+void ct_flatten_branches(ct_thread_plan *plan);
+void ct_place_shared_arrays(ct_thread_plan *plan);
+
+#endif

@@ -1,0 +1,182 @@
+/* Unrolls the loops whose trips are few and can be counted now. Their indices become constants, and
+ * their loads can be in flight together. */
+#include "codegen/per_thread/thread_plan.h"
+#include "tile_ir/passes.h"
+
+enum {
+    MAX_TRIPS = 64,
+    MAX_LOOP_OPS = 2048,   /* once unrolled */
+    MAX_KERNEL_OPS = 8192, /* that all unrolling may add */
+    MAX_ROUNDS = 3,        /* unrolling an outer loop may fix an inner one's count */
+};
+
+typedef struct {
+    bool is_known;
+    ct_bits bits;
+} constant;
+
+typedef struct {
+    ct_kernel *kernel;
+    CT_LIST(constant) values; /* in the trip being counted */
+    ct_mapping copies;        /* in the trip being copied */
+    ct_mapping results;       /* of the unrolled loops */
+    int ops_left;
+    bool changed;
+} unroller;
+
+static constant *slot_of(unroller *u, const ct_value *value)
+{
+    while (u->values.count <= value->id)
+        CT_PUSH(u->kernel->c, u->values, (constant){0});
+    return &u->values.at[value->id];
+}
+
+/* Nothing outside `loop` is known but constants, whatever an earlier count left behind. */
+static constant value_in(unroller *u, const ct_op *loop, const ct_value *value)
+{
+    constant found = {0};
+    found.is_known = ct_is_constant(value, &found.bits);
+    bool is_inside = value->op == loop || ct_is_inside(value->op, loop);
+    return found.is_known || !is_inside ? found : *slot_of(u, value);
+}
+
+static constant fold_map(unroller *u, const ct_op *loop, const ct_op *op)
+{
+    ct_dtype types[3] = {0};
+    ct_bits operands[3] = {0};
+    for (int i = 0; i < op->operand_count; i++) {
+        constant operand = value_in(u, loop, op->operands[i]);
+        types[i] = op->operands[i]->type;
+        operands[i] = operand.bits;
+        if (!operand.is_known || ct_dtype_is_float(types[i]))
+            return (constant){0};
+    }
+    return (constant){true, ct_arith_eval(op->fn, op->results[0]->type, types, operands)};
+}
+
+static void fold_region(unroller *u, const ct_op *loop, const ct_region *region)
+{
+    CT_EACH_OP (op, region) {
+        const ct_region *arm = NULL;
+        if (op->code == CT_OP_IF && value_in(u, loop, op->operands[0]).is_known) {
+            arm = op->regions[!value_in(u, loop, op->operands[0]).bits];
+            fold_region(u, loop, arm);
+        }
+        for (int i = 0; i < op->result_count; i++) {
+            constant result = arm                     ? value_in(u, loop, arm->last->operands[i])
+                              : op->code == CT_OP_MAP ? fold_map(u, loop, op)
+                                                      : (constant){0};
+            *slot_of(u, op->results[i]) = result;
+        }
+    }
+}
+
+/* The trips of a FOR that does not end early, or -1. */
+static int64_t trips_in_range(const ct_op *loop, int64_t *lo)
+{
+    ct_bits first, limit;
+    if (!ct_is_constant(loop->operands[0], &first) || !ct_is_constant(loop->operands[1], &limit) ||
+        (int64_t)limit <= (int64_t)first)
+        return -1;
+    *lo = (int64_t)first;
+    uint64_t later = (limit - first - 1) / (uint64_t)loop->width;
+    return later < MAX_TRIPS ? (int64_t)later + 1 : -1;
+}
+
+/* 0 if they cannot be counted, or are more than `most`. */
+static int count_trips(unroller *u, const ct_op *loop, int most)
+{
+    const ct_region *body = loop->regions[0];
+    int first = ct_first_carried(loop);
+    int64_t lo = 0, in_range = first ? trips_in_range(loop, &lo) : INT64_MAX;
+    constant *carried = CT_NEW_ARRAY(u->kernel->c, constant, body->argument_count);
+    for (int i = first; i < body->argument_count; i++)
+        carried[i].is_known = ct_is_constant(loop->operands[i], &carried[i].bits);
+    for (int trip = 0; trip < most && trip < in_range; trip++) {
+        if (first) {
+            carried[0] = (constant){true, (ct_bits)trip};
+            carried[1] = (constant){true, (ct_bits)lo + (ct_bits)trip * (ct_bits)loop->width};
+        }
+        for (int i = 0; i < body->argument_count; i++)
+            *slot_of(u, body->arguments[i]) = carried[i];
+        fold_region(u, loop, body);
+        constant again = value_in(u, loop, body->last->operands[0]);
+        if (!again.is_known)
+            return 0;
+        if (!again.bits || trip + 1 == in_range)
+            return trip + 1;
+        for (int i = first; i < body->argument_count; i++)
+            carried[i] = value_in(u, loop, body->last->operands[1 + i - first]);
+    }
+    return 0;
+}
+
+static void use_unrolled_results(const unroller *u, ct_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        op->operands[i] = ct_mapped_value(&u->results, op->operands[i]);
+}
+
+static void unroll(unroller *u, ct_op *loop, int trips)
+{
+    ct_compilation *c = u->kernel->c;
+    const ct_region *body = loop->regions[0];
+    int first = ct_first_carried(loop);
+    ct_builder b = ct_builder_before(u->kernel, loop);
+    ct_value **carried = CT_NEW_ARRAY(c, ct_value *, body->argument_count);
+    for (int i = first; i < body->argument_count; i++)
+        carried[i] = loop->operands[i];
+    for (int trip = 0; trip < trips; trip++) {
+        if (first) {
+            carried[0] = ct_build_int(&b, CT_I64, trip);
+            carried[1] =
+                ct_build_binary(&b, CT_ADD, loop->operands[0],
+                                ct_build_const(&b, CT_I64, (ct_bits)trip * (ct_bits)loop->width));
+        }
+        for (int i = 0; i < body->argument_count; i++)
+            ct_map_value(c, &u->copies, body->arguments[i], carried[i]);
+        for (const ct_op *op = body->first; op != body->last; op = op->next)
+            ct_clone_op(&b, op, &u->copies);
+        for (int i = first; i < body->argument_count; i++)
+            carried[i] = ct_mapped_value(&u->copies, body->last->operands[1 + i - first]);
+    }
+    for (int i = 0; i < loop->result_count; i++)
+        ct_map_value(c, &u->results, loop->results[i], carried[first + i]);
+    ct_remove_op(loop);
+    u->changed = true;
+}
+
+/* Inner loops first. Gives the number of ops in the region afterwards. */
+static int unroll_within(unroller *u, ct_region *region)
+{
+    int size = 0;
+    CT_EACH_OP (op, region) {
+        use_unrolled_results(u, op);
+        int inside = 0;
+        for (int r = 0; r < 2 && op->regions[r]; r++)
+            inside += unroll_within(u, op->regions[r]);
+        int room = ct_min(MAX_LOOP_OPS, u->ops_left);
+        int trips =
+            ct_is_loop(op) ? count_trips(u, op, ct_min(MAX_TRIPS, room / ct_max(inside, 1))) : 0;
+        if (trips) {
+            unroll(u, op, trips);
+            inside *= trips;
+            u->ops_left -= inside;
+        }
+        size += 1 + inside;
+    }
+    return size;
+}
+
+void ct_unroll_loops(ct_kernel *kernel)
+{
+    int ops_left = MAX_KERNEL_OPS;
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        unroller u = {.kernel = kernel, .ops_left = ops_left};
+        unroll_within(&u, kernel->body);
+        if (!u.changed)
+            return;
+        ops_left = u.ops_left;
+        ct_simplify(kernel);
+    }
+}
