@@ -1,5 +1,6 @@
 /* Building artifacts. */
 #include "jit/jit.h"
+#include "runtime/extern_kernel.h"
 #include "runtime/stored.h"
 
 enum { SM86_SHARED_LIMIT = 101376, MOST_VARIANTS = 6 };
@@ -149,6 +150,8 @@ static cutile_status classify(request *r, cutile_error **error)
             CT_TRY(repeat_views(call, options->same_as, error));
         CT_TRY(settle(call, options->settled, error));
     }
+    if (call->signature->kind == CT_EXTERN_KERNEL)
+        ct_set_extern_key(call);
     return ct_outcome_status(r->c, ct_compilation_run(r->c, begin_variants, r), error);
 }
 
@@ -257,18 +260,13 @@ static cutile_status add_variants(request *r, cutile_error **error)
     return CUTILE_OK;
 }
 
-static void release_compilation(void *c)
-{
-    ct_compilation_destroy(c);
-}
-
 static void adopt_variants(ct_compilation *c, void *data)
 {
     request *r = data;
     cutile_artifact *artifact = r->artifact;
     ct_compilation *holder = r->c;
     r->c = NULL;
-    ct_defer(c, release_compilation, holder);
+    ct_defer_compilation(c, holder);
     __typeof__(artifact->variants) grown = artifact->variants;
     for (int i = 0; i < r->count; i++)
         CT_PUSH(c, grown, ((built){r->kernel->family, r->instance, r->given, r->variants[i]}));

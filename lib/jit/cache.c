@@ -1,6 +1,7 @@
 /* An entry is a file named for its key, in one of 16 folders that each hold their share of the
  * limit, so that trimming reads few names. Writers rename, readers check, and nobody locks. */
 #include "jit/cache.h"
+#include "jit/cuda/cuda.h"
 #include "jit/folders.h"
 
 #include <dirent.h>
@@ -65,6 +66,11 @@ typedef struct {
     ct_target target;
     bool precise;
     cutile_debug_level debug;
+    const char *source_path;
+    /* NVRTC's own output stands for the C++ files, their headers and their options. */
+    ct_cuda_code cuda;
+
+    const ct_instance *instance;
     ct_cache_key *hashed;
 } recipe;
 
@@ -80,6 +86,10 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(9, recipe, target.shared_limit, .kind = CT_WIRE_NUMBER),
     CT_FIELD(10, recipe, precise, .kind = CT_WIRE_BOOL),
     CT_FIELD(11, recipe, debug, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(12, recipe, source_path, .kind = CT_WIRE_TEXT),
+    CT_FIELD(13, recipe, cuda.nvrtc_version, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(14, recipe, cuda.ptx, .kind = CT_WIRE_TEXT),
+    CT_FIELD(15, recipe, cuda.entry, .kind = CT_WIRE_TEXT),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -120,7 +130,10 @@ static int find_build_id(struct dl_phdr_info *object, size_t size, void *found)
 
 static void hash_recipe(ct_compilation *c, void *data)
 {
-    const recipe *r = data;
+    recipe *r = data;
+    r->source_path = ct_options_for(c, r->instance, r->target).source_path;
+    if (ct_needs_cuda(ct_instance_ir(r->instance)))
+        r->cuda = *ct_cuda_code_for(c, r->instance, r->target.arch);
     ct_hash(ct_encode(c, &recipe_format, r), r->hashed->hash);
 }
 
@@ -139,6 +152,7 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
         .target = module->target,
         .precise = module->precise,
         .debug = module->debug,
+        .instance = instance,
         .hashed = key,
     };
     memcpy(r.generics, instance->generics.values, sizeof r.generics);

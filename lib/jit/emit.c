@@ -1,8 +1,8 @@
 /* A variant as text, at any stage of the compiler. */
-#include "jit/jit.h"
+#include "jit/cuda/cuda.h"
 
 typedef struct {
-    cutile_module *module;
+    const ct_instance *instance;
     const ct_kernel *kernel;
     const ct_call *call;
     cutile_format format;
@@ -50,9 +50,9 @@ static void emit(ct_compilation *c, void *data)
         return;
     }
     ct_require_lengths(c, job->kernel, job->call);
-    ct_codegen_options options = ct_options_for(c, job->module, job->kernel, job->target);
+    ct_codegen_options options = ct_options_for(c, job->instance, job->target);
     options.stage = job->stage;
-    job->text = ct_image_for(c, job->module, job->kernel, &job->call->key, &options)->ptx;
+    job->text = ct_image_for(c, job->instance, job->kernel, &job->call->key, &options)->ptx;
 }
 
 static cutile_status read_emit_options(const cutile_module *module,
@@ -79,9 +79,9 @@ cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *opti
     CT_REQUIRE(text, error);
     *text = NULL;
     CT_TRY(ct_require_compiler(kernel, error));
-    cutile_module *module = kernel->family->module;
+    const cutile_module *module = kernel->family->module;
     cutile_emit_options chosen = {0};
-    emission job = {.module = module};
+    emission job = {0};
     CT_TRY(ct_read_options(&chosen, sizeof chosen, options, error));
     CT_TRY(read_emit_options(module, &chosen, &job, error));
 
@@ -95,6 +95,10 @@ cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *opti
         ct_classify_ideal(&call);
     }
 
+    if (job.format != CUTILE_FORMAT_IR && ct_needs_cuda(ct_instance_ir(instance)))
+        CT_TRY(ct_require_nvrtc(module, error));
+
+    job.instance = instance;
     job.call = &call;
     ct_compilation *c = ct_compilation_create(&module->source);
     if (!c)

@@ -1,6 +1,7 @@
 /* From a set of generics to proved IR with a contract. */
-#include "jit/jit.h"
+#include "jit/cuda/cuda.h"
 #include "partition/partition.h"
+#include "runtime/trace.h"
 
 typedef struct {
     ct_family *family;
@@ -21,6 +22,7 @@ static void instantiate(ct_compilation *c, void *data)
 
     ct_instance *instance = CT_NEW(c, ct_instance);
     instance->module = family->module;
+    instance->signature = signature;
     instance->c = c;
     const ct_kernel *kernel = ct_instantiate(c, family->module->unit, family->index, bindings);
     ct_prove_ownership(kernel);
@@ -33,6 +35,8 @@ static void instantiate(ct_compilation *c, void *data)
     }
     atomic_init(&instance->required, job->wanted->mask);
     instance->description = ct_describe_generics(c, signature, &instance->generics);
+    if (ct_needs_cuda(kernel))
+        ct_check_cuda(c, instance);
     job->instance = instance;
 }
 
@@ -51,7 +55,9 @@ static ct_outcome add_instance(instantiation *job)
     job->c = ct_compilation_create(&family->module->source);
     if (!job->c)
         return CT_OUT_OF_MEMORY;
+    ct_begin_range("check", family->signature->name);
     ct_outcome outcome = ct_compilation_run(job->c, instantiate, job);
+    ct_end_range();
     if (outcome == CT_REFUSED && job->wanted->mask)
         (void)ct_compilation_run(job->c, note_generics, job);
     if (outcome != CT_DONE) {
@@ -100,8 +106,7 @@ cutile_status ct_make_instance(ct_family *family, const ct_generics *wanted, ct_
 
 static void copy_diagnostics(ct_compilation *c, void *from)
 {
-    for (const ct_diagnostic *d = ct_diagnostics(from); d; d = d->next)
-        ct_report_in(c, d->source, d->severity, d->loc, "%s", d->message);
+    ct_copy_diagnostics(c, from);
 }
 
 static void warn_unchecked(ct_compilation *c, void *data)

@@ -34,11 +34,11 @@ void ct_require_lengths(ct_compilation *c, const ct_kernel *kernel, const ct_cal
 /* image.c; both run inside ct_compilation_run */
 
 /* What the module's options ask of the code generator, for the PTX stage. */
-ct_codegen_options ct_options_for(ct_compilation *c, cutile_module *module, const ct_kernel *kernel,
-                                  ct_target target);
+ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance, ct_target target);
 /* As ct_generate, for any kind of kernel. */
-const ct_image *ct_image_for(ct_compilation *c, cutile_module *module, const ct_kernel *kernel,
-                             const ct_variant_key *key, const ct_codegen_options *options);
+const ct_image *ct_image_for(ct_compilation *c, const ct_instance *instance,
+                             const ct_kernel *kernel, const ct_variant_key *key,
+                             const ct_codegen_options *options);
 
 /* instance.c */
 
@@ -56,7 +56,7 @@ cutile_status ct_generate_for_call(ct_compilation *c, const ct_instance *instanc
                                    const ct_call *call, ct_target target, const ct_image **image,
                                    cutile_error **error);
 /* A copy in `c` of the instance's IR, with a call's hints, and its repeated views merged and
- * proved. */
+ * proved. For debug code, it has WATCH ops too. */
 cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
                                  const ct_call *call, const ct_kernel **kernel,
                                  cutile_error **error);

@@ -7,6 +7,11 @@ jit_lib = static_library(
     'build.c',
     'cache.c',
     'cpu_launch.c',
+    'cuda/glue.c',
+    'cuda/log.c',
+    'cuda/nvrtc.c',
+    'cuda/prune.c',
+    'cuda/translate.c',
     'emit.c',
     'folders.c',
     'image.c',
@@ -23,6 +28,8 @@ jit_lib = static_library(
     'tune/tune.c',
     'variant.c',
   ),
+  # A wheel is built against a toolkit that is then deleted.
+  c_args: '-DCT_BUILD_TOOLKIT="@0@"'.format(get_option('wheel') ? '' : cuda_dir),
   dependencies: [jit_layers, xxhash_header],
   pic: true,
 )

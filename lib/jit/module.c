@@ -1,5 +1,7 @@
 /* Compiling a source into a module. */
 #include "jit/cache.h"
+#include "jit/cuda/cuda.h"
+#include "runtime/trace.h"
 
 #include <string.h>
 
@@ -84,6 +86,7 @@ static cutile_status fill_module(cutile_module *module, const cutile_compile_opt
         return ct_no_memory(error);
     CT_TRY(ct_choose_cache(module, options, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, parse_families, module), error));
+    CT_TRY(ct_adopt_cuda(module, options, error));
     CT_TRY(ct_create_handles(module, options->defines, options->define_count, error));
     if (!options->deferred)
         CT_TRY(ct_outcome_status(c, check_families(module), error));
@@ -106,7 +109,9 @@ static cutile_status compile(cutile_device *device, const char *source,
         device, &(ct_source){options.file_name ? options.file_name : "<source>", source, length});
     if (!module)
         return ct_no_memory(error);
+    ct_begin_range("read", module->source.name);
     cutile_status status = fill_module(module, &options, error);
+    ct_end_range();
     if (status == CUTILE_OK && compiled)
         *compiled = module;
     else

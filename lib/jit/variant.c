@@ -1,6 +1,8 @@
 /* From an instance and a key to code that runs. Different variants compile in parallel. */
 #include "jit/cache.h"
+#include "jit/cuda/cuda.h"
 #include "partition/partition.h"
+#include "runtime/trace.h"
 #include "tile_ir/passes.h"
 
 /* One thread's intent to compile a variant. Lives on that thread's stack. */
@@ -10,11 +12,45 @@ struct ct_claim {
     const ct_call *call;
 };
 
+typedef __typeof__(ct_instantiate) instantiator;
+
 typedef struct {
     const ct_instance *instance;
     const ct_call *call;
+    instantiator *instrument; /* makes the kernel again, with ops that observe it; or NULL */
     ct_kernel *kernel;
 } merging;
+
+static void instantiate_again(ct_compilation *c, void *data)
+{
+    merging *job = data;
+    const cutile_module *module = job->instance->module;
+    const ct_signature *signature = job->instance->signature;
+    ct_binding bindings[CT_MAX_GENERICS] = {0};
+    for (int g = 0; g < signature->generic_count; g++)
+        bindings[g] = (ct_binding){.is_set = true, .value = job->instance->generics.values[g]};
+    int index = 0;
+    while (module->families[index].signature != signature)
+        index++;
+    job->kernel = job->instrument(c, module->unit, index, bindings);
+}
+
+/* In a compilation of its own, as the instance has already given its warnings. */
+static void instrument(ct_compilation *c, merging *job)
+{
+    ct_compilation *inner = ct_compilation_create(ct_compilation_source(c));
+    if (!inner)
+        ct_run_out_of_memory(c);
+    ct_defer_compilation(c, inner);
+    ct_outcome outcome = ct_compilation_run(inner, instantiate_again, job);
+    if (outcome == CT_OUT_OF_MEMORY)
+        ct_run_out_of_memory(c);
+    if (outcome != CT_DONE) {
+        ct_copy_diagnostics(c, inner);
+        ct_abandon(c);
+    }
+    job->kernel = ct_clone_kernel(c, job->kernel);
+}
 
 static void replace_hints(ct_kernel *kernel, ct_hints hints)
 {
@@ -37,11 +73,16 @@ static void merge_views(ct_compilation *c, void *data)
         repeats |= same_as[p] != p;
     }
     job->kernel = ct_clone_kernel(c, ct_instance_ir(job->instance));
-    replace_hints(job->kernel, job->call->hints);
     if (repeats) {
         ct_merge_tensors(job->kernel, same_as);
         ct_prove_ownership(job->kernel);
     }
+    if (job->instrument) {
+        instrument(c, job);
+        if (repeats)
+            ct_merge_tensors(job->kernel, same_as);
+    }
+    replace_hints(job->kernel, job->call->hints);
 }
 
 static void note_views(ct_compilation *c, void *data)
@@ -56,11 +97,9 @@ static void note_views(ct_compilation *c, void *data)
     }
 }
 
-cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
-                                 const ct_call *call, const ct_kernel **kernel,
-                                 cutile_error **error)
+static cutile_status merge(ct_compilation *c, merging job, const ct_kernel **kernel,
+                           cutile_error **error)
 {
-    merging job = {.instance = instance, .call = call};
     ct_outcome outcome = ct_compilation_run(c, merge_views, &job);
     if (outcome == CT_REFUSED)
         (void)ct_compilation_run(c, note_views, &job);
@@ -68,8 +107,17 @@ cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
     return ct_outcome_status(c, outcome, error);
 }
 
+cutile_status ct_kernel_for_call(ct_compilation *c, const ct_instance *instance,
+                                 const ct_call *call, const ct_kernel **kernel,
+                                 cutile_error **error)
+{
+    bool is_watched = instance->module->debug == CUTILE_DEBUG_FULL;
+    return merge(c, (merging){instance, call, is_watched ? ct_instantiate_watched : NULL, NULL},
+                 kernel, error);
+}
+
 typedef struct {
-    cutile_module *module;
+    const ct_instance *instance;
     const ct_kernel *kernel;
     const ct_variant_key *key;
     ct_target target;
@@ -80,8 +128,8 @@ typedef struct {
 static void translate_for_gpu(ct_compilation *c, void *data)
 {
     translation *job = data;
-    ct_codegen_options options = ct_options_for(c, job->module, job->kernel, job->target);
-    job->image = ct_image_for(c, job->module, job->kernel, job->key, &options);
+    ct_codegen_options options = ct_options_for(c, job->instance, job->target);
+    job->image = ct_image_for(c, job->instance, job->kernel, job->key, &options);
 }
 
 static void translate_for_cpu(ct_compilation *c, void *data)
@@ -97,19 +145,38 @@ cutile_status ct_generate_for_call(ct_compilation *c, const ct_instance *instanc
 {
     ct_variant_key key = {0};
     ct_copy_key(call->contract, &key, &call->key);
-    translation job = {.module = instance->module, .key = &key, .target = target};
+    if (ct_needs_cuda(ct_instance_ir(instance)))
+        CT_TRY(ct_require_nvrtc(instance->module, error));
+    translation job = {.instance = instance, .key = &key, .target = target};
     CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate_for_gpu, &job), error));
     *image = job.image;
     return CUTILE_OK;
 }
 
+static cutile_status refuse_cuda(const ct_instance *instance, cutile_error **error)
+{
+    const ct_kernel *kernel = ct_instance_ir(instance);
+    const ct_source *source = &instance->module->source;
+    if (kernel->kind == CT_EXTERN_KERNEL)
+        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, source, kernel->loc,
+                           "'%s' is CUDA C++, so it needs a GPU, but the device is the CPU",
+                           kernel->name);
+    return ct_error_at(
+        error, CUTILE_PROGRAM_REFUSED, source, kernel->externs.at[0].loc,
+        "'%s' calls '%s', which is CUDA C++, so it needs a GPU, but the device is the CPU",
+        kernel->name, kernel->externs.at[0].name);
+}
+
 static cutile_status fill_for_cpu(ct_variant *variant, const ct_instance *instance,
                                   const ct_call *call, cutile_error **error)
 {
     ct_compilation *c = variant->c;
+    if (ct_needs_cuda(ct_instance_ir(instance)))
+        return refuse_cuda(instance, error);
     translation job = {0};
-    CT_TRY(ct_kernel_for_call(c, instance, call, &job.kernel, error));
+    instantiator *checked = instance->module->checks ? ct_instantiate_checked : NULL;
+    CT_TRY(merge(c, (merging){instance, call, checked, NULL}, &job.kernel, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, translate_for_cpu, &job), error));
     variant->cpu_program = job.cpu_program;
     variant->warnings = ct_render_diagnostics(c);
@@ -120,14 +187,16 @@ static cutile_status fill_for_cpu(ct_variant *variant, const ct_instance *instan
 }
 
 /* Leaves the variant as it was on any failure: compiling then says what is wrong, if anything. */
-static bool fill_from_cache(ct_variant *variant, cutile_module *module, const ct_cache_key *key)
+static bool fill_from_cache(ct_variant *variant, const ct_instance *instance,
+                            const ct_cache_key *key)
 {
+    cutile_module *module = instance->module;
     ct_cache_entry entry;
     if (!ct_read_cache(variant->c, module, key, &entry))
         return false;
     char *warnings = ct_heap_copy(entry.warnings);
-    if (!warnings || ct_program_load(module->device, &entry.image, &module->source,
-                                     &variant->program, NULL) != CUTILE_OK) {
+    if (!warnings ||
+        ct_program_load(instance, &entry.image, &variant->program, NULL) != CUTILE_OK) {
         ct_heap_free(warnings);
         return false;
     }
@@ -141,9 +210,11 @@ static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instan
 {
     cutile_module *module = instance->module;
     ct_compilation *c = variant->c;
+    if (ct_needs_cuda(ct_instance_ir(instance))) /* for the cache's key */
+        CT_TRY(ct_require_nvrtc(module, error));
     ct_cache_key key;
     bool uses_cache = ct_make_cache_key(c, instance, variant, &key);
-    if (uses_cache && fill_from_cache(variant, module, &key))
+    if (uses_cache && fill_from_cache(variant, instance, &key))
         return CUTILE_OK;
 
     const ct_image *image;
@@ -151,7 +222,7 @@ static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instan
     variant->warnings = ct_render_diagnostics(c);
     if (!variant->warnings)
         return ct_no_memory(error);
-    CT_TRY(ct_program_load(module->device, image, &module->source, &variant->program, error));
+    CT_TRY(ct_program_load(instance, image, &variant->program, error));
     if (uses_cache)
         ct_write_cache(c, module, &key, image, variant->warnings);
     module->compilations++;
@@ -226,8 +297,10 @@ cutile_status ct_make_variant(ct_instance *instance, const ct_call *call, const 
         return CUTILE_OK;
 
     ct_variant *variant = ct_heap_alloc(sizeof *variant);
+    ct_begin_range("compile", instance->signature->name);
     cutile_status status =
         variant ? fill_variant(variant, instance, call, error) : ct_no_memory(error);
+    ct_end_range();
     if (status != CUTILE_OK) {
         ct_destroy_variant(variant);
         variant = NULL;

@@ -1,4 +1,5 @@
 /* Launching, and the two calls that do all but launch. */
+#include "runtime/extern_kernel.h"
 #include "runtime/module.h"
 #include "support/convert.h"
 
@@ -43,8 +44,10 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
                            kernel->family->module->target.arch == 90;
     CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
     CT_TRY(ct_check_views(call, launch->device, error));
-    if (ct_is_gpu(launch->device))
+    if (kernel->family->has_classes)
         ct_classify(call);
+    else if (ct_is_gpu(launch->device))
+        return ct_check_extern_call(call, error);
     else
         classify_for_cpu(call);
     return CUTILE_OK;
@@ -127,7 +130,7 @@ cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *ar
     cutile_resources found = {.warnings = variant->warnings ? variant->warnings : ""};
     if (variant->program) {
         found.arch = variant->arch;
-        ct_program_describe(variant->program, &launch.call, &found);
+        CT_TRY(ct_program_describe(variant->program, &launch.call, &found, error));
     }
     return ct_write_sized(resources, &found, sizeof found, error);
 }

@@ -40,6 +40,7 @@ static void add_families(ct_compilation *c, void *data)
             const ct_stored_instance *stored = &kernel->instances[i];
             ct_instance *instance = CT_NEW(c, ct_instance);
             instance->module = job->module;
+            instance->signature = family->signature;
             instance->generics.mask = all_generics(family->signature);
             memcpy(instance->generics.values, stored->generics, sizeof stored->generics);
             instance->required = stored->required;
@@ -96,7 +97,6 @@ static bool is_loaded(ct_instance *instance, const ct_stored_variant *stored)
 static cutile_status load_variant(ct_instance *instance, const ct_stored_variant *stored,
                                   cutile_error **error)
 {
-    cutile_module *module = instance->module;
     ct_variant *variant = ct_heap_alloc(sizeof *variant);
     if (!variant)
         return ct_no_memory(error);
@@ -108,11 +108,10 @@ static cutile_status load_variant(ct_instance *instance, const ct_stored_variant
     /* The driver takes a cubin where it takes PTX, but only one for its GPU and of its own age. */
     ct_image assembled = stored->image;
     assembled.ptx = stored->cubin.data;
-    if (stored->cubin.size && ct_program_load(module->device, &assembled, &module->source,
-                                              &variant->program, NULL) == CUTILE_OK)
+    if (stored->cubin.size &&
+        ct_program_load(instance, &assembled, &variant->program, NULL) == CUTILE_OK)
         return CUTILE_OK;
-    return ct_program_load(module->device, &stored->image, &module->source, &variant->program,
-                           error);
+    return ct_program_load(instance, &stored->image, &variant->program, error);
 }
 
 static cutile_status load_instance(const loading *job, const ct_signature *signature,
@@ -127,6 +126,13 @@ static cutile_status load_instance(const loading *job, const ct_signature *signa
                 CT_TRY(load_variant(instance, &stored->variants[v], error));
     if (instance->variants)
         return CUTILE_OK;
+    /* Another build would not help a per-thread kernel, whose shared arrays are the source's. */
+    const ct_image *image = stored->variant_count ? &stored->variants[0].image : NULL;
+    if (signature->kind == CT_SIMT_KERNEL && image && image->shared_bytes > gpu->shared_bytes)
+        return ct_error(
+            error, CUTILE_NO_DEVICE,
+            "in %s, a block of '%s' needs %d bytes of shared memory, but %s (%s) has %d", job->name,
+            signature->name, image->shared_bytes, gpu->name, gpu->model, gpu->shared_bytes);
     return ct_error(error, CUTILE_NO_DEVICE,
                     "%s has no code for '%s' that %s (%s) can run: build it for sm_%d too",
                     job->name, signature->name, gpu->name, gpu->model,

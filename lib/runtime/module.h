@@ -30,6 +30,7 @@ typedef struct ct_variant {
 typedef struct ct_instance {
     struct ct_instance *next;
     cutile_module *module;
+    const ct_signature *signature;
     ct_generics generics;      /* all of them */
     _Atomic uint32_t required; /* those not known to be at their defaults */
     _Atomic(ct_variant *) variants;
@@ -44,6 +45,8 @@ typedef struct ct_instance {
 typedef struct {
     cutile_module *module;
     int index;
+    bool
+        has_classes; /* a launch's strides and lengths select code: not on the CPU, nor if extern */
     const ct_signature *signature;
     cutile_kernel *plain; /* the handle with only the module's defines */
     _Atomic(ct_instance *) instances;
@@ -75,6 +78,7 @@ struct cutile_module {
     ct_diagnostic_list *warnings; /* may be NULL */
 
     /* The rest is the compiler's. */
+    struct ct_cuda *cuda; /* in `c` */
     cutile_debug_level debug;
     uint32_t checks;
     char *cache_folder; /* NULL for no disk cache */

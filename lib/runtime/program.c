@@ -1,7 +1,9 @@
 #include "runtime/program.h"
 
-#include "runtime/asserts.h"
+#include "runtime/extern_kernel.h"
+#include "runtime/module.h"
 #include "runtime/tensor_map.h"
+#include "runtime/trace.h"
 #include "support/convert.h"
 
 #include <string.h>
@@ -32,15 +34,22 @@ typedef struct {
     uint32_t offset;
 } place;
 
+typedef cutile_status launcher(const ct_program *program, const ct_call *call, CUstream stream,
+                               cutile_error **error);
+static launcher launch_generated, launch_extern, launch_traced;
+
 struct ct_program {
+    launcher *launch; /* chosen once, so that no kind of launch pays for another */
     cutile_device *device;
+    const ct_signature *signature;
     ct_image image;      /* without its text or slots; its maps follow this struct */
     const place *places; /* of the slots; after the maps */
     CUmodule module;
     CUfunction function;
     int64_t most_items;    /* that one grid may hold */
     int64_t most_teams[2]; /* likewise, of two thread blocks and of four */
-    int registers, local_bytes;
+    int registers, local_bytes, static_shared_bytes;
+    uint64_t narrow_extents;
     CUdeviceptr status_address;
     ct_assert_watch watch; /* with a NULL record if the code has no asserts */
 };
@@ -55,6 +64,7 @@ static place locate(const ct_slot *slot)
     case CT_SLOT_SCALAR:
         return (place){IN_LAUNCH, offsetof(ct_launch, args[slot->index].scalar)};
     case CT_SLOT_EXTENT:
+    case CT_SLOT_NARROW_EXTENT:
         return (place){IN_LAUNCH, offsetof(ct_launch, extents[slot->index])};
     case CT_SLOT_ITEMS:
         return (place){IN_EXTRAS, offsetof(launch_extras, grid.along[slot->index])};
@@ -81,8 +91,11 @@ static ct_program *copy_image(const ct_image *image)
     program->image.slots = NULL;
     program->image.maps = maps_size ? memcpy(arrays, image->maps, maps_size) : NULL;
     place *places = (place *)(arrays + maps_size);
-    for (int i = 0; i < image->slot_count; i++)
+    for (int i = 0; i < image->slot_count; i++) {
         places[i] = locate(&image->slots[i]);
+        if (image->slots[i].kind == CT_SLOT_NARROW_EXTENT)
+            program->narrow_extents |= UINT64_C(1) << image->slots[i].index;
+    }
     program->places = places;
     return program;
 }
@@ -91,11 +104,18 @@ static cutile_status load_code(ct_program *program, const ct_image *image, cutil
 {
     const ct_driver *cu = &program->device->cu;
     char log[LOG_SIZE] = "";
-    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                              image->debug == CUTILE_DEBUG_FULL ? CU_JIT_GENERATE_DEBUG_INFO
+                                                                : CU_JIT_GENERATE_LINE_INFO,
+                              CU_JIT_OPTIMIZATION_LEVEL};
+    void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1), (void *)(uintptr_t)1, NULL};
+    unsigned count = 2 + (image->debug != CUTILE_DEBUG_NONE) + (image->debug == CUTILE_DEBUG_FULL);
     CUmodule module;
-    CUresult result =
-        cu->cuModuleLoadDataEx(&module, image->ptx, CT_COUNT_OF(options), options, values);
+    CUresult result = cu->cuModuleLoadDataEx(&module, image->ptx, count, options, values);
+    if (result == CUDA_ERROR_INVALID_PTX && image->has_cuda)
+        return ct_error_at(error, CUTILE_PROGRAM_REFUSED, program->watch.source,
+                           program->signature->loc, "the driver rejected the CUDA C++ of '%s': %s",
+                           program->signature->name, log);
     if (result == CUDA_ERROR_INVALID_PTX)
         return ct_error(error, CUTILE_INTERNAL_ERROR,
                         "internal error: the driver rejected the code generated for '%s'\n%s",
@@ -107,7 +127,43 @@ static cutile_status load_code(ct_program *program, const ct_image *image, cutil
     return ct_driver_status(cu, result, "loading a kernel", error);
 }
 
-static CUresult exchange_attributes(ct_program *program)
+/* A kernel's registers, or its __launch_bounds__, may allow fewer threads than the GPU does. */
+static cutile_status check_fit(ct_program *program, cutile_error **error)
+{
+    const cutile_device *device = program->device;
+    const ct_signature *signature = program->signature;
+    const ct_image *image = &program->image;
+    int most_threads = 0;
+    const struct {
+        int *value;
+        CUfunction_attribute attribute;
+    } questions[] = {
+        {&most_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
+        {&program->static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES},
+        {&program->registers, CU_FUNC_ATTRIBUTE_NUM_REGS},
+        {&program->local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},
+    };
+    for (int i = 0; i < CT_COUNT_OF(questions); i++)
+        CT_TRY(ct_driver_status(&device->cu,
+                                device->cu.cuFuncGetAttribute(
+                                    questions[i].value, questions[i].attribute, program->function),
+                                "setting up a kernel", error));
+    if (image->threads > most_threads)
+        return ct_error_at(error, CUTILE_LAUNCH_REFUSED, program->watch.source, signature->loc,
+                           "a block of '%s' has %d threads, but %s (%s) allows this code %d, "
+                           "given its %d registers a thread and its launch bounds",
+                           signature->name, image->threads, device->info.name, device->info.model,
+                           most_threads, program->registers);
+    int64_t shared_bytes = (int64_t)image->shared_bytes + program->static_shared_bytes;
+    if (shared_bytes > device->info.shared_bytes)
+        return ct_error_at(error, CUTILE_LAUNCH_REFUSED, program->watch.source, signature->loc,
+                           "a block of '%s' needs %lld bytes of shared memory, but %s (%s) has %d",
+                           signature->name, (long long)shared_bytes, device->info.name,
+                           device->info.model, device->info.shared_bytes);
+    return CUTILE_OK;
+}
+
+static CUresult set_attributes(ct_program *program)
 {
     const ct_driver *cu = &program->device->cu;
     CUfunction function = program->function;
@@ -116,11 +172,6 @@ static CUresult exchange_attributes(ct_program *program)
     if (result == CUDA_SUCCESS && program->image.cluster > PORTABLE_CLUSTER)
         result = cu->cuFuncSetAttribute(function,
                                         CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-    if (result == CUDA_SUCCESS)
-        result = cu->cuFuncGetAttribute(&program->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
-    if (result == CUDA_SUCCESS)
-        result = cu->cuFuncGetAttribute(&program->local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
-                                        function);
     return result;
 }
 
@@ -211,7 +262,8 @@ static CUresult map_status_record(ct_program *program, const ct_image *image)
 static cutile_status set_up(ct_program *program, const ct_image *image, cutile_error **error)
 {
     CT_TRY(load_code(program, image, error));
-    CUresult result = exchange_attributes(program);
+    CT_TRY(check_fit(program, error));
+    CUresult result = set_attributes(program);
     if (result == CUDA_SUCCESS)
         result = limit_grid(program);
     if (result == CUDA_SUCCESS)
@@ -232,15 +284,22 @@ static void release(ct_program *program, bool has_context)
     ct_heap_free(program);
 }
 
-static cutile_status load_in_context(cutile_device *device, const ct_image *image,
-                                     const ct_source *source, ct_program **loaded,
-                                     cutile_error **error)
+static launcher *launcher_for(const ct_signature *signature)
 {
+    return signature->kind == CT_EXTERN_KERNEL ? launch_extern : launch_generated;
+}
+
+static cutile_status load_in_context(const ct_instance *instance, const ct_image *image,
+                                     ct_program **loaded, cutile_error **error)
+{
+    cutile_device *device = instance->module->device;
     ct_program *program = copy_image(image);
     if (!program)
         return ct_no_memory(error);
     program->device = device;
-    program->watch.source = source;
+    program->signature = instance->signature;
+    program->launch = ct_is_traced() ? launch_traced : launcher_for(instance->signature);
+    program->watch.source = &instance->module->source;
 
     /* Otherwise these calls would spoil a graph that is being captured. */
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -254,9 +313,10 @@ static cutile_status load_in_context(cutile_device *device, const ct_image *imag
     return status;
 }
 
-cutile_status ct_program_load(cutile_device *device, const ct_image *image, const ct_source *source,
+cutile_status ct_program_load(const ct_instance *instance, const ct_image *image,
                               ct_program **program, cutile_error **error)
 {
+    cutile_device *device = instance->module->device;
     if (image->slot_count > MAX_SLOTS || image->map_count > CT_MAX_TENSOR_MAPS ||
         image->cluster < 1)
         return ct_error(error, CUTILE_INTERNAL_ERROR,
@@ -265,7 +325,9 @@ cutile_status ct_program_load(cutile_device *device, const ct_image *image, cons
     bool pushed;
     CT_TRY(
         ct_driver_status(&device->cu, ct_device_enter(device, &pushed), "loading a kernel", error));
-    cutile_status status = load_in_context(device, image, source, program, error);
+    ct_begin_range("load", instance->signature->name);
+    cutile_status status = load_in_context(instance, image, program, error);
+    ct_end_range();
     ct_device_leave(device, pushed);
     return status;
 }
@@ -334,8 +396,18 @@ CT_INLINE bool shape_grid(const ct_program *program, const ct_call *call, grid *
     return image->persistent || call->key.wide;
 }
 
-static cutile_status launch_in_context(const ct_program *program, const ct_call *call,
-                                       CUstream stream, cutile_error **error)
+CT_INLINE void find_parameters(const ct_program *program, const ct_call *call,
+                               launch_extras *extras, void **parameters)
+{
+    char *holders[] = {[IN_LAUNCH] = (char *)&call->launch,
+                       [IN_EXTRAS] = (char *)extras,
+                       [IN_PROGRAM] = (char *)program};
+    for (int i = 0; i < program->image.slot_count; i++)
+        parameters[i] = holders[program->places[i].holder] + program->places[i].offset;
+}
+
+static cutile_status launch_generated(const ct_program *program, const ct_call *call,
+                                      CUstream stream, cutile_error **error)
 {
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
@@ -348,12 +420,8 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
         CT_TRY(ct_driver_status(cu,
                                 ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
                                 "describing a tensor for TMA", error));
-    char *holders[] = {[IN_LAUNCH] = (char *)&call->launch,
-                       [IN_EXTRAS] = (char *)&extras,
-                       [IN_PROGRAM] = (char *)program};
     void *parameters[MAX_SLOTS];
-    for (int i = 0; i < image->slot_count; i++)
-        parameters[i] = holders[program->places[i].holder] + program->places[i].offset;
+    find_parameters(program, call, &extras, parameters);
 
     CUresult result;
     if (extras.grid.cluster > 1 || call->key.overlapped) {
@@ -369,6 +437,30 @@ static cutile_status launch_in_context(const ct_program *program, const ct_call 
     return ct_driver_status(cu, result, "launching a kernel", error);
 }
 
+static cutile_status launch_extern(const ct_program *program, const ct_call *call, CUstream stream,
+                                   cutile_error **error)
+{
+    CT_TRY(ct_check_narrow_extents(call, program->narrow_extents, error));
+    const ct_driver *cu = &program->device->cu;
+    launch_extras unused;
+    void *parameters[MAX_SLOTS];
+    find_parameters(program, call, &unused, parameters);
+    ct_extern_shape shape = ct_shape_extern_launch(call);
+    CUresult result = cu->cuLaunchKernel(program->function, shape.grid[0], shape.grid[1],
+                                         shape.grid[2], shape.block[0], shape.block[1],
+                                         shape.block[2], 0, stream, parameters, NULL);
+    return ct_driver_status(cu, result, "launching a kernel", error);
+}
+
+static cutile_status launch_traced(const ct_program *program, const ct_call *call, CUstream stream,
+                                   cutile_error **error)
+{
+    ct_begin_range(NULL, program->signature->name);
+    cutile_status status = launcher_for(program->signature)(program, call, stream, error);
+    ct_end_range();
+    return status;
+}
+
 cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
                                 cutile_stream stream, cutile_error **error)
 {
@@ -376,20 +468,23 @@ cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
     bool pushed;
     CT_TRY(ct_driver_status(&device->cu, ct_device_enter(device, &pushed), "launching a kernel",
                             error));
-    cutile_status status = launch_in_context(program, call, stream, error);
+    cutile_status status = program->launch(program, call, stream, error);
     ct_device_leave(device, pushed);
     return status;
 }
 
-void ct_program_describe(const ct_program *program, const ct_call *call,
-                         cutile_resources *resources)
+cutile_status ct_program_describe(const ct_program *program, const ct_call *call,
+                                  cutile_resources *resources, cutile_error **error)
 {
+    CT_TRY(ct_check_narrow_extents(call, program->narrow_extents, error));
     grid g;
     shape_grid(program, call, &g);
-    resources->thread_blocks = g.items * g.cluster;
+    resources->thread_blocks =
+        program->signature->kind == CT_EXTERN_KERNEL ? call->block_count : g.items * g.cluster;
     resources->threads = program->image.threads;
     resources->cluster = g.cluster;
-    resources->shared_bytes = program->image.shared_bytes;
+    resources->shared_bytes = program->image.shared_bytes + program->static_shared_bytes;
     resources->registers = program->registers;
     resources->local_bytes = program->local_bytes;
+    return CUTILE_OK;
 }

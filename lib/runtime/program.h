@@ -5,9 +5,11 @@
 #include "runtime/call.h"
 
 typedef struct ct_program ct_program;
+struct ct_instance;
 
-/* Keeps nothing of `image`. Borrows `device`, and `source` for reporting failed asserts. */
-cutile_status ct_program_load(cutile_device *device, const ct_image *image, const ct_source *source,
+/* Keeps nothing of `image`, and borrows what the instance has. Refuses code whose thread blocks do
+ * not fit the module's GPU. */
+cutile_status ct_program_load(const struct ct_instance *instance, const ct_image *image,
                               ct_program **program, cutile_error **error);
 /* Waits for the device first. */
 void ct_program_unload(ct_program *program);
@@ -16,8 +18,8 @@ void ct_program_unload(ct_program *program);
 cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
                                 cutile_stream stream, cutile_error **error);
 
-/* Sets all but `size`, `arch` and `warnings`. */
-void ct_program_describe(const ct_program *program, const ct_call *call,
-                         cutile_resources *resources);
+/* Sets all but `size`, `arch` and `warnings`, unless a launch would be refused. */
+cutile_status ct_program_describe(const ct_program *program, const ct_call *call,
+                                  cutile_resources *resources, cutile_error **error);
 
 #endif

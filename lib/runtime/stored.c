@@ -57,6 +57,8 @@ static const char *slot_name(int kind)
         return "status";
     case CT_SLOT_TENSOR_MAP:
         return "tensor map";
+    case CT_SLOT_NARROW_EXTENT:
+        return "narrow extent";
     }
     return NULL;
 }
@@ -112,7 +114,7 @@ static const ct_field slot_fields[] = {
     {0},
 };
 
-COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0);
+COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0);
 const ct_field ct_image_fields[] = {
     CT_FIELD(1, ct_image, entry, TEXT),
     CT_FIELD(2, ct_image, ptx, TEXT),
@@ -124,6 +126,8 @@ const ct_field ct_image_fields[] = {
     CT_ARRAY_FIELD(8, ct_image, team_bytes, NUMBER),
     CT_LIST_FIELD(9, ct_image, slots, slot_count, STRUCT(slot_fields)),
     CT_LIST_FIELD(10, ct_image, maps, map_count, STRUCT(map_fields)),
+    CT_FIELD(11, ct_image, debug, NUMBER),
+    CT_FIELD(12, ct_image, has_cuda, BOOL),
     {0},
 };
 

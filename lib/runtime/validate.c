@@ -1,5 +1,6 @@
 /* An artifact is code, and so is trusted. These checks keep a faulty one from corrupting the host.
  */
+#include "runtime/extern_kernel.h"
 #include "runtime/stored.h"
 
 #define WANT(condition)   \
@@ -24,6 +25,8 @@ static bool is_valid_signature(const ct_signature *signature)
     WANT(signature->generic_count <= CT_MAX_GENERICS && signature->param_count <= CT_MAX_PARAMS &&
          signature->partition_count <= CT_MAX_PARTITION &&
          signature->extent_count <= CT_MAX_EXTENTS);
+    WANT(signature->kind <= CT_EXTERN_KERNEL);
+    WANT(signature->kind != CT_EXTERN_KERNEL || signature->partition_count <= CT_GRID_RANK);
     for (int g = 0; g < signature->generic_count; g++)
         WANT(signature->generics[g].kind <= CT_GENERIC_FN);
     for (int p = 0; p < signature->param_count; p++) {
@@ -94,6 +97,7 @@ static bool is_valid_slot(const ct_contract *contract, const ct_image *image, co
     case CT_SLOT_SCALAR:
         return is_index(slot->index, contract->param_count) && is_index(slot->dim, CT_MAX_RANK);
     case CT_SLOT_EXTENT:
+    case CT_SLOT_NARROW_EXTENT:
         return is_index(slot->index, contract->extent_count);
     case CT_SLOT_ITEMS:
     case CT_SLOT_TEAM:

@@ -152,6 +152,16 @@ void ct_defer(ct_compilation *c, void (*release)(void *), void *resource)
     c->deferred = entry;
 }
 
+static void release_compilation(void *c)
+{
+    ct_compilation_destroy(c);
+}
+
+void ct_defer_compilation(ct_compilation *c, ct_compilation *other)
+{
+    ct_defer(c, release_compilation, other);
+}
+
 void *ct_reserve(ct_compilation *c, void *items, int count, int *capacity, size_t size)
 {
     if (count < *capacity)
@@ -299,6 +309,17 @@ void ct_fault(ct_compilation *c, const char *format, ...)
     c->error_count++;
     record(c, NULL, CT_ERROR, (ct_loc){0}, message.data);
     escape(c, CT_INTERNAL_FAULT);
+}
+
+void ct_run_out_of_memory(ct_compilation *c)
+{
+    escape(c, CT_OUT_OF_MEMORY);
+}
+
+void ct_copy_diagnostics(ct_compilation *c, const ct_compilation *from)
+{
+    for (const ct_diagnostic *d = from->first; d; d = d->next)
+        ct_report_in(c, d->source, d->severity, d->loc, "%s", d->message);
 }
 
 int ct_error_count(const ct_compilation *c)

@@ -56,6 +56,8 @@ char *ct_format(ct_compilation *c, const char *format, ...) CT_PRINTF(2, 3);
 /* Calls `release(resource)` when the compilation is destroyed, latest first; or at once, if there
  * is no memory to record it. */
 void ct_defer(ct_compilation *c, void (*release)(void *), void *resource);
+/* The same for destroying `other`. */
+void ct_defer_compilation(ct_compilation *c, ct_compilation *other);
 
 /* A growable arena array; zero-initialise it. */
 #define CT_LIST(type)        \
@@ -92,7 +94,10 @@ void ct_report_in(ct_compilation *c, const ct_source *source, ct_severity severi
 _Noreturn void ct_abandon(ct_compilation *c);
 _Noreturn void ct_fail(ct_compilation *c, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
 _Noreturn void ct_fault(ct_compilation *c, const char *format, ...) CT_PRINTF(2, 3);
+_Noreturn void ct_run_out_of_memory(ct_compilation *c);
 
+/* Reports each of another compilation's diagnostics again. */
+void ct_copy_diagnostics(ct_compilation *c, const ct_compilation *from);
 int ct_error_count(const ct_compilation *c);
 const ct_diagnostic *ct_diagnostics(const ct_compilation *c);
 const ct_source *ct_diagnostic_source(const ct_compilation *c, const ct_diagnostic *diagnostic);

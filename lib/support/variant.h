@@ -55,17 +55,19 @@ typedef struct {
     int swizzle_bytes; /* 0, 32, 64 or 128 */
 } ct_tensor_map;
 
-/* One parameter of the generated kernel. */
+/* One parameter of the generated kernel. An extern kernel reads only as much of a scalar as its
+ * type needs. */
 typedef struct {
     enum {
-        CT_SLOT_POINTER,    /* 8 bytes: parameter `index`'s address */
-        CT_SLOT_STRIDE,     /* 8 bytes: its stride along `dim`, as in ct_launch */
-        CT_SLOT_SCALAR,     /* 8 bytes: parameter `index`'s ct_bits */
-        CT_SLOT_EXTENT,     /* 8 bytes: named extent `index` */
-        CT_SLOT_ITEMS,      /* 8 bytes: work items along partition dimension `index` */
-        CT_SLOT_TEAM,       /* 8 bytes: a team's thread blocks along that dimension, 1 or 2 */
-        CT_SLOT_STATUS,     /* 8 bytes: the address of the variant's ct_status_record */
-        CT_SLOT_TENSOR_MAP, /* 128 bytes, aligned to 64: map `index` */
+        CT_SLOT_POINTER,       /* 8 bytes: parameter `index`'s address */
+        CT_SLOT_STRIDE,        /* 8 bytes: its stride along `dim`, as in ct_launch */
+        CT_SLOT_SCALAR,        /* 8 bytes: parameter `index`'s ct_bits */
+        CT_SLOT_EXTENT,        /* 8 bytes: named extent `index` */
+        CT_SLOT_ITEMS,         /* 8 bytes: work items along partition dimension `index` */
+        CT_SLOT_TEAM,          /* 8 bytes: a team's thread blocks along that dimension, 1 or 2 */
+        CT_SLOT_STATUS,        /* 8 bytes: the address of the variant's ct_status_record */
+        CT_SLOT_TENSOR_MAP,    /* 128 bytes, aligned to 64: map `index` */
+        CT_SLOT_NARROW_EXTENT, /* 4 bytes: named extent `index`; only in an extern kernel */
     } kind;
     int index, dim;
 } ct_slot;
@@ -81,7 +83,9 @@ typedef struct {
  * key is wide): in those two cases the code loops over the items. No items, no launch.
  *
  * Along a dimension with `team_bytes`, a launch may join each two items into one, whose thread
- * blocks form a cluster and share their loads. */
+ * blocks form a cluster and share their loads.
+ *
+ * An extern kernel's grid and block are its partition's instead: see ct_shape_extern_launch. */
 typedef struct {
     const char *entry;
     const char *ptx;
@@ -92,6 +96,8 @@ typedef struct {
     int slot_count, map_count;
     const ct_slot *slots;
     const ct_tensor_map *maps;
+    int debug;     /* a cutile_debug_level, for the assembler */
+    bool has_cuda; /* some of the code is the user's C++ */
 } ct_image;
 
 #endif

@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,6 +96,17 @@ const cutile_error *check_call(cutile_status status, cutile_error *error, cutile
         _fail(file, line);
     }
     return error;
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+int remove_tree(const char *folder)
+{
+    return nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 void *scratch(size_t bytes)

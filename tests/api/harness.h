@@ -45,6 +45,8 @@ int release_test_resources(void **state);
 const cutile_error *check_call(cutile_status status, cutile_error *error, cutile_status expected,
                                const char *text, const char *file, int line);
 
+int remove_tree(const char *folder); /* 0 on success */
+
 void *scratch(size_t bytes); /* zeroed host memory */
 
 /* The source's last kernel, which is checked when it is used. `defines` is like "T=bf16 B=64". */

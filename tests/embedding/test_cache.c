@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
@@ -87,11 +86,6 @@ static struct stat status_of(const char *path)
     return status;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    return remove(path);
-}
-
 static int make_folder(void **state)
 {
     snprintf(folder, sizeof folder, "%s/cutile-cache-XXXXXX", P_tmpdir);
@@ -100,7 +94,7 @@ static int make_folder(void **state)
 
 static int remove_folder(void **state)
 {
-    return nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS) | release_test_resources(state);
+    return remove_tree(folder) | release_test_resources(state);
 }
 
 static void whatever_changes_the_code_changes_the_key(void **state)

@@ -23,7 +23,7 @@ typedef struct {
     scalar *values;  /* by id */
     scalar *yielded; /* room for the most values that a loop carries */
     double *lengths; /* by axis */
-    int64_t block[CT_MAX_PARTITION];
+    int64_t block[CT_MAX_PARTITION], lane[CT_MAX_PARTITION];
     int64_t steps;
     cutile_count_kind kind;
     double flops, dot_flops;
@@ -247,6 +247,9 @@ static void run_op(counter *k, const ct_op *op)
         set(k, op->results[1], true,
             scalar_of(k, op->operands[0])->bits + (ct_bits)(k->block[op->index] * op->width));
         break;
+    case CT_OP_LANE:
+        set(k, op->results[0], true, (ct_bits)k->lane[op->index]);
+        break;
     case CT_OP_AXIS:
         run_axis(k, op);
         break;
@@ -255,7 +258,8 @@ static void run_op(counter *k, const ct_op *op)
         break;
     case CT_OP_LOAD:
         k->loaded[op->param] += operand_positions(k, op);
-        if (scalar_of(k, op->results[0])->steers)
+        if (scalar_of(k, op->results[0])->steers &&
+            op->param < k->launch->call.contract->param_count)
             fetch_element(k, op);
         break;
     case CT_OP_ATOMIC:
@@ -296,18 +300,23 @@ static int64_t greatest_divisor(int64_t a, int64_t b)
     return b ? greatest_divisor(b, a % b) : a;
 }
 
-/* Steps of the golden ratio visit every block once, and spread any first few evenly. Gives the
- * number visited. */
-static int64_t run_blocks(counter *k, const ct_kernel *kernel)
+/* Steps of the golden ratio visit every block once, or every thread of a per-thread kernel, and
+ * spread any first few evenly. Gives how many there are for each one visited. */
+static double run_blocks(counter *k, const ct_kernel *kernel)
 {
     const ct_call *call = &k->launch->call;
-    int64_t total = call->block_count, step = (int64_t)((double)total * 0.6180339887), visited = 0;
+    bool has_lanes = kernel->kind == CT_SIMT_KERNEL;
+    int64_t total = call->block_count * (has_lanes ? ct_block_threads(kernel) : 1);
+    int64_t step = (int64_t)((double)total * 0.6180339887), visited = 0;
     while (greatest_divisor(total, step) != 1)
         step++;
     for (int64_t number = 0; visited < total && k->steps < SAMPLE_STEPS && !has_stopped(k);
          visited++, number = (number + step) % total) {
         int64_t rest = number;
         for (int d = kernel->partition.count - 1; d >= 0; d--) {
+            int64_t lanes = has_lanes ? call->contract->partition[d].width : 1;
+            k->lane[d] = rest % lanes;
+            rest /= lanes;
             k->block[d] = rest % call->launch.blocks[d];
             rest /= call->launch.blocks[d];
         }
@@ -315,7 +324,7 @@ static int64_t run_blocks(counter *k, const ct_kernel *kernel)
     }
     if (visited < total)
         guess(k);
-    return visited;
+    return (double)total / (double)visited;
 }
 
 /* A stride of 0 repeats one element. */
@@ -353,7 +362,11 @@ static void count_launch(counter *k, const ct_kernel *kernel, cutile_measurement
             for (int i = 0; i < op->operand_count; i++)
                 changed |= operand_steers(k, op, i) && mark(k, op->operands[i]);
     }
-    double scale = (double)k->launch->call.block_count / (double)run_blocks(k, kernel);
+    double scale = 1;
+    if (kernel->kind == CT_EXTERN_KERNEL)
+        k->kind = CUTILE_COUNT_UNKNOWN;
+    else
+        scale = run_blocks(k, kernel);
     bool is_counted = k->kind != CUTILE_COUNT_UNKNOWN;
     work->count_kind = k->kind;
     work->bytes = count_bytes(k, scale);

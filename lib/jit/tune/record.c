@@ -1,5 +1,6 @@
 /* Saved choices: one small text file each, named for a hash of its key. docs/tuning.md gives the
  * format. Files of version 1 must stay readable, so what goes into a key must never change. */
+#include "jit/cuda/cuda.h"
 #include "jit/folders.h"
 #include "jit/tune/tune.h"
 
@@ -86,6 +87,18 @@ static void describe_arguments(ct_compilation *c, ct_text *key, const ct_tuning 
     }
 }
 
+static void describe_cuda(ct_compilation *c, ct_text *key, const cutile_module *module)
+{
+    cutile_compile_options given;
+    ct_cuda_options(module, &given);
+    for (size_t i = 0; i < given.cuda_file_count; i++)
+        ct_append(c, key, "cuda file %s\n",
+                  hash_of(given.cuda_files[i].text, given.cuda_files[i].length).digits);
+    for (size_t i = 0; i < given.cuda_option_count; i++)
+        ct_append(c, key, "cuda option %s\n",
+                  hash_of(given.cuda_options[i], strlen(given.cuda_options[i])).digits);
+}
+
 static const char *make_key(ct_compilation *c, const ct_tuning *tuning)
 {
     const cutile_kernel *kernel = tuning->kernel;
@@ -102,6 +115,9 @@ static const char *make_key(ct_compilation *c, const ct_tuning *tuning)
         ct_append(c, &key, "device cpu\n");
     if (module->precise)
         ct_append(c, &key, "precise\n");
+    if (module->debug == CUTILE_DEBUG_FULL)
+        ct_append(c, &key, "debug\n");
+    describe_cuda(c, &key, module);
     for (int g = 0; g < signature->generic_count; g++) {
         if (!(tuning->given.mask >> g & 1))
             continue;

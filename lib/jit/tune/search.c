@@ -164,7 +164,7 @@ static cutile_status search(ct_trials *trials, ct_verdict *verdict, cutile_error
         trials->at[0].problem = NULL;
         return ct_pass_error(problem, error);
     }
-    if (ct_is_gpu(trials->device)) {
+    if (ct_is_gpu(trials->device) && trials->tuning->signature->kind == CT_TILE_KERNEL) {
         CT_TRY(search_hint(trials, vary_warps, error));
         CT_TRY(search_hint(trials, vary_stages, error));
     }

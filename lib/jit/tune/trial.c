@@ -1,5 +1,7 @@
 #include "jit/tune/trial.h"
 
+#include "jit/cuda/cuda.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -26,7 +28,9 @@ static cutile_status open_candidates(cutile_module *module, cutile_error **error
         .uncached = !module->cache_folder,
         .cache_folder = module->cache_folder,
         .cache_bytes = module->cache_bytes,
+        .debug = module->debug,
     };
+    ct_cuda_options(module, &options);
     cutile_status status =
         cutile_compile(device, module->source.text, &options, &module->candidates, error);
     cutile_device_destroy(device);

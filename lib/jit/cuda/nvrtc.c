@@ -1,0 +1,219 @@
+/* NVRTC, loaded on demand. Its few calls are declared here, so that building needs none of it. */
+#include "jit/cuda/internal.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { OLDEST_VERSION = 1200, FIRST_WITH_CACHE = 1209 };
+enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_OUT_OF_MEMORY = 1 };
+
+typedef struct nvrtc_program *program_handle;
+
+#define NVRTC_CALLS(X)                                                                     \
+    X(nvrtcVersion, int *major, int *minor)                                                \
+    X(nvrtcCreateProgram, program_handle *, const char *text, const char *name, int count, \
+      const char *const *header_texts, const char *const *header_names)                    \
+    X(nvrtcDestroyProgram, program_handle *)                                               \
+    X(nvrtcAddNameExpression, program_handle, const char *expression)                      \
+    X(nvrtcCompileProgram, program_handle, int count, const char *const *options)          \
+    X(nvrtcGetLoweredName, program_handle, const char *expression, const char **name)      \
+    X(nvrtcGetProgramLogSize, program_handle, size_t *size)                                \
+    X(nvrtcGetProgramLog, program_handle, char *log)                                       \
+    X(nvrtcGetPTXSize, program_handle, size_t *size)                                       \
+    X(nvrtcGetPTX, program_handle, char *ptx)
+
+struct ct_nvrtc {
+#define FIELD(name, ...) int (*(name))(__VA_ARGS__);
+    NVRTC_CALLS(FIELD)
+#undef FIELD
+    int version;
+    char folder[PATH_MAX];
+};
+
+static const struct {
+    const char *symbol;
+    size_t offset;
+} calls[] = {
+#define ENTRY(name, ...) {#name, offsetof(ct_nvrtc, name)},
+    NVRTC_CALLS(ENTRY)
+#undef ENTRY
+};
+
+static void *open_library(const char *path)
+{
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+}
+
+/* With the folders "" and "", the loader's own path is searched. */
+static void *open_in(const char *root, const char *folder)
+{
+    void *library = NULL;
+    char path[PATH_MAX];
+    for (int major = 13; major >= 12 && !library; major--)
+        if (snprintf(path, sizeof path, "%s%slibnvrtc.so.%d", root, folder, major) < PATH_MAX)
+            library = open_library(path);
+    return library;
+}
+
+static void *search(void)
+{
+    const char *toolkits[] = {secure_getenv("CUDA_HOME"), secure_getenv("CUDA_PATH"),
+                              CT_BUILD_TOOLKIT, "/usr/local/cuda", "/opt/cuda"};
+    void *library = open_in("", "");
+    for (int i = 0; i < CT_COUNT_OF(toolkits) && !library; i++)
+        if (toolkits[i] && *toolkits[i] && !(library = open_in(toolkits[i], "/lib64/")))
+            library = open_in(toolkits[i], "/lib/");
+    return library;
+}
+
+/* NVRTC loads its built-ins by name, and so misses them in a folder that the loader ignores. */
+static void find_folder(ct_nvrtc *nvrtc, void *library)
+{
+    Dl_info found;
+    if (!dladdr(dlsym(library, calls[0].symbol), &found) ||
+        !realpath(found.dli_fname, nvrtc->folder)) {
+        nvrtc->folder[0] = '\0';
+        return;
+    }
+    *strrchr(nvrtc->folder, '/') = '\0';
+    char path[PATH_MAX];
+    void *builtins = NULL;
+    if (snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", nvrtc->folder,
+                 nvrtc->version / 100, nvrtc->version % 100) < PATH_MAX)
+        builtins = open_library(path);
+    if (builtins)
+        dlclose(builtins);
+}
+
+static bool bind(ct_nvrtc *nvrtc, void *library)
+{
+    for (int i = 0; i < CT_COUNT_OF(calls); i++) {
+        void *address = dlsym(library, calls[i].symbol);
+        if (!address)
+            return false;
+        memcpy((char *)nvrtc + calls[i].offset, (const void *)&address, sizeof address);
+    }
+    int major = 0, minor = 0;
+    (void)nvrtc->nvrtcVersion(&major, &minor);
+    nvrtc->version = 100 * major + minor;
+    find_folder(nvrtc, library);
+    return nvrtc->version >= OLDEST_VERSION;
+}
+
+static cutile_status refuse(const char *reason, cutile_error **error)
+{
+    return ct_error(error, CUTILE_NO_NVRTC,
+                    "CUDA C++ needs NVRTC 12 or newer: %s\nInstall the CUDA toolkit, or run 'pip "
+                    "install nvidia-cuda-nvrtc nvidia-cuda-runtime'. If it is not found then, set "
+                    "CUTILE_NVRTC to the path of libnvrtc.so.",
+                    reason);
+}
+
+cutile_status ct_load_nvrtc(ct_nvrtc **nvrtc, cutile_error **error)
+{
+    const char *chosen = secure_getenv("CUTILE_NVRTC");
+    bool is_chosen = chosen && *chosen;
+    void *library = is_chosen ? open_library(chosen) : search();
+    if (!library)
+        return refuse(is_chosen ? dlerror() : "libnvrtc.so.13 and libnvrtc.so.12 are missing",
+                      error);
+    ct_nvrtc *loaded = ct_heap_alloc(sizeof *loaded);
+    bool is_usable = loaded && bind(loaded, library);
+    dlclose(library);
+    if (!loaded)
+        return ct_no_memory(error);
+    if (!is_usable) {
+        ct_heap_free(loaded);
+        return refuse("the library that was found is older, or is not NVRTC", error);
+    }
+    *nvrtc = loaded;
+    return CUTILE_OK;
+}
+
+int ct_nvrtc_version(const ct_nvrtc *nvrtc)
+{
+    return nvrtc->version;
+}
+
+typedef struct {
+    const ct_nvrtc *nvrtc;
+    program_handle handle;
+} program;
+
+static void destroy_program(void *data)
+{
+    program *p = data;
+    if (p->handle)
+        (void)p->nvrtc->nvrtcDestroyProgram(&p->handle);
+}
+
+static int compile(ct_compilation *c, const program *p, const ct_nvrtc_input *input)
+{
+    /* Beside a toolkit's libraries and CUDA 13's wheels; then beside CUDA 12's wheels. */
+    static const char *const header_folders[] = {
+        "../include", "../include/cccl", "../../cuda_runtime/include", "../../cuda_cccl/include"};
+    const ct_nvrtc *nvrtc = p->nvrtc;
+    CT_LIST(const char *) options = {0};
+    for (int i = 0; i < input->options.count; i++)
+        CT_PUSH(c, options, input->options.at[i]);
+    for (int i = 0; *nvrtc->folder && i < CT_COUNT_OF(header_folders); i++) {
+        char path[PATH_MAX];
+        if (realpath(ct_format(c, "%s/%s", nvrtc->folder, header_folders[i]), path))
+            CT_PUSH(c, options, ct_format(c, "-I%s", path));
+    }
+    /* Otherwise it changes the process's stack limit, and starts the driver for its cache. */
+    CT_PUSH(c, options, "-modify-stack-limit=false");
+    if (nvrtc->version >= FIRST_WITH_CACHE)
+        CT_PUSH(c, options, "--no-cache");
+    return nvrtc->nvrtcCompileProgram(p->handle, options.count, options.at);
+}
+
+static char *fetch(ct_compilation *c, const program *p, int (*measure)(program_handle, size_t *),
+                   int (*copy)(program_handle, char *))
+{
+    size_t size = 0;
+    if (!p->handle || measure(p->handle, &size) != NVRTC_SUCCESS)
+        size = 0;
+    char *text = ct_alloc(c, size + 1, 1);
+    if (size)
+        (void)copy(p->handle, text);
+    return text;
+}
+
+ct_nvrtc_output ct_run_nvrtc(ct_compilation *c, const ct_nvrtc *nvrtc, const ct_nvrtc_input *input)
+{
+    const ct_cuda_files *files = input->files;
+    const char **texts = CT_NEW_ARRAY(c, const char *, files->count);
+    for (int i = 0; i < files->count; i++)
+        texts[i] = files->sources[i].text;
+    program *p = CT_NEW(c, program);
+    p->nvrtc = nvrtc;
+    ct_defer(c, destroy_program, p);
+
+    int result = nvrtc->nvrtcCreateProgram(&p->handle, input->glue, CT_GLUE_FILE, files->count,
+                                           texts, files->labels);
+    if (result == NVRTC_SUCCESS && input->kernel)
+        result = nvrtc->nvrtcAddNameExpression(p->handle, input->kernel);
+    if (result == NVRTC_SUCCESS)
+        result = compile(c, p, input);
+    const char *entry = "";
+    if (result == NVRTC_SUCCESS && input->kernel)
+        result = nvrtc->nvrtcGetLoweredName(p->handle, input->kernel, &entry);
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY)
+        ct_run_out_of_memory(c);
+
+    ct_nvrtc_output output = {
+        .log = fetch(c, p, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog)};
+    const char *ptx =
+        result == NVRTC_SUCCESS ? fetch(c, p, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX) : "";
+    if (*ptx) {
+        output.ptx = ptx;
+        output.entry = ct_format(c, "%s", entry);
+    }
+    destroy_program(p);
+    p->handle = NULL;
+    return output;
+}
