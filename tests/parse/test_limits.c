@@ -141,7 +141,7 @@ static void sizes_are_bounded(void **state)
             "too many generics");
     compile((pattern){"kernel k(", "f32 x@[A@, B@], ", "f32 z[Z]", "", ") {}"}, CT_MAX_EXTENTS / 2,
             "too many named extents");
-    pattern externs = {"", "extern int f@(int); ", HEAD, "v = f@(f@(v)); ", "}"};
+    pattern externs = {"", "extern int g@(int); ", HEAD, "v = g@(g@(v)); ", "}"};
     compile(externs, CT_MAX_EXTERNS, NULL);
     compile(externs, CT_MAX_EXTERNS + 1, "at most 256 different extern functions");
     compile((pattern){HEAD, "y[0] = random(n, v); ", "", "", "}"}, 10000, "too many operations");
@@ -165,7 +165,7 @@ static void cost_is_linear(void **state)
         {"", "int g@(int x) { return x + @; } ", HEAD, "v = g@(v); ", "y[0] = v; }"},
         {"simt kernel k(inout i64 y[N]) partition(i: N by 64) { shared i64 s[64]; int v = i; ",
          "s[i.lane] = shuffle(v, @); barrier(); if (y[i]) v += s[@]; ", "", "", "y[i] = v; }"},
-        {"", "extern int f@(int); ", "", "simt kernel k@(out i64 y[1]) { y[0] = f@(1); }", ""},
+        {"", "extern int g@(int); ", "", "simt kernel k@(out i64 y[1]) { y[0] = g@(1); }", ""},
         {"const int C0 = 0; ", "const int C` = C@ + 1; ", "",
          "kernel k@(out i64 y[1]) { y[0] = C@; }", ""},
     };

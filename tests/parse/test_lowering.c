@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "front_end.h"
+#include "tile_ir/passes.h"
 
 static front_end run;
 
@@ -167,6 +168,79 @@ static void print_formats_take_64_bits(void **state)
     assert_int_equal(print->operands[5]->type, CT_F64);
 }
 
+static int count_of(ct_opcode code)
+{
+    int total = 0;
+    for (const ct_op *op = run.kernel->body->first; op; op = ct_next_op(op))
+        total += op->code == code;
+    return total;
+}
+
+static void hoist(ct_compilation *c, void *data)
+{
+    (void)data;
+    run.kernel = ct_clone_kernel(c, run.kernel);
+    ct_hoist_invariants(run.kernel);
+    ct_verify(run.kernel, "hoisting");
+}
+
+static void extern_calls_run_only_where_the_source_has_them(void **state)
+{
+    (void)state;
+    compile("extern f16 unused(f16 x); extern f64 f(f32 x, u8 n); extern i32 g();\n"
+            "simt kernel k(inout f32 y[N], int n) partition(i: N by 8) {\n"
+            "    y[i] = n > 0 ? f(n, 1) + f(n, 1) : 0;\n"
+            "    for (k: n) y[i] += g();\n"
+            "}");
+    assert_int_equal(ct_compilation_run(run.c, hoist, NULL), CT_DONE);
+    assert_int_equal(run.kernel->externs.count, 2);
+    const ct_extern *f = &run.kernel->externs.at[find(CT_OP_CALL)->index];
+    assert_string_equal(f->name, "f");
+    assert_true(f->result == CT_F64 && f->parameter_count == 2 && f->parameters[1] == CT_U8);
+    assert_int_equal(count_of(CT_OP_CALL), 2);
+    CT_EACH_OP (op, run.kernel->body)
+        assert_int_not_equal(op->code, CT_OP_CALL);
+}
+
+static void collective_ops_stay_and_keep_loads_apart(void **state)
+{
+    (void)state;
+    compile("simt kernel k(out f32 y[N], f16 x[N], int n) partition(i: N by 8) {\n"
+            "    shared f32 s[8];\n"
+            "    u32 unused = ballot(true) + ballot(true);\n"
+            "    f32 v = s[0] + s[0] + x[0];\n"
+            "    for (k: n) { v += s[0] + shuffle(1.0, 0); barrier(); }\n"
+            "    y[i] = v + x[0];\n"
+            "}");
+    assert_int_equal(ct_compilation_run(run.c, hoist, NULL), CT_DONE);
+    assert_int_equal(count_of(CT_OP_BALLOT), 2);
+    assert_int_equal(count_of(CT_OP_LOAD), 3);
+    assert_true(ct_is_inside(find(CT_OP_SHUFFLE), find(CT_OP_FOR)));
+}
+
+static void list_watches(ct_compilation *c, void *text)
+{
+    const ct_kernel *kernel = ct_instantiate_watched(c, run.unit, 0, run.bindings);
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
+        if (op->code == CT_OP_WATCH)
+            ct_append(c, text, "%d%s ", op->index, op->text ? op->text : "");
+}
+
+static void a_debugger_sees_scalars_while_they_are_in_scope(void **state)
+{
+    (void)state;
+    compile("int halved(int a) { if (a > 8) a /= 2; return a; }\n"
+            "kernel k(out f32 y[N], int n) partition(i: N by halved(16)) {\n"
+            "    auto tile = i + n;\n"
+            "    for (int k = 0; k < n; k++) { int inner = k; n += inner; }\n"
+            "    axis j: halved(N);\n"
+            "    y[i] = tile + sum<j>(j);\n"
+            "}");
+    ct_text text = {0};
+    assert_int_equal(ct_compilation_run(run.c, list_watches, &text), CT_DONE);
+    assert_string_equal(text.data, "0n 1N 2k 3inner 0n 3 2k 2 2a 2a 2 ");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +252,9 @@ int main(void)
         cmocka_unit_test(whole_axes_take_their_width_from_their_range),
         cmocka_unit_test(dot_operands_stay_narrow),
         cmocka_unit_test(print_formats_take_64_bits),
+        cmocka_unit_test(extern_calls_run_only_where_the_source_has_them),
+        cmocka_unit_test(collective_ops_stay_and_keep_loads_apart),
+        cmocka_unit_test(a_debugger_sees_scalars_while_they_are_in_scope),
     };
     return cmocka_run_group_tests(tests, NULL, release);
 }
