@@ -22,10 +22,18 @@ static int64_t value_at(const ct_prover *p, const ct_point *point, ct_var *var)
     return (int64_t)value;
 }
 
+static int64_t sum_at(const ct_prover *p, const ct_point *point, const ct_sum *sum)
+{
+    ct_wide value = sum->constant;
+    for (int i = 0; i < sum->count; i++)
+        value += sum->addends[i].factor * value_at(p, point, sum->addends[i].var);
+    return (int64_t)value;
+}
+
 static void read_place(const ct_prover *p, const ct_point *point, int side, const ct_op *op,
                        ct_moment *moment)
 {
-    moment->places[op->id] = value_at(p, point, ct_place_variable(p->translator, side, op));
+    moment->places[op->id] = sum_at(p, point, ct_place(p->translator, p->sides[side], op));
 }
 
 static void read_moment(const ct_prover *p, const ct_point *point, int side, const ct_op *access,
@@ -42,6 +50,8 @@ static void read_moment(const ct_prover *p, const ct_point *point, int side, con
     }
     for (int d = 0; d < kernel->partition.count; d++)
         read_place(p, point, side, kernel->partition.at[d].op, moment);
+    for (int d = 0; kernel->kind == CT_SIMT_KERNEL && d < kernel->partition.count; d++)
+        moment->lanes[d] = sum_at(p, point, ct_lane(p->translator, p->sides[side], d));
     for (const ct_op *outer = access->parent->owner; outer; outer = outer->parent->owner)
         if (outer->code != CT_OP_IF)
             read_place(p, point, side, outer, moment);
@@ -60,8 +70,13 @@ static bool confirm(const ct_prover *p, const ct_op *const *accesses, const ct_p
             return false;
     }
     const ct_replayed *a = &w->replayed[0], *b = &w->replayed[1];
-    return memcmp(a->element, b->element, sizeof a->element) == 0 &&
-           memcmp(a->starts, b->starts, sizeof a->starts) != 0;
+    bool same_block = memcmp(a->starts, b->starts, sizeof a->starts) == 0;
+    bool same_lanes =
+        memcmp(w->moments[0].lanes, w->moments[1].lanes, sizeof w->moments[0].lanes) == 0;
+    if (memcmp(a->element, b->element, sizeof a->element) != 0 || (same_block && same_lanes))
+        return false;
+    return !ct_is_shared(p->kernel, accesses[0]->param) ||
+           (same_block && a->barriers == b->barriers);
 }
 
 /* If `point` has a product wrong, says what it is when all factors but one are as they are there.
@@ -138,14 +153,24 @@ static bool find_witness(const ct_prover *p, const ct_op *const *accesses, ct_fo
     return confirm(p, accesses, first, w);
 }
 
-static void describe_block(const ct_kernel *kernel, const witness *w, int side, ct_text *text)
+static const char *agent_of(const ct_kernel *kernel)
+{
+    return kernel->kind == CT_SIMT_KERNEL ? "thread" : "block";
+}
+
+static void describe_agent(const ct_kernel *kernel, const witness *w, int side, ct_text *text)
 {
     for (int d = 0; d < kernel->partition.count; d++) {
         const ct_partition *partition = &kernel->partition.at[d];
+        bool has_lanes = kernel->kind == CT_SIMT_KERNEL && partition->op->width > 1;
+        bool has_tiles = partition->axis || has_lanes;
         ct_append(kernel->c, text, "%s%s%s = %" PRId64, d == 0 ? "(" : ", ", partition->name,
-                  partition->axis ? ".block" : "",
-                  partition->axis ? w->moments[side].places[partition->op->id]
-                                  : w->replayed[side].starts[d]);
+                  has_tiles ? ".block" : "",
+                  has_tiles ? w->moments[side].places[partition->op->id]
+                            : w->replayed[side].starts[d]);
+        if (has_lanes)
+            ct_append(kernel->c, text, ", %s.lane = %" PRId64, partition->name,
+                      w->moments[side].lanes[d]);
     }
     ct_append(kernel->c, text, ")");
 }
@@ -176,74 +201,145 @@ static void describe_launch(const ct_kernel *kernel, const witness *w, ct_text *
 static void report_witness(const ct_kernel *kernel, const ct_param *tensor, const witness *w)
 {
     ct_text text = {0};
-    describe_block(kernel, w, 0, &text);
+    describe_agent(kernel, w, 0, &text);
     ct_append(kernel->c, &text, " and ");
-    describe_block(kernel, w, 1, &text);
+    describe_agent(kernel, w, 1, &text);
     ct_append(kernel->c, &text, " both reach %s", tensor->name);
     for (int d = 0; d < tensor->rank; d++)
         ct_append(kernel->c, &text, "%s%" PRId64, d == 0 ? "[" : ", ", w->replayed[0].element[d]);
     ct_append(kernel->c, &text, "]");
     describe_launch(kernel, w, &text);
-    ct_report(kernel->c, CT_NOTE, (ct_loc){0}, "blocks %s", text.data);
+    ct_report(kernel->c, CT_NOTE, (ct_loc){0}, "%ss %s", agent_of(kernel), text.data);
 }
 
-static void suggest_remedy(const ct_prover *p, const ct_op *store, const witness *w)
+static bool suggest_guard(const ct_kernel *kernel, const witness *w)
+{
+    for (int d = 0; d < kernel->partition.count; d++) {
+        if (!w->replayed[0].is_past_end[d] && !w->replayed[1].is_past_end[d])
+            continue;
+        const char *name = kernel->partition.at[d].name;
+        ct_report(kernel->c, CT_NOTE, (ct_loc){0},
+                  "threads past the end of '%s' run too: test '%s' against its bound to keep them "
+                  "out",
+                  name, name);
+        return true;
+    }
+    return false;
+}
+
+static bool suggest_unused_range(const ct_prover *p, const ct_op *store, const witness *w)
 {
     const ct_kernel *kernel = p->kernel;
     const ct_param *tensor = &kernel->params.at[store->param];
     ct_dependence dependence = 0;
     for (int d = 0; d < tensor->rank; d++)
         dependence |= ct_dependence_of(p->translator, store->operands[d]);
-    for (int d = 0; w && d < kernel->partition.count; d++) {
-        const ct_partition *partition = &kernel->partition.at[d];
-        if (dependence >> d & 1 || w->replayed[0].starts[d] == w->replayed[1].starts[d])
-            continue;
-        ct_report(kernel->c, CT_NOTE, (ct_loc){0},
-                  "the index does not depend on '%s': loop over it instead of partitioning it, "
-                  "let only one block along it write, or declare '%s' as 'atomic'",
-                  partition->name, tensor->name);
-        return;
+    for (int d = 0; d < kernel->partition.count; d++) {
+        const char *name = kernel->partition.at[d].name;
+        if (!(dependence >> d & 1) && w->replayed[0].starts[d] != w->replayed[1].starts[d]) {
+            ct_report(kernel->c, CT_NOTE, (ct_loc){0},
+                      "the index does not depend on '%s%s': loop over it instead of partitioning "
+                      "it, let only one block along it write, or declare '%s' as 'atomic'",
+                      name, dependence >> (CT_MAX_PARTITION + d) & 1 ? ".block" : "", tensor->name);
+            return true;
+        }
+        if (!(dependence >> (CT_MAX_PARTITION + d) & 1) && !(dependence & CT_ON_WARP) &&
+            w->moments[0].lanes[d] != w->moments[1].lanes[d]) {
+            ct_report(kernel->c, CT_NOTE, (ct_loc){0},
+                      "the index does not depend on '%s.lane': let only one thread write, as in "
+                      "'if (%s.lane == 0)', or declare '%s' as 'atomic'",
+                      name, name, tensor->name);
+            return true;
+        }
     }
-    if (!w || w->replayed[0].read_data)
-        ct_report(kernel->c, CT_NOTE, (ct_loc){0},
-                  "if the index depends on data, or blocks may share elements, declare '%s' as "
-                  "'atomic'",
-                  tensor->name);
+    return false;
 }
 
-void ct_report_conflict(const ct_prover *p, const ct_op *const accesses[CT_SIDES],
-                        ct_formulas *collision)
+static void suggest_for_tensor(const ct_prover *p, const ct_op *store, const witness *w)
+{
+    const ct_kernel *kernel = p->kernel;
+    if (w && (suggest_unused_range(p, store, w) || suggest_guard(kernel, w)))
+        return;
+    if (!w || w->replayed[0].read_data)
+        ct_report(kernel->c, CT_NOTE, (ct_loc){0},
+                  "if the index depends on data, or %ss may share elements, declare '%s' as "
+                  "'atomic'",
+                  agent_of(kernel), kernel->params.at[store->param].name);
+}
+
+static void suggest_for_shared(const ct_prover *p, const ct_op *const *accesses, const witness *w)
+{
+    const ct_kernel *kernel = p->kernel;
+    const bool *has_barrier = ct_find_barriers(kernel);
+    const ct_op *turning = NULL;
+    for (const ct_op *op = accesses[0]->parent->owner; w && op; op = op->parent->owner)
+        if (ct_is_loop(op) && has_barrier[op->id] && ct_is_inside(accesses[1], op) &&
+            w->moments[0].places[op->id] != w->moments[1].places[op->id])
+            turning = op;
+    if (turning)
+        ct_report(kernel->c, CT_NOTE, turning->loc,
+                  "they are in different trips of this loop: end its body with a 'barrier()'");
+    else
+        ct_report(kernel->c, CT_NOTE, (ct_loc){0}, "%s, or declare '%s' as 'atomic shared'",
+                  accesses[0] == accesses[1] ? "give each thread its own element"
+                                             : "put a 'barrier()' between the accesses",
+                  ct_array(kernel, accesses[0]->param)->name);
+}
+
+static const char *state_conflict(const ct_kernel *kernel, const ct_op *other, bool is_witnessed)
+{
+    ct_compilation *c = kernel->c;
+    const char *agent = agent_of(kernel), *name = ct_array(kernel, other->param)->name;
+    if (other->code == CT_OP_LOAD && is_witnessed)
+        return ct_format(c, "a %s may read an element of '%s' that another %s writes", agent, name,
+                         agent);
+    if (other->code == CT_OP_LOAD)
+        return ct_format(c, "cannot prove that no %s reads an element of '%s' that another writes",
+                         agent, name);
+    if (is_witnessed)
+        return ct_format(c, "two %ss may write the same element of '%s'", agent, name);
+    return ct_format(c, "cannot prove that %ss write different elements of '%s'", agent, name);
+}
+
+/* The store is on side 0. */
+static void report_conflict(ct_prover *p, const ct_op *const *accesses)
 {
     const ct_kernel *kernel = p->kernel;
     ct_compilation *c = kernel->c;
-    const ct_param *tensor = &kernel->params.at[accesses[0]->param];
+    const ct_param *tensor = ct_array(kernel, accesses[0]->param);
     witness *w = CT_NEW(c, witness);
     for (int side = 0; side < CT_SIDES; side++)
         w->moments[side].places = CT_NEW_ARRAY(c, int64_t, kernel->op_count);
 
     int steps_left = ct_solver_steps_left(p->solver);
-    ct_point *point = CT_NEW(c, ct_point);
     ct_solver_allow(p->solver, WITNESS_STEPS);
-    ct_verdict verdict = ct_solve(p->solver, collision, false, point);
-    if (verdict != CT_POSSIBLE || !find_witness(p, accesses, collision, point, w))
+    ct_verdict verdict = ct_solve(p->solver, &p->query, false, &p->point);
+    if (verdict != CT_POSSIBLE || !find_witness(p, accesses, &p->query, &p->point, w))
         w = NULL;
     ct_solver_allow(p->solver, steps_left);
 
-    bool reads = accesses[1]->code == CT_OP_LOAD;
-    const char *format = reads ? "a block may read an element of '%s' that another block writes"
-                               : "two blocks may write the same element of '%s'";
-    if (!w)
-        format = reads ? "cannot prove that no block reads an element of '%s' that another writes"
-                       : "cannot prove that blocks write different elements of '%s'";
-    ct_report(c, CT_ERROR, accesses[0]->loc, format, tensor->name);
+    bool is_shared = ct_is_shared(kernel, accesses[0]->param);
+    ct_report(c, CT_ERROR, accesses[0]->loc, "%s%s", state_conflict(kernel, accesses[1], w != NULL),
+              is_shared ? " with no barrier between" : "");
     if (accesses[1] != accesses[0])
-        ct_report(c, CT_NOTE, accesses[1]->loc, "the %s is here", reads ? "read" : "other write");
+        ct_report(c, CT_NOTE, accesses[1]->loc, "the %s is here",
+                  accesses[1]->code == CT_OP_LOAD ? "read" : "other write");
     if (w)
         report_witness(kernel, tensor, w);
     if (verdict != CT_POSSIBLE)
         ct_report(
             c, CT_NOTE, (ct_loc){0},
             "the proof reached its limit on work: simplify the indices, or use fewer accesses");
-    if (tensor->mode != CT_ATOMIC)
-        suggest_remedy(p, accesses[0], w);
+    if (is_shared)
+        suggest_for_shared(p, accesses, w);
+    else if (tensor->mode != CT_ATOMIC)
+        suggest_for_tensor(p, accesses[0], w);
+}
+
+void ct_report_conflict(ct_prover *p, const ct_op *const accesses[CT_SIDES])
+{
+    int store = accesses[0]->code == CT_OP_LOAD;
+    ct_side *sides[CT_SIDES] = {p->sides[store], p->sides[!store]};
+    memcpy(p->sides, sides, sizeof sides);
+    report_conflict(p, (const ct_op *[]){accesses[store], accesses[!store]});
 }

@@ -6,12 +6,12 @@ enum { MAX_PASSES = 32 };
 
 typedef struct {
     const ct_kernel *kernel;
+    const ct_uniformity *proved;
     ct_dependence *of;
     bool changed;
 } analysis;
 
-/* Loops of one depth share a bit. Those too deep for one get CT_ON_MEMORY, which nothing clears. */
-static ct_dependence trip_bit(const ct_op *loop)
+ct_dependence ct_trip_dependence(const ct_op *loop)
 {
     ct_dependence bit = CT_ON_MEMORY;
     for (const ct_op *op = loop; op && bit; op = op->parent->owner)
@@ -19,9 +19,24 @@ static ct_dependence trip_bit(const ct_op *loop)
     return bit ? bit : CT_ON_MEMORY;
 }
 
-ct_dependence ct_loop_dependence(const ct_op *loop)
+ct_uniformity ct_uniformity_of(ct_dependence dependence)
 {
-    return trip_bit(loop) | CT_ON_MEMORY;
+    if (dependence & (CT_ON_LANES | CT_ON_MEMORY))
+        return CT_PER_THREAD;
+    return dependence & CT_ON_WARP ? CT_PER_WARP : CT_PER_BLOCK;
+}
+
+/* What tells apart the times that a block or warp computes `value`. */
+static ct_dependence of_occasion(const analysis *a, const ct_value *value, ct_uniformity among)
+{
+    ct_dependence all = CT_ON_BLOCKS;
+    if (among == CT_PER_WARP && ct_block_threads(a->kernel) > CT_WARP_THREADS)
+        all |= CT_ON_WARP;
+    const ct_op *outer = value->is_argument ? value->op : value->op->parent->owner;
+    for (; outer; outer = outer->parent->owner)
+        if (ct_is_loop(outer))
+            all |= ct_trip_dependence(outer);
+    return all;
 }
 
 static ct_dependence of_axes(const analysis *a, const ct_axes *axes)
@@ -35,6 +50,8 @@ static ct_dependence of_axes(const analysis *a, const ct_axes *axes)
 static void add(analysis *a, const ct_value *value, ct_dependence more)
 {
     more |= of_axes(a, &value->axes);
+    if (a->proved && a->proved[value->id] > ct_uniformity_of(more))
+        more = of_occasion(a, value, a->proved[value->id]);
     a->changed |= (more & ~a->of[value->id]) != 0;
     a->of[value->id] |= more;
 }
@@ -42,7 +59,7 @@ static void add(analysis *a, const ct_value *value, ct_dependence more)
 static void enter_loop(analysis *a, const ct_op *loop)
 {
     ct_value *const *arguments = loop->regions[0]->arguments;
-    ct_dependence bit = trip_bit(loop);
+    ct_dependence bit = ct_trip_dependence(loop);
     for (int i = 0; i < loop->operand_count; i++) {
         /* A FOR's trip and start line up with its bounds, but depend only on the lower. */
         const ct_value *from = loop->operands[loop->code == CT_OP_FOR && i < 2 ? 0 : i];
@@ -56,11 +73,43 @@ static void leave_loop(analysis *a, const ct_op *loop, const ct_op *yield)
     ct_dependence trips = a->of[yield->operands[0]->id];
     for (int i = 0; i < first; i++)
         trips |= a->of[loop->operands[i]->id];
-    ct_dependence outside = ~trip_bit(loop) | CT_ON_MEMORY;
+    ct_dependence outside = ~ct_trip_dependence(loop) | CT_ON_MEMORY;
     for (int i = 0; i < loop->result_count; i++) {
         const ct_value *carried = loop->regions[0]->arguments[first + i];
         add(a, carried, a->of[yield->operands[1 + i]->id]);
         add(a, loop->results[i], (a->of[carried->id] | trips) & outside);
+    }
+}
+
+static ct_dependence of_results(const analysis *a, const ct_op *op, ct_dependence operands)
+{
+    switch (op->code) {
+    case CT_OP_PARTITION:
+        return operands | UINT64_C(1) << op->index;
+    case CT_OP_LANE:
+        if (a->kernel->partition.at[op->index].op->width == 1)
+            return 0;
+        return UINT64_C(1) << (CT_MAX_PARTITION + op->index);
+    case CT_OP_LOAD: {
+        ct_param_mode mode = ct_array(a->kernel, op->param)->mode;
+        if (mode == CT_IN)
+            return operands;
+        if (mode == CT_ATOMIC || a->kernel->kind == CT_TILE_KERNEL)
+            return operands | CT_ON_MEMORY;
+        return operands | of_occasion(a, op->results[0], CT_PER_BLOCK);
+    }
+    case CT_OP_SHUFFLE:
+        if (ct_uniformity_of(a->of[op->operands[1]->id]) == CT_PER_THREAD)
+            return operands | CT_ON_MEMORY;
+        return of_occasion(a, op->results[0], CT_PER_WARP);
+    case CT_OP_BALLOT:
+        return of_occasion(a, op->results[0], CT_PER_WARP);
+    case CT_OP_SHUFFLE_XOR:
+    case CT_OP_ATOMIC:
+    case CT_OP_CALL:
+        return operands | CT_ON_MEMORY;
+    default:
+        return operands;
     }
 }
 
@@ -73,10 +122,7 @@ static void visit(analysis *a, const ct_op *op)
         ct_dependence all = of_axes(a, &op->over);
         for (int i = 0; i < op->operand_count; i++)
             all |= a->of[op->operands[i]->id];
-        if (op->code == CT_OP_PARTITION)
-            all |= UINT64_C(1) << op->index;
-        if ((ct_op_flags(op->code) & CT_READS) && a->kernel->params.at[op->param].mode != CT_IN)
-            all |= CT_ON_MEMORY;
+        all = of_results(a, op, all);
         for (int i = 0; i < op->result_count; i++)
             add(a, op->results[i], all);
     } else if (owner && ct_is_loop(owner)) {
@@ -87,9 +133,10 @@ static void visit(analysis *a, const ct_op *op)
     }
 }
 
-const ct_dependence *ct_find_dependences(const ct_kernel *kernel)
+const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const ct_uniformity *proved)
 {
-    analysis a = {kernel, CT_NEW_ARRAY(kernel->c, ct_dependence, kernel->value_count), true};
+    analysis a = {kernel, proved, CT_NEW_ARRAY(kernel->c, ct_dependence, kernel->value_count),
+                  true};
     for (int pass = 0; pass < MAX_PASSES && a.changed; pass++) {
         a.changed = false;
         for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))

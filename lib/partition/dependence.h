@@ -4,17 +4,28 @@
 
 #include "tile_ir/ir.h"
 
-/* Bit d stands for the block's place along partition dimension d. Each other bit stands for the
- * trip of an enclosing loop, or for memory that the kernel writes. */
+/* A value is a function of the launch and of what its bits stand for: the block's place along each
+ * partition dimension, the thread's lane along each, its warp, and the trip of each enclosing loop.
+ * CT_ON_MEMORY stands for anything else. */
 typedef uint64_t ct_dependence;
 
 #define CT_ON_BLOCKS ((UINT64_C(1) << CT_MAX_PARTITION) - 1)
-#define CT_ON_MEMORY (UINT64_C(1) << CT_MAX_PARTITION)
+#define CT_ON_LANES (CT_ON_BLOCKS << CT_MAX_PARTITION)
+#define CT_ON_WARP (UINT64_C(1) << 2 * CT_MAX_PARTITION)
+#define CT_ON_MEMORY (CT_ON_WARP << 1)
 
-/* Indexed by value id. */
-const ct_dependence *ct_find_dependences(const ct_kernel *kernel);
+/* Among which threads a value is the same, if they compute it in the same trips. */
+typedef enum { CT_PER_THREAD, CT_PER_WARP, CT_PER_BLOCK } ct_uniformity;
 
-/* A value without these bits is the same in every trip of `loop`. */
-ct_dependence ct_loop_dependence(const ct_op *loop);
+/* Both arrays are indexed by value id. `proved`, which may be NULL, adds what is known otherwise.
+ *
+ * In a per-thread kernel, threads that load one element of an array that is not atomic get one
+ * value. That holds up to the first race, which is all that a proof of no races needs. */
+const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const ct_uniformity *proved);
+
+ct_uniformity ct_uniformity_of(ct_dependence dependence);
+
+/* Loops of one depth share a bit. Those too deep for one get CT_ON_MEMORY. */
+ct_dependence ct_trip_dependence(const ct_op *loop);
 
 #endif

@@ -372,6 +372,22 @@ static ct_formula *relate_products(ct_logic *l, ct_var *a, ct_var *b)
     return order_products(l, product_of(l, &common), own[0], p, own[1], q);
 }
 
+static const ct_sum *exclusive_or(ct_logic *l, ct_var *conjunction)
+{
+    const ct_sum *sum = ct_plus(l, conjunction->key.arguments[0], conjunction->key.arguments[1]);
+    return ct_add_scaled(l, sum, -2, ct_sum_of(l, conjunction));
+}
+
+/* If x ^ y is the same for two pairs, and so is one operand, so is the other. */
+static ct_formula *relate_exclusive_ors(ct_logic *l, ct_var *a, ct_var *b)
+{
+    ct_formula *first = ct_equal(l, a->key.arguments[0], b->key.arguments[0]);
+    ct_formula *second = ct_equal(l, a->key.arguments[1], b->key.arguments[1]);
+    ct_formula *agree = ct_if_else(l, first, second, ct_negate(l, second));
+    const ct_sum *of_a = exclusive_or(l, a);
+    return ct_implies(l, ct_equal(l, of_a, exclusive_or(l, b)), agree);
+}
+
 ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
 {
     ct_var_kind kind = a->key.kind;
@@ -387,7 +403,10 @@ ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
         same_arguments =
             ct_both(l, same_arguments, ct_equal(l, a->key.arguments[i], b->key.arguments[i]));
     const ct_sum *first = ct_sum_of(l, a);
-    return ct_implies(l, same_arguments, ct_equal(l, first, ct_sum_of(l, b)));
+    ct_formula *facts = ct_implies(l, same_arguments, ct_equal(l, first, ct_sum_of(l, b)));
+    if (kind == CT_VAR_FUNCTION && a->key.label[0] == BITWISE_AND)
+        facts = ct_both(l, facts, relate_exclusive_ors(l, a, b));
+    return facts;
 }
 
 ct_formula *ct_product_facts(ct_logic *l, ct_var *product)

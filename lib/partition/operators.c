@@ -27,6 +27,14 @@ ct_formula *ct_truth_form(ct_logic *l, ct_symbolic *value)
     return value->truth;
 }
 
+const ct_sum *ct_constant_form(ct_logic *l, ct_symbolic *value)
+{
+    const ct_sum *sum = value->exact ? value->exact : value->residue;
+    bool is_constant =
+        sum ? sum->count == 0 : value->truth == &l->always || value->truth == &l->never;
+    return is_constant ? ct_exact_form(l, value) : NULL;
+}
+
 static ct_symbolic exactly(const ct_sum *sum)
 {
     return (ct_symbolic){.exact = sum};
@@ -166,10 +174,28 @@ static ct_symbolic choose(ct_logic *l, ct_symbolic *const *x)
     return exactly(ct_choose(l, condition, chosen, ct_exact_form(l, x[2])));
 }
 
+/* NULL unless every operand is a constant. */
+static const ct_sum *fold(ct_logic *l, ct_arith fn, ct_dtype type, ct_symbolic *const *x)
+{
+    ct_dtype types[3] = {0};
+    ct_bits bits[3] = {0};
+    for (int i = 0; i < 3 && x[i]; i++) {
+        const ct_sum *constant = ct_constant_form(l, x[i]);
+        if (!constant)
+            return NULL;
+        types[i] = x[i]->type;
+        bits[i] = ct_bits_from_int(types[i], (int64_t)constant->constant);
+    }
+    return ct_wrap(l, ct_number(l, ct_arith_eval(fn, type, types, bits)), type);
+}
+
 ct_symbolic ct_apply_operator(ct_logic *l, ct_arith fn, ct_dtype type, ct_symbolic *const *operands,
                               bool is_bounded)
 {
     ct_symbolic *x = operands[0];
+    const ct_sum *constant = fold(l, fn, type, operands);
+    if (constant)
+        return exactly(constant);
     if (fn == CT_EQ || fn == CT_NE || fn == CT_LT || fn == CT_LE)
         return (ct_symbolic){.truth = compare(l, fn, operands)};
     if (type == CT_BOOL)

@@ -16,6 +16,8 @@ typedef struct {
 const ct_sum *ct_exact_form(ct_logic *l, ct_symbolic *value);
 const ct_sum *ct_residue_form(ct_logic *l, ct_symbolic *value);
 ct_formula *ct_truth_form(ct_logic *l, ct_symbolic *value);
+/* The value, if it is plainly a constant; else NULL. */
+const ct_sum *ct_constant_form(ct_logic *l, ct_symbolic *value);
 
 /* Leaves the result's type for the caller to set. `is_bounded` says that a launch keeps the
  * result, a product, within CT_PRODUCT_LIMIT. */

@@ -1,14 +1,16 @@
-/* Asks, for each store and each other access to its tensor, whether two blocks can meet there.
+/* Asks, for each store and each other access to its tensor, whether two blocks, or two
+ * threads of a per-thread kernel, can meet there.
  *
  * Accesses are sorted into a tree whose nodes each cover all that is below them. Most trees are
  * cleared at the root, so a kernel with many accesses does not pay for every pair. */
+#include "partition/cases.h"
 #include "partition/conflict.h"
-#include "partition/partition.h"
+#include "partition/proofs.h"
 #include "partition/replay.h"
 
 #include <stdlib.h>
 
-enum { MAX_STEPS = 20000, MAX_COMPARISONS = 200000 };
+enum { MAX_COMPARISONS = 200000 };
 
 typedef struct {
     const ct_op *op;
@@ -27,18 +29,16 @@ typedef struct group {
 } group;
 
 typedef struct {
-    ct_prover p;
+    ct_prover *p;
     const ct_param *tensor;
     int offset_count, comparisons;
-    ct_formulas query;
-    ct_point point;
 } checker;
 
 static access describe_access(checker *k, const ct_op *op)
 {
     access described = {.op = op};
     for (int d = 0; d < k->tensor->rank; d++) {
-        const ct_sum *index = ct_residue(k->p.translator, 0, op->operands[d]);
+        const ct_sum *index = ct_residue(k->p->translator, k->p->sides[0], op->operands[d]);
         for (int i = 0; i < index->count; i++) {
             const ct_addend *addend = &index->addends[i];
             if (!addend->var->is_shared)
@@ -65,13 +65,15 @@ static int compare_accesses(const void *left, const void *right)
  * stretch of it. */
 static const ct_sum *cover_indices(checker *k, const group *g, int side, int dim)
 {
-    ct_logic *l = k->p.l;
-    const ct_sum *first = ct_residue(k->p.translator, side, g->members[0].op->operands[dim]);
+    ct_logic *l = k->p->l;
+    const ct_sum *first =
+        ct_residue(k->p->translator, k->p->sides[side], g->members[0].op->operands[dim]);
     const ct_sum *direction = NULL;
     ct_interval reach = {0, 0};
     ct_wide stride = 0;
     for (int i = 1; i < g->count; i++) {
-        const ct_sum *index = ct_residue(k->p.translator, side, g->members[i].op->operands[dim]);
+        const ct_sum *index =
+            ct_residue(k->p->translator, k->p->sides[side], g->members[i].op->operands[dim]);
         if (index == first)
             continue;
         const ct_sum *apart = ct_minus(l, index, first);
@@ -103,7 +105,7 @@ static bool encloses(const ct_region *outer, const ct_region *region)
 
 static group *make_group(checker *k, const access *members, int count)
 {
-    const ct_kernel *kernel = k->p.kernel;
+    const ct_kernel *kernel = k->p->kernel;
     group *g = CT_NEW(kernel->c, group);
     *g = (group){.members = members, .count = count, .region = members[0].op->parent};
     g->mask = ct_access_mask(kernel, members[0].op);
@@ -138,14 +140,15 @@ typedef enum { UNRELATED, BLOCK_NUMBER, IN_OWN_RANGE } relation;
 
 static relation relate_to_block(checker *k, int side, const ct_sum *index, const ct_partition *grid)
 {
-    ct_translator *t = k->p.translator;
+    ct_translator *t = k->p->translator;
     if (!index)
         return UNRELATED;
-    if (index == ct_exact(t, side, grid->op->results[1]))
+    if (index == ct_exact(t, k->p->sides[side], grid->op->results[1]))
         return IN_OWN_RANGE;
-    if (index == ct_exact(t, side, grid->op->results[0]))
+    if (index == ct_exact(t, k->p->sides[side], grid->op->results[0]))
         return BLOCK_NUMBER;
-    bool is_position = grid->axis && index == ct_exact(t, side, grid->axis->op->results[0]);
+    bool is_position =
+        grid->axis && index == ct_exact(t, k->p->sides[side], grid->axis->op->results[0]);
     return is_position ? IN_OWN_RANGE : UNRELATED;
 }
 
@@ -162,14 +165,14 @@ static bool plainly_separates(checker *k, const group *a, const group *b, const 
 
 static ct_formula *blocks_differ(checker *k, const group *a, const group *b)
 {
-    ct_logic *l = k->p.l;
+    ct_logic *l = k->p->l;
     ct_formula *differ = &l->never;
-    for (int d = 0; d < k->p.kernel->partition.count; d++) {
-        const ct_partition *grid = &k->p.kernel->partition.at[d];
+    for (int d = 0; d < k->p->kernel->partition.count; d++) {
+        const ct_partition *grid = &k->p->kernel->partition.at[d];
         if (plainly_separates(k, a, b, grid))
             continue;
-        const ct_sum *first = ct_sum_of(l, ct_place_variable(k->p.translator, 0, grid->op));
-        const ct_sum *second = ct_sum_of(l, ct_place_variable(k->p.translator, 1, grid->op));
+        const ct_sum *first = ct_place(k->p->translator, k->p->sides[0], grid->op);
+        const ct_sum *second = ct_place(k->p->translator, k->p->sides[1], grid->op);
         differ = ct_either(l, differ, ct_less(l, first, second));
         if (a != b) /* else the sides are alike */
             differ = ct_either(l, differ, ct_less(l, second, first));
@@ -177,82 +180,85 @@ static ct_formula *blocks_differ(checker *k, const group *a, const group *b)
     return differ;
 }
 
-static ct_formula *indices_meet(checker *k, const group *a, const group *b)
+static ct_formula *threads_differ(checker *k, const group *a, const group *b)
 {
-    ct_logic *l = k->p.l;
-    ct_formula *meet = &l->always;
-    for (int d = 0; d < k->tensor->rank; d++) {
-        if (!a->indices[0][d] || !b->indices[1][d])
-            continue;
-        const ct_sum *apart = ct_add_scaled_modular(l, a->indices[0][d], -1, b->indices[1][d]);
-        const ct_sum *zero = ct_number(l, 0);
-        meet = ct_both(l, meet, ct_equal(l, ct_wrap(l, apart, CT_I64), zero));
+    ct_prover *p = k->p;
+    ct_formula *differ = blocks_differ(k, a, b);
+    if (p->kernel->kind != CT_SIMT_KERNEL)
+        return differ;
+    for (int d = 0; d < p->kernel->partition.count; d++) {
+        const ct_sum *first = ct_lane(p->translator, p->sides[0], d);
+        const ct_sum *second = ct_lane(p->translator, p->sides[1], d);
+        differ = ct_either(p->l, differ, ct_less(p->l, first, second));
+        if (a != b)
+            differ = ct_either(p->l, differ, ct_less(p->l, second, first));
     }
-    return meet;
-}
-
-static void add_to_query(checker *k, ct_formula *formula)
-{
-    if (formula->kind != CT_TRUE)
-        CT_PUSH(k->p.kernel->c, k->query, formula);
+    return differ;
 }
 
 static void add_circumstances(checker *k, const group *g, int side)
 {
-    const ct_kernel *kernel = k->p.kernel;
-    ct_translator *t = k->p.translator;
-    ct_logic *l = k->p.l;
+    ct_prover *p = k->p;
     if (g->mask)
-        add_to_query(k, ct_truth(t, side, g->mask));
-    ct_add_context(t, side, g->region, &k->query);
-    for (int d = 0; d < k->tensor->rank; d++) {
-        if (!g->indices[side][d])
-            continue;
-        const ct_sum *index = ct_wrap(l, g->indices[side][d], CT_I64);
-        add_to_query(k, ct_at_most(l, ct_number(l, 0), index));
-        add_to_query(k, ct_less(l, index, ct_exact(t, side, k->tensor->extents[d])));
-    }
-    for (int d = 0; d < kernel->partition.count; d++)
-        add_to_query(k, ct_place_variable(t, side, kernel->partition.at[d].op)->definition);
-    ct_axes axes = g->count == 1 ? ct_access_axes(kernel, g->members[0].op) : (ct_axes){0};
+        ct_suppose(p, ct_truth(p->translator, p->sides[side], g->mask));
+    ct_suppose_access(p, side, g->region, k->tensor, g->indices[side]);
+    ct_axes axes = g->count == 1 ? ct_access_axes(p->kernel, g->members[0].op) : (ct_axes){0};
     for (int i = 0; i < axes.count; i++)
-        add_to_query(k, ct_place_variable(t, side, axes.at[i]->op)->definition);
+        ct_suppose(p, ct_place_exists(p->translator, p->sides[side], axes.at[i]->op));
 }
 
-static bool query_is_refuted(checker *k)
-{
-    return ct_solve(k->p.solver, &k->query, false, &k->point) == CT_IMPOSSIBLE;
-}
-
-/* If they are not, leaves the whole question in `k->query`. */
+/* If they are not, leaves the whole question in the prover's query. */
 static bool are_separate(checker *k, const group *a, const group *b)
 {
-    ct_formula *differ = blocks_differ(k, a, b);
+    ct_prover *p = k->p;
+    ct_formula *differ = threads_differ(k, a, b);
     if (differ->kind == CT_FALSE)
         return true;
-    k->query.count = 0;
-    add_to_query(k, ct_both(k->p.l, differ, indices_meet(k, a, b)));
+    p->query.count = 0;
+    ct_formula *meet = ct_indices_meet(p->l, k->tensor->rank, a->indices[0], b->indices[1]);
+    ct_suppose(p, ct_both(p->l, differ, meet));
     /* The indices alone settle most kernels, and make a much smaller problem. */
-    if (query_is_refuted(k))
+    if (ct_is_refuted(p))
         return true;
     add_circumstances(k, a, 0);
     add_circumstances(k, b, 1);
-    const ct_formulas *facts = ct_launch_facts(k->p.translator);
-    for (int i = 0; i < facts->count; i++)
-        add_to_query(k, facts->at[i]);
-    return query_is_refuted(k);
+    ct_suppose_launch(p);
+    return ct_is_refuted(p);
+}
+
+typedef struct {
+    checker *k;
+    const access *members[CT_SIDES];
+} pair;
+
+static bool pair_is_separate(void *context)
+{
+    const pair *both = context;
+    const group *a = make_group(both->k, both->members[0], 1);
+    return are_separate(both->k, a, make_group(both->k, both->members[1], 1));
+}
+
+/* Leaves the prover on the sides of the case that fails. */
+static bool are_separate_by_cases(checker *k, const group *a, const group *b)
+{
+    ct_loop_choices loops = {0};
+    ct_choose_own_loops(k->p, &loops, a->members[0].op, NULL, CT_ON_FIRST_SIDE);
+    ct_choose_own_loops(k->p, &loops, b->members[0].op, NULL, CT_ON_SECOND_SIDE);
+    pair both = {k, {a->members, b->members}};
+    return loops.count > 0 && ct_refute_by_cases(k->p, &loops, pair_is_separate, &both);
 }
 
 /* Reports the first conflict between the stores of `a` and the accesses of `b`. */
 static bool check_groups(checker *k, group *a, group *b)
 {
     if (++k->comparisons == MAX_COMPARISONS)
-        ct_solver_allow(k->p.solver, 0);
+        ct_solver_allow(k->p->solver, 0);
     if (are_separate(k, a, b))
         return true;
     if (a->count == 1 && b->count == 1) {
-        const ct_op *accesses[CT_SIDES] = {a->members[0].op, b->members[0].op};
-        ct_report_conflict(&k->p, accesses, &k->query);
+        if (k->p->kernel->kind == CT_SIMT_KERNEL && are_separate_by_cases(k, a, b))
+            return true;
+        ct_report_conflict(k->p, (const ct_op *[]){a->members[0].op, b->members[0].op});
         return false;
     }
     group *larger = a->count >= b->count ? a : b;
@@ -283,15 +289,13 @@ static bool check_tensor(checker *k, accesses *stores, accesses *loads)
            (loads->count == 0 || check_groups(k, written, group_accesses(k, loads)));
 }
 
-void ct_prove_ownership(const ct_kernel *kernel)
+bool ct_prove_tensors_owned(const ct_kernel *kernel)
 {
     ct_compilation *c = kernel->c;
-    if (kernel->partition.count == 0)
-        return;
     accesses stores[CT_MAX_PARAMS] = {0}, loads[CT_MAX_PARAMS] = {0};
     for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
         unsigned flags = ct_op_flags(op->code);
-        if (!(flags & (CT_READS | CT_WRITES)))
+        if (!(flags & (CT_READS | CT_WRITES)) || ct_is_shared(kernel, op->param))
             continue;
         const ct_param *tensor = &kernel->params.at[op->param];
         accesses *list = flags & CT_WRITES ? &stores[op->param] : &loads[op->param];
@@ -299,20 +303,16 @@ void ct_prove_ownership(const ct_kernel *kernel)
             CT_PUSH(c, *list, (access){.op = op});
     }
 
-    checker *k = CT_NEW(c, checker);
-    k->p = (ct_prover){.kernel = kernel, .l = ct_logic_create(c)};
-    k->p.solver = ct_solver_create(k->p.l);
-    ct_solver_allow(k->p.solver, MAX_STEPS);
-    k->p.translator = ct_translator_create(kernel, k->p.l, k->p.solver);
+    checker k = {.p = ct_prover_create(kernel)};
     bool is_proved = true;
     for (int p = 0; p < kernel->params.count; p++) {
-        k->tensor = &kernel->params.at[p];
-        if (stores[p].count == 0 || check_tensor(k, &stores[p], &loads[p]))
+        k.tensor = &kernel->params.at[p];
+        ct_begin_with_roots(k.p, CT_ANY_OTHER_THREAD);
+        if (stores[p].count == 0 || check_tensor(&k, &stores[p], &loads[p]))
             continue;
         is_proved = false;
-        if (ct_solver_steps_left(k->p.solver) <= 0)
+        if (ct_solver_steps_left(k.p->solver) <= 0)
             break;
     }
-    if (!is_proved)
-        ct_abandon(c);
+    return is_proved;
 }

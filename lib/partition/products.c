@@ -144,6 +144,8 @@ static const ct_ceiling *find_reach(finder *f, const ct_value *value, direction 
         return reach(f, op->operands[0], way, depth);
     case CT_OP_PARTITION:
         return range_reach(f, op, value->index == 1, way, depth);
+    case CT_OP_LANE:
+        return constant(f, way == ABOVE ? CT_MAX_THREADS : 0);
     case CT_OP_AXIS:
         if (value->index == 1 && way == ABOVE)
             return of_reaches(f, CT_MAX, op->operands[0], op->operands[1], way, depth);
@@ -228,7 +230,8 @@ ct_bounded_products ct_find_bounded_products(const ct_kernel *kernel)
     for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
         if (is_known_at_launch(&f, op))
             f.facts[op->results[0]->id].at_launch = true;
-        if (op->code != CT_OP_STORE || kernel->params.at[op->param].mode == CT_ATOMIC)
+        if (op->code != CT_OP_STORE || ct_is_shared(kernel, op->param) ||
+            kernel->params.at[op->param].mode == CT_ATOMIC)
             continue;
         for (int d = 0; d < kernel->params.at[op->param].rank; d++)
             search_index(&f, op->operands[d], op, 0);

@@ -16,6 +16,8 @@ typedef struct {
     int *computed_in;           /* the era in which each of the others was computed */
     int era, depth, work;
     bool read_data;
+    const bool *has_barrier; /* NULL if barriers do not matter */
+    int64_t barriers;
 } replay;
 
 static const concrete unknown = {false, 0};
@@ -23,15 +25,24 @@ static const concrete unknown = {false, 0};
 ct_axes ct_access_axes(const ct_kernel *kernel, const ct_op *access)
 {
     ct_axes axes = {0};
-    for (int d = 0; d < kernel->params.at[access->param].rank; d++)
+    for (int d = 0; d < ct_array(kernel, access->param)->rank; d++)
         ct_axes_unite(&axes, &access->operands[d]->axes);
     return axes;
 }
 
 const ct_value *ct_access_mask(const ct_kernel *kernel, const ct_op *access)
 {
-    int rank = kernel->params.at[access->param].rank;
+    int rank = ct_array(kernel, access->param)->rank;
     return access->code == CT_OP_LOAD ? NULL : access->operands[rank + 1];
+}
+
+const bool *ct_find_barriers(const ct_kernel *kernel)
+{
+    bool *has_barrier = CT_NEW_ARRAY(kernel->c, bool, kernel->op_count);
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
+        for (const ct_op *at = op; op->code == CT_OP_BARRIER && at; at = at->parent->owner)
+            has_barrier[at->id] = true;
+    return has_barrier;
 }
 
 static concrete known(ct_bits bits)
@@ -91,15 +102,17 @@ static bool begin_trip(replay *r, const ct_op *loop, int64_t lo, int64_t hi, int
     return start < hi;
 }
 
+static bool count_barriers(replay *r, const ct_region *region, const ct_op *stop);
+
 /* Runs a loop up to the beginning of trip `stop`, or to its end if that is negative. */
-static bool run_loop(replay *r, const ct_op *loop, int64_t stop)
+static bool run_loop(replay *r, const ct_op *loop, int64_t stop, bool counts_barriers)
 {
     const ct_op *yield = loop->regions[0]->last;
     int64_t lo = 0, hi = 0;
     ct_bits always;
     if (loop->code == CT_OP_FOR && !evaluate_bounds(r, loop, &lo, &hi))
         return false;
-    if (stop > 1000 && ct_is_constant(yield->operands[0], &always) && always) {
+    if (stop > 1000 && !counts_barriers && ct_is_constant(yield->operands[0], &always) && always) {
         set_carried(r, loop, NULL);
         return begin_trip(r, loop, lo, hi, stop);
     }
@@ -109,12 +122,33 @@ static bool run_loop(replay *r, const ct_op *loop, int64_t stop)
             return stop < 0;
         if (trip == stop)
             return true;
+        if (counts_barriers && !count_barriers(r, loop->regions[0], NULL))
+            return false;
         concrete again = evaluate(r, yield->operands[0]);
         set_carried(r, loop, yield->operands + 1);
         if (!again.is_known || !again.bits)
             return again.is_known && stop < 0;
     }
     return false;
+}
+
+/* Up to `stop`, or the region's end. False if the way there is not known. */
+static bool count_barriers(replay *r, const ct_region *region, const ct_op *stop)
+{
+    for (const ct_op *op = region->first; r->has_barrier && op != stop; op = op->next) {
+        if (!r->has_barrier[op->id])
+            continue;
+        if (op->code == CT_OP_BARRIER) {
+            r->barriers++;
+        } else if (op->code == CT_OP_IF) {
+            concrete condition = evaluate(r, op->operands[0]);
+            if (!condition.is_known || !count_barriers(r, op->regions[!condition.bits], NULL))
+                return false;
+        } else if (!run_loop(r, op, -1, true)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static concrete evaluate_map(replay *r, const ct_op *op)
@@ -149,6 +183,8 @@ static concrete compute(replay *r, const ct_value *value)
         first = evaluate(r, op->operands[0]);
         first.bits = value->index == 0 ? place : first.bits + place * (ct_bits)op->width;
         return first;
+    case CT_OP_LANE:
+        return known((ct_bits)r->moment->lanes[op->index]);
     case CT_OP_AXIS:
         if (value->index == 1)
             return axis_end(r, op);
@@ -158,7 +194,7 @@ static concrete compute(replay *r, const ct_value *value)
     case CT_OP_BROADCAST:
         return evaluate(r, op->operands[0]);
     case CT_OP_LOAD:
-        if (r->kernel->params.at[op->param].mode != CT_IN)
+        if (ct_array(r->kernel, op->param)->mode != CT_IN)
             return unknown;
         r->read_data = true;
         return known(0);
@@ -169,7 +205,7 @@ static concrete compute(replay *r, const ct_value *value)
         return evaluate(r, op->regions[first.bits ? 0 : 1]->last->operands[value->index]);
     case CT_OP_FOR:
     case CT_OP_LOOP:
-        if (!run_loop(r, op, -1))
+        if (!run_loop(r, op, -1, false))
             return unknown;
         return evaluate(r, op->regions[0]->arguments[ct_first_carried(op) + value->index]);
     default:
@@ -213,6 +249,7 @@ static bool launch_is_allowed(replay *r, ct_replayed *result)
             lo + (__int128)block * op->width >= hi)
             return false;
         result->starts[d] = lo + block * op->width;
+        result->is_past_end[d] = result->starts[d] + r->moment->lanes[d] >= hi;
     }
     return true;
 }
@@ -222,11 +259,12 @@ static bool enter(replay *r, const ct_region *region, int depth)
     const ct_op *owner = region->owner;
     if (!owner)
         return true;
-    if (depth == MAX_DEPTH || !enter(r, owner->parent, depth + 1))
+    if (depth == MAX_DEPTH || !enter(r, owner->parent, depth + 1) ||
+        !count_barriers(r, owner->parent, owner))
         return false;
     if (owner->code != CT_OP_IF) {
         int64_t trip = r->moment->places[owner->id];
-        return trip >= 0 && run_loop(r, owner, trip);
+        return trip >= 0 && run_loop(r, owner, trip, r->has_barrier && r->has_barrier[owner->id]);
     }
     concrete condition = evaluate(r, owner->operands[0]);
     return condition.is_known && region == owner->regions[condition.bits ? 0 : 1];
@@ -255,18 +293,21 @@ bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *mo
         .pending = CT_NEW_ARRAY(kernel->c, concrete, kernel->value_count),
         .computed_in = CT_NEW_ARRAY(kernel->c, int, kernel->value_count),
         .era = 1,
+        .has_barrier = ct_is_shared(kernel, access->param) ? ct_find_barriers(kernel) : NULL,
     };
     const ct_value *mask = ct_access_mask(kernel, access);
-    if (!launch_is_allowed(&r, result) || !enter(&r, access->parent, 0) || !positions_exist(&r) ||
+    if (!launch_is_allowed(&r, result) || !enter(&r, access->parent, 0) ||
+        !count_barriers(&r, access->parent, access) || !positions_exist(&r) ||
         (mask && !is_true(&r, mask)))
         return false;
-    const ct_param *tensor = &kernel->params.at[access->param];
+    const ct_param *tensor = ct_array(kernel, access->param);
     for (int d = 0; d < tensor->rank; d++) {
         int64_t extent, *index = &result->element[d];
         if (!evaluate_int(&r, access->operands[d], index) ||
             !evaluate_int(&r, tensor->extents[d], &extent) || *index < 0 || *index >= extent)
             return false;
     }
+    result->barriers = r.barriers;
     result->read_data = r.read_data;
     return true;
 }

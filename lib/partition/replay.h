@@ -11,11 +11,14 @@ typedef struct {
     /* By op id: the block of each PARTITION, the trip of each loop around the access, and the
      * position of each of its axes. */
     int64_t *places;
+    int64_t lanes[CT_MAX_PARTITION];
 } ct_moment;
 
 typedef struct {
     int64_t element[CT_MAX_RANK];
     int64_t starts[CT_MAX_PARTITION];
+    bool is_past_end[CT_MAX_PARTITION];
+    int64_t barriers; /* how many come before an access to a shared array */
     bool read_data;
 } ct_replayed;
 
@@ -23,6 +26,8 @@ typedef struct {
 bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
                ct_replayed *result);
 
+/* By op id: whether it is a barrier, or holds one. */
+const bool *ct_find_barriers(const ct_kernel *kernel);
 /* The axes along which an access happens. */
 ct_axes ct_access_axes(const ct_kernel *kernel, const ct_op *access);
 /* NULL for a load. */

@@ -4,8 +4,10 @@
 #include "partition/products.h"
 
 enum {
-    /* A third side, on which carried values are unknowns, checks how they step. */
-    CHECKING_SIDE = CT_SIDES,
+    /* One more root, on which carried values are unknowns, checks how they step. */
+    CHECKING_ROOT = CT_THREAD_OF_SAME_BLOCK + 1,
+    MAX_SIDES = 20000,
+    MAX_UNROLLING_DEPTH = 8,
     MAX_SUM_LENGTH = 24,
     MAX_FORMULA_DEPTH = 64,
     MAX_STEP_SEARCH = 64,
@@ -24,13 +26,16 @@ typedef struct {
     int tested; /* which of its operands is the next value */
 } induction;
 
-typedef struct {
+typedef struct translation {
+    ct_side *side;
+    const ct_value *of;
     bool is_done;
     ct_symbolic value;
+    struct translation *branches[2]; /* a value's translations, as a trie on their sides' ids */
 } translation;
 
 typedef struct {
-    translation sides[CT_SIDES + 1];
+    translation *translations;
     bool is_bounded_product, is_analysed;
     induction induction;
 } value_entry;
@@ -42,7 +47,9 @@ struct ct_translator {
     value_entry **entries; /* by value id */
     const ct_dependence *dependences;
     ct_formulas facts;
-    CT_LIST(const ct_value *) waiting; /* a stack, since chains of values can be long */
+    ct_side roots[CHECKING_ROOT + 1];
+    int side_count, unrolling_depth;
+    CT_LIST(translation *) waiting; /* a stack, since chains of values can be long */
 };
 
 static const ct_interval extent_range = {0, CT_MAX_EXTENT};
@@ -55,10 +62,56 @@ static value_entry *entry_of(ct_translator *t, const ct_value *value)
     return t->entries[value->id];
 }
 
+static translation *translation_of(ct_translator *t, ct_side *side, const ct_value *value)
+{
+    side = value->is_argument ? ct_side_within(side, value->op) : ct_side_around(side, value->op);
+    translation **at = &entry_of(t, value)->translations;
+    for (int path = side->id; *at && (*at)->side != side; path /= 2)
+        at = &(*at)->branches[path % 2];
+    if (!*at) {
+        *at = CT_NEW(t->kernel->c, translation);
+        **at = (translation){.side = side, .of = value};
+    }
+    return *at;
+}
+
+ct_side *ct_root_side(ct_translator *t, ct_root which)
+{
+    return &t->roots[which];
+}
+
+static ct_side *checking_side(ct_translator *t)
+{
+    return &t->roots[CHECKING_ROOT];
+}
+
+ct_side *ct_derive_side(ct_translator *t, ct_side *side, ct_side draft)
+{
+    return ct_intern_side(t->kernel->c, side, draft, &t->side_count);
+}
+
+ct_side *ct_first_trip(ct_translator *t, ct_side *side, const ct_op *loop)
+{
+    ct_side first = {.kind = CT_FIRST_TRIP, .loop = loop, .trip = ct_number(t->l, 0)};
+    return ct_derive_side(t, side, first);
+}
+
+ct_side *ct_next_trip(ct_translator *t, ct_side *side, const ct_op *loop)
+{
+    ct_side next = {.kind = CT_NEXT_TRIP, .loop = loop, .previous = ct_side_within(side, loop)};
+    next.trip = ct_offset(t->l, ct_place(t, side, loop), 1);
+    return ct_derive_side(t, side, next);
+}
+
+bool ct_may_unroll(const ct_translator *t)
+{
+    return t->side_count < MAX_SIDES;
+}
+
 ct_dependence ct_dependence_of(ct_translator *t, const ct_value *value)
 {
     if (!t->dependences)
-        t->dependences = ct_find_dependences(t->kernel);
+        t->dependences = ct_find_dependences(t->kernel, NULL);
     return t->dependences[value->id];
 }
 
@@ -74,10 +127,11 @@ ct_var *ct_scalar_variable(ct_translator *t, int param)
     return ct_variable(t->l, key, ct_type_range(t->kernel->params.at[param].type), NULL);
 }
 
-ct_var *ct_place_variable(ct_translator *t, int side, const ct_op *op)
+static ct_var *open_place(ct_translator *t, ct_side *side, const ct_op *op)
 {
     ct_logic *l = t->l;
-    ct_var_key key = {.kind = CT_VAR_PLACE, .label = {side, op->id}};
+    int owner = op->code == CT_OP_PARTITION ? side->block : side->id;
+    ct_var_key key = {.kind = CT_VAR_PLACE, .label = {owner, op->id}};
     if (op->code == CT_OP_LOOP)
         return ct_variable(l, key, (ct_interval){0, CT_UNBOUNDED}, NULL);
 
@@ -106,23 +160,72 @@ ct_var *ct_place_variable(ct_translator *t, int side, const ct_op *op)
     return var;
 }
 
-static const ct_sum *place_of(ct_translator *t, int side, const ct_op *op)
+const ct_sum *ct_place(ct_translator *t, ct_side *side, const ct_op *op)
 {
-    return ct_sum_of(t->l, ct_place_variable(t, side, op));
+    side = ct_side_within(side, op);
+    return side->loop == op ? side->trip : ct_sum_of(t->l, open_place(t, side, op));
+}
+
+ct_formula *ct_place_exists(ct_translator *t, ct_side *side, const ct_op *op)
+{
+    side = ct_side_within(side, op);
+    if (op->code == CT_OP_LOOP)
+        return &t->l->always;
+    if (side->loop != op)
+        return open_place(t, side, op)->definition;
+    const ct_sum *lo = ct_exact(t, side, op->operands[0]), *hi = ct_exact(t, side, op->operands[1]);
+    return ct_less(t->l, ct_add_scaled(t->l, lo, op->width, side->trip), hi);
+}
+
+ct_formula *ct_goes_on(ct_translator *t, ct_side *side, const ct_op *loop)
+{
+    ct_formula *again = ct_truth(t, side, loop->regions[0]->last->operands[0]);
+    return ct_both(t->l, again, ct_place_exists(t, ct_next_trip(t, side, loop), loop));
+}
+
+const ct_sum *ct_lane(ct_translator *t, ct_side *side, int dim)
+{
+    int64_t width = t->kernel->partition.at[dim].op->width;
+    if (width == 1)
+        return ct_number(t->l, 0);
+    ct_var_key key = {.kind = CT_VAR_PLACE, .label = {side->thread, -1 - dim}};
+    return ct_sum_of(t->l, ct_variable(t->l, key, (ct_interval){0, width - 1}, NULL));
+}
+
+const ct_sum *ct_thread_number(ct_translator *t, ct_side *side)
+{
+    const ct_sum *number = ct_number(t->l, 0);
+    for (int d = 0; d < t->kernel->partition.count; d++)
+        number =
+            ct_add_scaled(t->l, ct_lane(t, side, d), t->kernel->partition.at[d].op->width, number);
+    return number;
+}
+
+const ct_sum *ct_warp_number(ct_translator *t, ct_side *side)
+{
+    return ct_divide_floor(t->l, ct_thread_number(t, side), CT_WARP_THREADS).quotient;
+}
+
+/* Only then may a value be given the bounds that it keeps in every trip. */
+static bool is_in_real_trip(const ct_side *side, const ct_op *loop)
+{
+    return side->loop != loop || side->kind == CT_SAME_TRIP;
 }
 
 /* Where the current tile of a PARTITION or FOR starts. */
-static const ct_sum *tile_start(ct_translator *t, int side, const ct_op *op)
+static const ct_sum *tile_start(ct_translator *t, ct_side *side, const ct_op *op)
 {
     const ct_sum *lo = ct_exact(t, side, op->operands[0]);
-    const ct_sum *start = ct_add_scaled(t->l, lo, op->width, place_of(t, side, op));
+    const ct_sum *start = ct_add_scaled(t->l, lo, op->width, ct_place(t, side, op));
     if (ct_interval_within(ct_range(start), (ct_interval){-CT_PRODUCT_LIMIT, CT_PRODUCT_LIMIT}))
         return start;
+    if (!is_in_real_trip(side, op))
+        return ct_wrap(t->l, start, CT_I64);
     ct_interval range = {ct_range(lo).lo, ct_range(ct_exact(t, side, op->operands[1])).hi - 1};
     return ct_bounded(t->l, start, range);
 }
 
-static const ct_sum *axis_end(ct_translator *t, int side, const ct_op *op)
+static const ct_sum *axis_end(ct_translator *t, ct_side *side, const ct_op *op)
 {
     const ct_sum *start = ct_exact(t, side, op->operands[0]);
     const ct_sum *end = ct_exact(t, side, op->operands[1]);
@@ -131,22 +234,34 @@ static const ct_sum *axis_end(ct_translator *t, int side, const ct_op *op)
     return ct_maximum(t->l, start, end);
 }
 
-/* A scalar that depends only on the block is some function of the block. */
-static const ct_sum *unknown(ct_translator *t, int side, const ct_value *value)
+/* A scalar is some function of the places that it depends on. A tile kernel's two sides are never
+ * in one trip, so there only blocks are worth the trouble. */
+static const ct_sum *unknown(ct_translator *t, ct_side *side, const ct_value *value)
 {
+    const ct_kernel *kernel = t->kernel;
     ct_dependence dependence = ct_dependence_of(t, value);
-    const ct_sum *blocks[CT_MAX_PARTITION];
-    ct_var_key key = {.kind = CT_VAR_UNKNOWN, .label = {side, value->id}};
-    if (value->axes.count == 0 && (dependence & ~CT_ON_BLOCKS) == 0) {
-        key = (ct_var_key){CT_VAR_FUNCTION, {CT_ARITH_COUNT, value->id}, 0, blocks};
-        for (int d = 0; d < t->kernel->partition.count; d++)
+    ct_dependence opaque = kernel->kind == CT_TILE_KERNEL ? ~CT_ON_BLOCKS : CT_ON_MEMORY;
+    const ct_sum *places[8 * sizeof dependence];
+    ct_var_key key = {.kind = CT_VAR_UNKNOWN, .label = {side->id, value->id}};
+    if (value->axes.count == 0 && !(dependence & opaque)) {
+        key = (ct_var_key){CT_VAR_FUNCTION, {CT_ARITH_COUNT, value->id}, 0, places};
+        for (int d = 0; d < kernel->partition.count; d++) {
             if (dependence >> d & 1)
-                blocks[key.argument_count++] = place_of(t, side, t->kernel->partition.at[d].op);
+                places[key.argument_count++] = ct_place(t, side, kernel->partition.at[d].op);
+            if (dependence >> (CT_MAX_PARTITION + d) & 1)
+                places[key.argument_count++] = ct_lane(t, side, d);
+        }
+        if (dependence & CT_ON_WARP)
+            places[key.argument_count++] = ct_warp_number(t, side);
+        const ct_op *outer = value->is_argument ? value->op : value->op->parent->owner;
+        for (; outer; outer = outer->parent->owner)
+            if (ct_is_loop(outer) && (dependence & ct_trip_dependence(outer)))
+                places[key.argument_count++] = ct_place(t, side, outer);
     }
     return ct_sum_of(t->l, ct_variable(t->l, key, ct_type_range(value->type), NULL));
 }
 
-static const ct_sum *read_only_load(ct_translator *t, int side, const ct_op *op)
+static const ct_sum *read_only_load(ct_translator *t, ct_side *side, const ct_op *op)
 {
     const ct_sum *indices[CT_MAX_RANK];
     for (int d = 0; d < op->operand_count; d++)
@@ -190,7 +305,7 @@ static bool is_invariant(ct_translator *t, const ct_value *value, const ct_op *l
 {
     if (value->op != loop && !ct_is_inside(value->op, loop))
         return true;
-    return !(ct_dependence_of(t, value) & ct_loop_dependence(loop));
+    return !(ct_dependence_of(t, value) & (ct_trip_dependence(loop) | CT_ON_MEMORY));
 }
 
 /* Looks through branches and conjunctions for the test that decides whether a loop goes on. */
@@ -219,7 +334,7 @@ static void guess_test(ct_translator *t, const ct_value *carried, const ct_value
     }
 }
 
-static ct_formula *passes_test(ct_translator *t, int side, const induction *how,
+static ct_formula *passes_test(ct_translator *t, ct_side *side, const induction *how,
                                const ct_value *value)
 {
     if (!how->test)
@@ -235,7 +350,7 @@ static bool is_impossible_in(ct_translator *t, const ct_region *region, ct_formu
     ct_compilation *c = t->kernel->c;
     ct_formulas formulas = {0};
     CT_PUSH(c, formulas, formula);
-    ct_add_context(t, CHECKING_SIDE, region, &formulas);
+    ct_add_context(t, checking_side(t), region, &formulas);
     for (int i = 0; i < t->facts.count; i++)
         CT_PUSH(c, formulas, t->facts.at[i]);
     return ct_solve(t->solver, &formulas, false, CT_NEW(c, ct_point)) == CT_IMPOSSIBLE;
@@ -248,16 +363,16 @@ static bool holds_in_every_trip(ct_translator *t, const ct_value *carried, const
 {
     ct_logic *l = t->l;
     const ct_op *loop = carried->op;
-    ct_formula *at_first = passes_test(t, CHECKING_SIDE, guess, loop->operands[carried->index]);
+    ct_formula *at_first = passes_test(t, checking_side(t), guess, loop->operands[carried->index]);
     if (!is_impossible_in(t, loop->parent, ct_negate(l, at_first)))
         return false;
-    const ct_sum *now = ct_exact(t, CHECKING_SIDE, carried);
+    const ct_sum *now = ct_exact(t, checking_side(t), carried);
     const ct_sum *expected =
-        ct_add_scaled(l, now, guess->sign, ct_exact(t, CHECKING_SIDE, guess->step));
-    ct_formula *after = ct_equal(l, ct_exact(t, CHECKING_SIDE, next), expected);
-    after = ct_both(l, after, passes_test(t, CHECKING_SIDE, guess, next));
-    ct_formula *before = passes_test(t, CHECKING_SIDE, guess, carried);
-    before = ct_both(l, before, ct_truth(t, CHECKING_SIDE, yielded(loop, 0, 0)));
+        ct_add_scaled(l, now, guess->sign, ct_exact(t, checking_side(t), guess->step));
+    ct_formula *after = ct_equal(l, ct_exact(t, checking_side(t), next), expected);
+    after = ct_both(l, after, passes_test(t, checking_side(t), guess, next));
+    ct_formula *before = passes_test(t, checking_side(t), guess, carried);
+    before = ct_both(l, before, ct_truth(t, checking_side(t), yielded(loop, 0, 0)));
     return is_impossible_in(t, loop->regions[0], ct_both(l, before, ct_negate(l, after)));
 }
 
@@ -285,9 +400,9 @@ static bool is_carried(const ct_value *value)
            value->index >= ct_first_carried(value->op);
 }
 
-static induction induction_of(ct_translator *t, int side, const ct_value *carried)
+static induction induction_of(ct_translator *t, ct_side *side, const ct_value *carried)
 {
-    if (side == CHECKING_SIDE)
+    if (side->thread == CHECKING_ROOT)
         return (induction){0};
     value_entry *entry = entry_of(t, carried);
     if (!entry->is_analysed)
@@ -296,8 +411,39 @@ static induction induction_of(ct_translator *t, int side, const ct_value *carrie
     return entry->induction;
 }
 
-static ct_symbolic translate_carried(ct_translator *t, int side, const ct_value *carried)
+bool ct_is_counter(ct_translator *t, const ct_value *carried)
 {
+    return induction_of(t, &t->roots[0], carried).step != NULL;
+}
+
+static const ct_sum *value_in_state(const ct_side *side, const ct_value *carried)
+{
+    if (side->loop != carried->op || !side->carried)
+        return NULL;
+    return side->carried[carried->index - ct_first_carried(carried->op)];
+}
+
+/* What a carried value was given, if the side knows the trip before; else NULL. */
+static translation *given_value(ct_translator *t, ct_side *side, const ct_value *carried)
+{
+    const ct_op *loop = carried->op;
+    if (side->loop != loop)
+        return NULL;
+    if (side->kind == CT_FIRST_TRIP)
+        return translation_of(t, side, loop->operands[carried->index]);
+    if (side->kind != CT_NEXT_TRIP || induction_of(t, side, carried).step)
+        return NULL;
+    const ct_value *next = yielded(loop, 0, 1 + carried->index - ct_first_carried(loop));
+    return translation_of(t, side->previous, next);
+}
+
+static ct_symbolic translate_carried(ct_translator *t, ct_side *side, const ct_value *carried)
+{
+    const translation *given = given_value(t, side, carried);
+    if (given)
+        return given->value;
+    if (value_in_state(side, carried))
+        return (ct_symbolic){.exact = value_in_state(side, carried)};
     induction how = induction_of(t, side, carried);
     if (!how.step)
         return (ct_symbolic){0};
@@ -305,14 +451,14 @@ static ct_symbolic translate_carried(ct_translator *t, int side, const ct_value 
     const ct_sum *step = ct_exact(t, side, how.step);
     const ct_sum *initial = ct_exact(t, side, loop->operands[carried->index]);
     bool is_exact;
-    const ct_sum *travelled = ct_multiply(t->l, place_of(t, side, loop), step, &is_exact);
-    if (how.may_wrap || !is_exact)
+    const ct_sum *travelled = ct_multiply(t->l, ct_place(t, side, loop), step, &is_exact);
+    if (how.may_wrap || !is_exact || !is_in_real_trip(side, loop))
         return (ct_symbolic){.residue = ct_add_scaled_modular(t->l, initial, how.sign, travelled)};
     const ct_sum *value = ct_add_scaled(t->l, initial, how.sign, travelled);
     return (ct_symbolic){.exact = ct_bounded(t->l, value, ct_type_range(carried->type))};
 }
 
-static ct_symbolic *translated(ct_translator *t, int side, const ct_value *value);
+static ct_symbolic *translated(ct_translator *t, ct_side *side, const ct_value *value);
 
 static bool has_float_operand(const ct_op *op)
 {
@@ -322,7 +468,7 @@ static bool has_float_operand(const ct_op *op)
     return false;
 }
 
-static ct_symbolic translate_map(ct_translator *t, int side, const ct_value *value)
+static ct_symbolic translate_map(ct_translator *t, ct_side *side, const ct_value *value)
 {
     const ct_op *op = value->op;
     ct_symbolic *operands[3] = {NULL, NULL, NULL};
@@ -331,10 +477,10 @@ static ct_symbolic translate_map(ct_translator *t, int side, const ct_value *val
     for (int i = 0; i < op->operand_count; i++)
         operands[i] = translated(t, side, op->operands[i]);
     return ct_apply_operator(t->l, op->fn, value->type, operands,
-                             entry_of(t, value)->is_bounded_product);
+                             entry_of(t, value)->is_bounded_product && side->is_certain);
 }
 
-static ct_symbolic translate_if(ct_translator *t, int side, const ct_value *value)
+static ct_symbolic translate_if(ct_translator *t, ct_side *side, const ct_value *value)
 {
     const ct_value *from[] = {value->op->operands[0], yielded(value->op, 0, value->index),
                               yielded(value->op, 1, value->index)};
@@ -344,13 +490,44 @@ static ct_symbolic translate_if(ct_translator *t, int side, const ct_value *valu
     return ct_apply_operator(t->l, CT_SELECT, value->type, operands, false);
 }
 
+/* Follows a loop whose every test is decided, as one that leaves a stride for the next loop. */
+static ct_symbolic unroll_for_result(ct_translator *t, ct_side *side, const ct_value *result)
+{
+    const ct_op *loop = result->op;
+    ct_side *trip = ct_first_trip(t, side, loop);
+    ct_formula *runs = ct_place_exists(t, trip, loop);
+    if (runs->kind == CT_FALSE)
+        return *translated(t, side, loop->operands[ct_first_carried(loop) + result->index]);
+    for (int i = 0; runs->kind == CT_TRUE && i < CT_MAX_UNROLLED_TRIPS && ct_may_unroll(t); i++) {
+        runs = ct_goes_on(t, trip, loop);
+        if (runs->kind == CT_FALSE)
+            return *translated(t, trip, yielded(loop, 0, 1 + result->index));
+        trip = ct_next_trip(t, trip, loop);
+    }
+    return (ct_symbolic){0};
+}
+
+static ct_symbolic translate_loop(ct_translator *t, ct_side *side, const ct_value *result)
+{
+    if (t->kernel->kind != CT_SIMT_KERNEL || t->unrolling_depth == MAX_UNROLLING_DEPTH ||
+        side->thread == CHECKING_ROOT ||
+        ct_uniformity_of(ct_dependence_of(t, result)) != CT_PER_BLOCK)
+        return (ct_symbolic){0};
+    t->unrolling_depth++;
+    ct_symbolic found = unroll_for_result(t, side, result);
+    t->unrolling_depth--;
+    return ct_constant_form(t->l, &found) ? found : (ct_symbolic){0};
+}
+
 /* Gives nothing for what it does not understand. Its inputs have been translated. */
-static ct_symbolic translate(ct_translator *t, int side, const ct_value *value)
+static ct_symbolic translate(ct_translator *t, ct_side *side, const ct_value *value)
 {
     const ct_op *op = value->op;
     const ct_sum *exact = NULL;
     if (is_carried(value))
         return translate_carried(t, side, value);
+    if (ct_is_loop(op) && !value->is_argument)
+        return translate_loop(t, side, value);
     switch (op->code) {
     case CT_OP_CONST:
         exact = ct_wrap(t->l, ct_number(t->l, op->bits), value->type);
@@ -363,17 +540,18 @@ static ct_symbolic translate(ct_translator *t, int side, const ct_value *value)
         break;
     case CT_OP_PARTITION:
     case CT_OP_FOR:
-        if (op->code == CT_OP_FOR && !value->is_argument)
-            break;
         /* The number of a trip in a range wider than 2^63 wraps. */
-        exact = value->index == 0 ? ct_wrap(t->l, place_of(t, side, op), CT_I64)
+        exact = value->index == 0 ? ct_wrap(t->l, ct_place(t, side, op), CT_I64)
                                   : tile_start(t, side, op);
         break;
     case CT_OP_AXIS:
-        exact = value->index == 0 ? place_of(t, side, op) : axis_end(t, side, op);
+        exact = value->index == 0 ? ct_place(t, side, op) : axis_end(t, side, op);
+        break;
+    case CT_OP_LANE:
+        exact = ct_lane(t, side, op->index);
         break;
     case CT_OP_LOAD:
-        if (t->kernel->params.at[op->param].mode == CT_IN)
+        if (ct_array(t->kernel, op->param)->mode == CT_IN)
             exact = read_only_load(t, side, op);
         break;
     case CT_OP_BROADCAST:
@@ -388,19 +566,23 @@ static ct_symbolic translate(ct_translator *t, int side, const ct_value *value)
     return (ct_symbolic){.exact = exact};
 }
 
-static void wait_for(ct_translator *t, int side, const ct_value *input)
+static void wait_for(ct_translator *t, ct_side *side, const ct_value *input)
 {
-    if (!entry_of(t, input)->sides[side].is_done)
-        CT_PUSH(t->kernel->c, t->waiting, input);
+    translation *wanted = translation_of(t, side, input);
+    if (!wanted->is_done)
+        CT_PUSH(t->kernel->c, t->waiting, wanted);
 }
 
-static void wait_for_inputs(ct_translator *t, int side, const ct_value *value)
+static void wait_for_inputs(ct_translator *t, ct_side *side, const ct_value *value)
 {
     const ct_op *op = value->op;
     int count = 0;
     if (is_carried(value)) {
-        const ct_value *step = induction_of(t, side, value).step;
-        if (step) {
+        const translation *given = given_value(t, side, value);
+        const ct_value *step = given ? NULL : induction_of(t, side, value).step;
+        if (given) {
+            wait_for(t, given->side, given->of);
+        } else if (step) {
             wait_for(t, side, step);
             wait_for(t, side, op->operands[value->index]);
         }
@@ -425,46 +607,46 @@ static bool is_manageable(const ct_symbolic *value)
                         : sum && sum->count <= MAX_SUM_LENGTH;
 }
 
-static ct_symbolic *translated(ct_translator *t, int side, const ct_value *value)
+static ct_symbolic *translated(ct_translator *t, ct_side *side, const ct_value *value)
 {
     int base = t->waiting.count;
     wait_for(t, side, value);
     while (t->waiting.count > base) {
         int count = t->waiting.count;
-        const ct_value *top = t->waiting.at[count - 1];
-        translation *slot = &entry_of(t, top)->sides[side];
-        if (!slot->is_done) {
-            wait_for_inputs(t, side, top);
+        translation *top = t->waiting.at[count - 1];
+        if (!top->is_done) {
+            wait_for_inputs(t, top->side, top->of);
             if (t->waiting.count > count)
                 continue;
-            slot->value = translate(t, side, top);
-            if (!is_manageable(&slot->value))
-                slot->value = (ct_symbolic){.exact = unknown(t, side, top)};
-            slot->value.type = top->type;
-            slot->is_done = true;
+            top->value = translate(t, top->side, top->of);
+            if (!is_manageable(&top->value))
+                top->value = (ct_symbolic){.exact = unknown(t, top->side, top->of)};
+            top->value.type = top->of->type;
+            top->is_done = true;
         }
         t->waiting.count--;
     }
-    return &entry_of(t, value)->sides[side].value;
+    return &translation_of(t, side, value)->value;
 }
 
-const ct_sum *ct_exact(ct_translator *t, int side, const ct_value *value)
+const ct_sum *ct_exact(ct_translator *t, ct_side *side, const ct_value *value)
 {
     return ct_exact_form(t->l, translated(t, side, value));
 }
 
-const ct_sum *ct_residue(ct_translator *t, int side, const ct_value *value)
+const ct_sum *ct_residue(ct_translator *t, ct_side *side, const ct_value *value)
 {
     return ct_residue_form(t->l, translated(t, side, value));
 }
 
-ct_formula *ct_truth(ct_translator *t, int side, const ct_value *value)
+ct_formula *ct_truth(ct_translator *t, ct_side *side, const ct_value *value)
 {
     return ct_truth_form(t->l, translated(t, side, value));
 }
 
 /* Only for the carried values that something has asked about. */
-static void add_loop_tests(ct_translator *t, int side, const ct_op *loop, ct_formulas *formulas)
+static void add_loop_tests(ct_translator *t, ct_side *side, const ct_op *loop,
+                           ct_formulas *formulas)
 {
     for (int i = ct_first_carried(loop); i < loop->operand_count; i++) {
         const ct_value *carried = loop->regions[0]->arguments[i];
@@ -476,13 +658,13 @@ static void add_loop_tests(ct_translator *t, int side, const ct_op *loop, ct_for
     }
 }
 
-void ct_add_context(ct_translator *t, int side, const ct_region *region, ct_formulas *formulas)
+void ct_add_context(ct_translator *t, ct_side *side, const ct_region *region, ct_formulas *formulas)
 {
     for (; region->owner; region = region->owner->parent) {
         const ct_op *owner = region->owner;
         ct_formula *fact = NULL;
         if (owner->code == CT_OP_FOR) {
-            fact = ct_place_variable(t, side, owner)->definition;
+            fact = ct_place_exists(t, side, owner);
         } else if (owner->code == CT_OP_IF) {
             fact = ct_truth(t, side, owner->operands[0]);
             if (region == owner->regions[1])
@@ -492,6 +674,11 @@ void ct_add_context(ct_translator *t, int side, const ct_region *region, ct_form
             CT_PUSH(t->kernel->c, *formulas, fact);
         if (ct_is_loop(owner))
             add_loop_tests(t, side, owner, formulas);
+        const ct_side *trip = ct_side_within(side, owner);
+        if (trip->loop == owner && trip->kind == CT_NEXT_TRIP) {
+            fact = ct_goes_on(t, trip->previous, owner);
+            CT_PUSH(t->kernel->c, *formulas, fact);
+        }
     }
 }
 
@@ -508,18 +695,19 @@ static void add_launch_facts(ct_translator *t)
     const ct_kernel *kernel = t->kernel;
     ct_logic *l = t->l;
     for (int i = 0; i < kernel->requirements.count; i++)
-        add_fact(t, ct_truth(t, 0, kernel->requirements.at[i].condition));
+        add_fact(t, ct_truth(t, &t->roots[0], kernel->requirements.at[i].condition));
     for (int d = 0; d < kernel->partition.count; d++) {
         ct_value *const *bounds = kernel->partition.at[d].op->operands;
-        const ct_sum *lo = ct_exact(t, 0, bounds[0]), *hi = ct_exact(t, 0, bounds[1]);
+        const ct_sum *lo = ct_exact(t, &t->roots[0], bounds[0]),
+                     *hi = ct_exact(t, &t->roots[0], bounds[1]);
         add_fact(t, ct_in_range(l, lo, bound_range));
         add_fact(t, ct_in_range(l, hi, bound_range));
         add_fact(t, ct_less(l, lo, hi));
     }
     for (int p = 0; p < kernel->params.count; p++)
         for (int d = 0; d < kernel->params.at[p].rank; d++)
-            add_fact(t,
-                     ct_in_range(l, ct_exact(t, 0, kernel->params.at[p].extents[d]), extent_range));
+            add_fact(t, ct_in_range(l, ct_exact(t, &t->roots[0], kernel->params.at[p].extents[d]),
+                                    extent_range));
 }
 
 const ct_formulas *ct_launch_facts(const ct_translator *t)
@@ -531,6 +719,9 @@ ct_translator *ct_translator_create(const ct_kernel *kernel, ct_logic *l, ct_sol
 {
     ct_translator *t = CT_NEW(kernel->c, ct_translator);
     *t = (ct_translator){.kernel = kernel, .l = l, .solver = solver};
+    for (int i = 0; i <= CHECKING_ROOT; i++)
+        t->roots[i] = (ct_side){.id = t->side_count++, .block = i, .thread = i, .is_certain = true};
+    t->roots[CT_THREAD_OF_SAME_BLOCK].block = CT_ONE_THREAD;
     t->entries = CT_NEW_ARRAY(kernel->c, value_entry *, kernel->value_count);
     ct_bounded_products products = ct_find_bounded_products(kernel);
     for (int i = 0; i < products.list.count; i++)

@@ -1,0 +1,238 @@
+/* Proves that all threads of a block reach each barrier, and all of a warp each warp operation:
+ * every condition and trip count around it is the same for them.
+ *
+ * Dependences settle most. Where they do not, as for `i.lane / 32`, the solver is asked whether two
+ * such threads can disagree on the value, and failing that, on what it is made from. */
+#include "partition/cases.h"
+#include "partition/proofs.h"
+
+typedef CT_LIST(const ct_value *) values;
+
+typedef struct {
+    const ct_kernel *kernel;
+    ct_prover *p; /* NULL until it is needed */
+    /* By value id. */
+    const ct_dependence *dependences;
+    ct_uniformity *proved;
+    unsigned *tried; /* a bit for each uniformity */
+} checker;
+
+static bool is_uniform(const checker *k, const ct_value *value, ct_uniformity among)
+{
+    return ct_uniformity_of(k->dependences[value->id]) >= among;
+}
+
+static const ct_value *yielded(const ct_op *op, int region, int index)
+{
+    return op->regions[region]->last->operands[index];
+}
+
+/* The values that decide whether and how often the regions of `op` run. */
+static void add_controls(const checker *k, const ct_op *op, values *list)
+{
+    for (int i = 0; i < (op->code == CT_OP_IF ? 1 : ct_first_carried(op)); i++)
+        CT_PUSH(k->kernel->c, *list, op->operands[i]);
+    if (ct_is_loop(op))
+        CT_PUSH(k->kernel->c, *list, yielded(op, 0, 0));
+}
+
+static void add_sources(const checker *k, const ct_value *value, values *list)
+{
+    ct_compilation *c = k->kernel->c;
+    const ct_op *op = value->op;
+    if (op->code != CT_OP_IF && !ct_is_loop(op)) {
+        for (int i = 0; i < op->operand_count; i++)
+            CT_PUSH(c, *list, op->operands[i]);
+        return;
+    }
+    if (!value->is_argument)
+        add_controls(k, op, list);
+    int first = op->code == CT_OP_IF ? 0 : ct_first_carried(op);
+    int index = value->is_argument ? value->index - first : value->index;
+    if (op->code == CT_OP_IF) {
+        CT_PUSH(c, *list, yielded(op, 0, index));
+        CT_PUSH(c, *list, yielded(op, 1, index));
+    } else if (index < 0) {
+        CT_PUSH(c, *list, op->operands[0]);
+    } else {
+        CT_PUSH(c, *list, op->operands[first + index]);
+        CT_PUSH(c, *list, yielded(op, 0, 1 + index));
+    }
+}
+
+/* Begins a question about two threads that are both in `region`, in the same trips. */
+static void begin_question(checker *k, const ct_region *region, ct_uniformity among)
+{
+    if (!k->p)
+        k->p = ct_prover_create(k->kernel);
+    ct_prover *p = k->p;
+    ct_loop_choices loops = {0};
+    ct_begin_with_roots(p, CT_THREAD_OF_SAME_BLOCK);
+    ct_choose_own_loops(p, &loops, region->first, NULL, CT_IN_STEP);
+    for (int i = 0; i < loops.count; i++)
+        p->sides[1] = ct_same_trip(p->translator, p->sides[1], p->sides[0], loops.at[i].loop);
+    if (among == CT_PER_WARP) {
+        const ct_sum *warp = ct_warp_number(p->translator, p->sides[0]);
+        ct_suppose(p, ct_equal(p->l, warp, ct_warp_number(p->translator, p->sides[1])));
+    }
+}
+
+static bool cannot_hold(ct_prover *p, ct_formula *formula)
+{
+    ct_suppose(p, formula);
+    ct_suppose_block(p, 0);
+    ct_suppose_launch(p);
+    p->is_hasty = true;
+    return ct_is_refuted(p);
+}
+
+static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among)
+{
+    if (ct_dtype_is_float(value->type))
+        return false;
+    begin_question(k, value->is_argument ? value->op->regions[0] : value->op->parent, among);
+    ct_prover *p = k->p;
+    /* The sides are alike, so one order will do. */
+    if (value->type == CT_BOOL) {
+        ct_formula *holds = ct_truth(p->translator, p->sides[0], value);
+        ct_formula *fails = ct_negate(p->l, ct_truth(p->translator, p->sides[1], value));
+        return cannot_hold(p, ct_both(p->l, holds, fails));
+    }
+    const ct_sum *first = ct_exact(p->translator, p->sides[0], value);
+    return cannot_hold(p, ct_less(p->l, first, ct_exact(p->translator, p->sides[1], value)));
+}
+
+/* Bounds may differ and still give one count, as from `i.lane` to 256 by the block's width. */
+static bool counts_agree(checker *k, const ct_op *loop, ct_uniformity among)
+{
+    begin_question(k, loop->regions[0], among);
+    ct_prover *p = k->p;
+    ct_formula *runs = ct_place_exists(p->translator, p->sides[0], loop);
+    ct_formula *ends = ct_negate(p->l, ct_place_exists(p->translator, p->sides[1], loop));
+    return cannot_hold(p, ct_both(p->l, runs, ends));
+}
+
+/* Empties `pending`. Gives whether it proved anything. */
+static bool refine(checker *k, values *pending, ct_uniformity among)
+{
+    bool has_proved = false;
+    while (pending->count > 0) {
+        const ct_value *value = pending->at[--pending->count];
+        if (is_uniform(k, value, among) || k->tried[value->id] >> among & 1)
+            continue;
+        k->tried[value->id] |= 1U << among;
+        if (threads_agree(k, value, among)) {
+            k->proved[value->id] = among;
+            has_proved = true;
+        } else {
+            add_sources(k, value, pending);
+        }
+    }
+    return has_proved;
+}
+
+/* The value that may take threads different ways at `op`, or NULL. */
+static const ct_value *find_divergent_control(checker *k, const ct_op *op, ct_uniformity among)
+{
+    values controls = {0}, pending = {0};
+    add_controls(k, op, &controls);
+    add_controls(k, op, &pending);
+    if (refine(k, &pending, among))
+        k->dependences = ct_find_dependences(k->kernel, k->proved);
+    for (int i = 0; i < controls.count; i++) {
+        bool is_bound = op->code == CT_OP_FOR && i < 2;
+        if (!is_uniform(k, controls.at[i], among) && !(is_bound && counts_agree(k, op, among)))
+            return controls.at[i];
+    }
+    return NULL;
+}
+
+/* Follows divergent sources back from `value`: only those that are bools, if `through_flags`. */
+static const ct_value *trace(const checker *k, const ct_value *value, ct_uniformity among,
+                             bool through_flags)
+{
+    bool *is_visited = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->value_count);
+    values sources = {0};
+    for (const ct_value *next = value; next;) {
+        value = next;
+        next = NULL;
+        is_visited[value->id] = true;
+        sources.count = 0;
+        if (!through_flags && (value->op->code == CT_OP_ATOMIC || value->op->code == CT_OP_CALL))
+            break;
+        add_sources(k, value, &sources);
+        for (int i = 0; i < sources.count && !next; i++)
+            if (!is_visited[sources.at[i]->id] && !is_uniform(k, sources.at[i], among) &&
+                (!through_flags || sources.at[i]->type == CT_BOOL))
+                next = sources.at[i];
+    }
+    return value;
+}
+
+static void report_origin(const checker *k, const ct_op *origin)
+{
+    ct_compilation *c = k->kernel->c;
+    if (origin->code == CT_OP_LOAD || origin->code == CT_OP_ATOMIC)
+        ct_report(c, CT_NOTE, origin->loc,
+                  "'%s' is atomic, so each thread may find another value: let one thread read it, "
+                  "and pass it on through a shared array",
+                  ct_array(k->kernel, origin->param)->name);
+    else if (origin->code == CT_OP_CALL)
+        ct_report(c, CT_NOTE, origin->loc, "an extern function may give each thread another value");
+    else if (ct_op_flags(origin->code) & CT_COLLECTIVE)
+        ct_report(c, CT_NOTE, origin->loc, "the result of '%s' differs between %s",
+                  ct_op_name(origin->code),
+                  origin->code == CT_OP_SHUFFLE_XOR ? "threads" : "warps");
+}
+
+static void report(const checker *k, const ct_op *collective, const ct_op *outer,
+                   const ct_value *control, ct_uniformity among)
+{
+    ct_compilation *c = k->kernel->c;
+    const char *group = among == CT_PER_BLOCK ? "block" : "warp";
+    ct_report(c, CT_ERROR, collective->loc,
+              "every thread of a %s must reach this '%s', but only some may", group,
+              ct_op_name(collective->code));
+    const ct_value *cause = control->type == CT_BOOL ? trace(k, control, among, true) : NULL;
+    ct_loc loc = cause && cause->op->loc.length ? cause->op->loc : outer->loc;
+    if (ct_is_loop(outer))
+        ct_report(c, CT_NOTE, loc, "the threads of a %s may make different numbers of trips %s",
+                  group, cause ? "because of this condition" : "round this loop");
+    else
+        ct_report(c, CT_NOTE, loc, "this condition may differ between the threads of a %s", group);
+    report_origin(k, trace(k, control, among, false)->op);
+}
+
+/* `settled` is by op id: among which threads it is known not to diverge. */
+static bool check_collective(checker *k, const ct_op *collective, ct_uniformity *settled)
+{
+    ct_uniformity among = collective->code == CT_OP_BARRIER ? CT_PER_BLOCK : CT_PER_WARP;
+    for (const ct_op *outer = collective->parent->owner; outer; outer = outer->parent->owner) {
+        if (settled[outer->id] >= among)
+            continue;
+        const ct_value *control = find_divergent_control(k, outer, among);
+        if (control) {
+            report(k, collective, outer, control, among);
+            return false;
+        }
+        settled[outer->id] = among;
+    }
+    return true;
+}
+
+bool ct_prove_convergence(const ct_kernel *kernel)
+{
+    checker k = {
+        .kernel = kernel,
+        .dependences = ct_find_dependences(kernel, NULL),
+        .proved = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->value_count),
+        .tried = CT_NEW_ARRAY(kernel->c, unsigned, kernel->value_count),
+    };
+    ct_uniformity *settled = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->op_count);
+    int faults = 0;
+    for (const ct_op *op = kernel->body->first; op && faults < CT_MAX_DIAGNOSTICS;
+         op = ct_next_op(op))
+        if (ct_op_flags(op->code) & CT_COLLECTIVE)
+            faults += !check_collective(&k, op, settled);
+    return faults == 0;
+}

@@ -1,0 +1,96 @@
+/* Asks, for each store to a shared array and each other access to it, whether two threads of a
+ * block can meet there with no barrier between. */
+#include "partition/conflict.h"
+#include "partition/paths.h"
+#include "partition/proofs.h"
+
+enum { MAX_STEPS = 100000 };
+
+typedef CT_LIST(const ct_op *) accesses;
+
+typedef struct {
+    ct_prover *p;
+    const ct_barriers *barriers;
+    const ct_param *array;
+    ct_paths paths;
+    ct_loop_choices loops;
+    const ct_path *path;
+} checker;
+
+static bool path_is_safe(void *context)
+{
+    const checker *k = context;
+    ct_prover *p = k->p;
+    ct_formula *is_open = ct_path_is_open(k->barriers, k->path);
+    if (is_open->kind == CT_FALSE)
+        return true;
+    const ct_op *ends[CT_SIDES] = {k->path->from, k->path->to};
+    const ct_sum *indices[CT_SIDES][CT_MAX_RANK], *threads[CT_SIDES];
+    for (int side = 0; side < CT_SIDES; side++) {
+        threads[side] = ct_thread_number(p->translator, p->sides[side]);
+        for (int d = 0; d < k->array->rank; d++)
+            indices[side][d] = ct_residue(p->translator, p->sides[side], ends[side]->operands[d]);
+    }
+    ct_formula *meet = ct_indices_meet(p->l, k->array->rank, indices[0], indices[1]);
+    p->query.count = 0;
+    ct_suppose(p, ct_both(p->l, meet, ct_negate(p->l, ct_equal(p->l, threads[0], threads[1]))));
+    /* The indices alone settle most pairs, and make a much smaller problem. */
+    if (ct_is_refuted(p))
+        return true;
+    for (int side = 0; side < CT_SIDES; side++)
+        ct_suppose_access(p, side, ends[side]->parent, k->array, indices[side]);
+    ct_suppose(p, is_open);
+    ct_suppose_launch(p);
+    return ct_is_refuted(p);
+}
+
+static bool check_pair(checker *k, const ct_op *store, const ct_op *other)
+{
+    k->paths.count = 0;
+    ct_find_paths(k->barriers, store, other, &k->paths);
+    for (int i = 0; i < k->paths.count; i++) {
+        k->path = &k->paths.at[i];
+        k->loops.count = 0;
+        ct_choose_path_loops(k->barriers, k->path, &k->loops);
+        ct_begin_with_roots(k->p, CT_THREAD_OF_SAME_BLOCK);
+        if (!ct_refute_by_cases(k->p, &k->loops, path_is_safe, k)) {
+            ct_report_conflict(k->p, (const ct_op *[]){k->path->from, k->path->to});
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_array(checker *k, const accesses *all)
+{
+    for (int i = 0; i < all->count; i++)
+        for (int j = i; j >= 0; j--)
+            if ((all->at[i]->code != CT_OP_LOAD || all->at[j]->code != CT_OP_LOAD) &&
+                !check_pair(k, all->at[i], all->at[j]))
+                return false;
+    return true;
+}
+
+bool ct_prove_shared_race_free(const ct_kernel *kernel)
+{
+    if (kernel->shared.count == 0)
+        return true;
+    accesses *lists = CT_NEW_ARRAY(kernel->c, accesses, kernel->shared.count);
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
+        if ((ct_op_flags(op->code) & (CT_READS | CT_WRITES)) && ct_is_shared(kernel, op->param))
+            CT_PUSH(kernel->c, lists[op->param - kernel->params.count], op);
+
+    checker k = {.p = ct_prover_create(kernel)};
+    ct_solver_allow(k.p->solver, MAX_STEPS);
+    k.barriers = ct_map_barriers(k.p);
+    bool is_proved = true;
+    for (int i = 0; i < kernel->shared.count; i++) {
+        k.array = &kernel->shared.at[i];
+        if (k.array->mode == CT_ATOMIC || check_array(&k, &lists[i]))
+            continue;
+        is_proved = false;
+        if (ct_solver_steps_left(k.p->solver) <= 0)
+            break;
+    }
+    return is_proved;
+}
