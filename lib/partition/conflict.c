@@ -51,7 +51,7 @@ static void read_moment(const ct_prover *p, const ct_point *point, int side, con
     for (int d = 0; d < kernel->partition.count; d++)
         read_place(p, point, side, kernel->partition.at[d].op, moment);
     for (int d = 0; kernel->kind == CT_SIMT_KERNEL && d < kernel->partition.count; d++)
-        moment->lanes[d] = sum_at(p, point, ct_lane(p->translator, p->sides[side], d));
+        moment->lanes[d] = sum_at(p, point, ct_thread_lane(p->translator, p->sides[side], d));
     for (const ct_op *outer = access->parent->owner; outer; outer = outer->parent->owner)
         if (outer->code != CT_OP_IF)
             read_place(p, point, side, outer, moment);

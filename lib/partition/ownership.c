@@ -187,8 +187,8 @@ static ct_formula *threads_differ(checker *k, const group *a, const group *b)
     if (p->kernel->kind != CT_SIMT_KERNEL)
         return differ;
     for (int d = 0; d < p->kernel->partition.count; d++) {
-        const ct_sum *first = ct_lane(p->translator, p->sides[0], d);
-        const ct_sum *second = ct_lane(p->translator, p->sides[1], d);
+        const ct_sum *first = ct_thread_lane(p->translator, p->sides[0], d);
+        const ct_sum *second = ct_thread_lane(p->translator, p->sides[1], d);
         differ = ct_either(p->l, differ, ct_less(p->l, first, second));
         if (a != b)
             differ = ct_either(p->l, differ, ct_less(p->l, second, first));

@@ -183,7 +183,7 @@ ct_formula *ct_goes_on(ct_translator *t, ct_side *side, const ct_op *loop)
     return ct_both(t->l, again, ct_place_exists(t, ct_next_trip(t, side, loop), loop));
 }
 
-const ct_sum *ct_lane(ct_translator *t, ct_side *side, int dim)
+const ct_sum *ct_thread_lane(ct_translator *t, ct_side *side, int dim)
 {
     int64_t width = t->kernel->partition.at[dim].op->width;
     if (width == 1)
@@ -196,8 +196,8 @@ const ct_sum *ct_thread_number(ct_translator *t, ct_side *side)
 {
     const ct_sum *number = ct_number(t->l, 0);
     for (int d = 0; d < t->kernel->partition.count; d++)
-        number =
-            ct_add_scaled(t->l, ct_lane(t, side, d), t->kernel->partition.at[d].op->width, number);
+        number = ct_add_scaled(t->l, ct_thread_lane(t, side, d),
+                               t->kernel->partition.at[d].op->width, number);
     return number;
 }
 
@@ -249,7 +249,7 @@ static const ct_sum *unknown(ct_translator *t, ct_side *side, const ct_value *va
             if (dependence >> d & 1)
                 places[key.argument_count++] = ct_place(t, side, kernel->partition.at[d].op);
             if (dependence >> (CT_MAX_PARTITION + d) & 1)
-                places[key.argument_count++] = ct_lane(t, side, d);
+                places[key.argument_count++] = ct_thread_lane(t, side, d);
         }
         if (dependence & CT_ON_WARP)
             places[key.argument_count++] = ct_warp_number(t, side);
@@ -548,7 +548,7 @@ static ct_symbolic translate(ct_translator *t, ct_side *side, const ct_value *va
         exact = value->index == 0 ? ct_place(t, side, op) : axis_end(t, side, op);
         break;
     case CT_OP_LANE:
-        exact = ct_lane(t, side, op->index);
+        exact = ct_thread_lane(t, side, op->index);
         break;
     case CT_OP_LOAD:
         if (ct_array(t->kernel, op->param)->mode == CT_IN)
