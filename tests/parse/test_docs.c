@@ -52,7 +52,7 @@ static bool check_page(const char *path, const char *text)
         char *block = strndup(start, (size_t)(end - start));
         bool is_c = strncmp(fence, "\n```c\n", 6) == 0;
         if (memmem(fence, (size_t)(start - fence), "tile", 4) ||
-            (is_c && strstr(block, "\nkernel ")))
+            (is_c && (strstr(block, "\nkernel ") || strstr(block, "\nsimt kernel "))))
             is_right &= check_example(path, block + 1, end);
         free(block);
         fence = end;
