@@ -25,7 +25,8 @@ static void build_and_finish(ct_compilation *c, void *data)
     const test_program *p = &j->program;
     ct_machine *m = ct_machine_create(c, &j->options);
     p->build(m);
-    ct_machine_entry entry = {p->name, p->threads, p->min_blocks, p->cluster};
+    ct_machine_entry entry = {
+        .name = p->name, .threads = p->threads, .min_blocks = p->min_blocks, .cluster = p->cluster};
     j->text = strdup(ct_machine_finish(m, &entry));
 }
 

@@ -240,7 +240,8 @@ static void build_program(ct_compilation *c, void *data)
         ct_m_store(m, CT_SPACE_GLOBAL, ct_m_with(m, CT_ADD, address, i * ROW_BYTES),
                    ct_m_const(m, CT_BOOL, v->stored), 1, &v->reg);
     }
-    p->ptx = ct_machine_finish(m, &(ct_machine_entry){"folds", LANES, 0, 1});
+    p->ptx =
+        ct_machine_finish(m, &(ct_machine_entry){.name = "folds", .threads = LANES, .cluster = 1});
 }
 
 static void run_program(program *p)
