@@ -5,13 +5,24 @@
 #include "codegen/per_thread/thread_emitter.h"
 #include "tile_ir/passes.h"
 
+/* Grouping multiplies the code, and hides nothing in a kernel this long. */
+enum { MAX_GROUPED_OPS = 2048 };
+
+static int count_ops(const ct_kernel *kernel)
+{
+    int count = 0;
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
+        count++;
+    return count;
+}
+
 static void rewrite(ct_plan *plan)
 {
     ct_kernel *kernel = plan->kernel;
     ct_bind_variant(kernel, plan->key);
     for (int d = 0; d < kernel->partition.count; d++)
         plan->group[d] = 1;
-    if (!plan->options->debug)
+    if (!plan->options->debug && count_ops(kernel) <= MAX_GROUPED_OPS)
         ct_group_blocks(kernel, plan->group);
     ct_expand_scans_and_sorts(kernel);
     ct_rewrite_dots(kernel, plan->key, plan->options);

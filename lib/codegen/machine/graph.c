@@ -5,6 +5,8 @@
 
 enum { FIRST_BUCKET_COUNT = 1024, PTX_FOR_AMPERE = 70, PTX_FOR_HOPPER = 80 };
 
+enum { MAX_NODES = 500000 }; /* bounds LLVM's time and memory */
+
 enum { PADDED_MAP_BYTES = 192, FEW_PARAMETER_BYTES = 4096, PTX_FOR_MANY_PARAMETERS = 81 };
 
 ct_machine *ct_machine_create(ct_compilation *c, const ct_codegen_options *options)
@@ -99,6 +101,11 @@ ct_reg *ct_record(ct_machine *m, const ct_reg *node)
     if (equal)
         return equal;
 
+    if (m->node_count == MAX_NODES)
+        ct_fail(m->c, m->loc,
+                "the kernel is too long for the GPU: here it passes the limit of %d instructions "
+                "for each thread; use a loop, or smaller tiles",
+                MAX_NODES);
     ct_reg *copy = CT_NEW(m->c, ct_reg);
     *copy = *node;
     copy->hash = hash;

@@ -100,6 +100,7 @@ struct ct_machine {
     ct_reg **buckets;
     int bucket_count, hashed_count;
 
+    ct_loc loc;
     ct_site site;
     CT_LIST(uint32_t) line_starts;
     CT_LIST(ct_m_variable) variables;

@@ -21,10 +21,10 @@ ct_reg *ct_m_parameter(ct_machine *m, bool is_tensor_map);
 
 typedef struct {
     const char *name; /* an identifier */
-    ct_loc loc;
     int threads;
     int min_blocks; /* to fit on one multiprocessor; 0 leaves registers to the assembler */
     int cluster;    /* thread blocks; 1 for none */
+    ct_loc loc;
 } ct_machine_entry;
 
 /* The PTX name of the kernel whose entry is called `name`. */

@@ -34,7 +34,10 @@ static int innermost_variable(const ct_machine *m)
 /* A line keeps to one scope, as a breakpoint stops once in each. */
 void ct_m_locate(ct_machine *m, ct_loc loc)
 {
-    int line = m->options.source_path && loc.length ? ct_line_of(m, loc) : m->site.line;
+    if (!loc.length)
+        return;
+    m->loc = loc;
+    int line = m->options.source_path ? ct_line_of(m, loc) : 0;
     if (line != m->site.line)
         m->site = (ct_site){line, innermost_variable(m)};
 }

@@ -26,6 +26,8 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern __attribute__((visibility("hidden"))) const char ct_libdevice[], ct_libdevice_end[];
 
+enum { MAX_OPTIMIZED_NODES = 1 << 16, MAX_OPTIMIZED_BRANCHES = 512 };
+
 static const char triple[] = "nvptx64-nvidia-cuda";
 
 typedef struct {
@@ -169,6 +171,19 @@ static void set_target(toolchain *t, LLVMModuleRef module)
     LLVMSetTarget(module, triple);
 }
 
+/* LLVM's passes take quadratic time over long programs. The assembler still optimises. */
+static LLVMCodeGenOptLevel effort_for(const ct_machine *m)
+{
+    int nodes = 0, branches = 0;
+    for (int i = 0; i < m->program.count; i++) {
+        const ct_reg *node = m->program.at[i];
+        nodes += node->live;
+        branches += node->live && (node->kind == CT_NODE_IF || node->kind == CT_NODE_LOOP);
+    }
+    bool is_long = nodes > MAX_OPTIMIZED_NODES || branches > MAX_OPTIMIZED_BRANCHES;
+    return m->options.debug || is_long ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess;
+}
+
 static void translate_to_llvm(toolchain *t, MlirOperation gpu_module)
 {
     t->llvm = LLVMContextCreate();
@@ -180,8 +195,7 @@ static void translate_to_llvm(toolchain *t, MlirOperation gpu_module)
     require(t, !LLVMGetTargetFromTriple(triple, &nvptx, NULL), "finding LLVM's NVPTX target");
     t->target =
         LLVMCreateTargetMachine(nvptx, triple, t->m->options.target.arch == 90 ? "sm_90a" : "sm_80",
-                                ct_format(t->m->c, "+ptx%d", t->m->ptx_version),
-                                t->m->options.debug ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess,
+                                ct_format(t->m->c, "+ptx%d", t->m->ptx_version), effort_for(t->m),
                                 LLVMRelocDefault, LLVMCodeModelDefault);
     set_target(t, t->module);
 }

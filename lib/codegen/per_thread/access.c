@@ -51,13 +51,17 @@ static ct_reg *tensor_address(ct_thread_emitter *t, const ct_op *op, const index
     const ct_param *tensor = ct_array(t->plan->kernel, op->param);
     int bytes = ct_dtype_bytes(tensor->type), unit = t->plan->key->tensors[op->param].unit_dim;
     ct_reg *elements = ct_m_int(t->m, CT_I64, 0);
-    for (int d = 0; d < tensor->rank; d++)
-        elements =
-            ct_m_binary(t->m, CT_ADD, elements,
-                        ct_m_binary(t->m, CT_MUL, ct_m_cast(t->m, CT_I64, indices[d].variable),
-                                    ct_tensor_stride(t->e, op->param, d)));
+    for (int d = 0; d < tensor->rank; d++) {
+        ct_reg *index = ct_m_cast(t->m, CT_I64, indices[d].variable);
+        if (d != unit)
+            elements =
+                ct_m_binary(t->m, CT_ADD, elements,
+                            ct_m_binary(t->m, CT_MUL, index, ct_tensor_stride(t->e, op->param, d)));
+    }
     ct_reg *address = add_scaled(
         t, ct_kernel_argument(t->e, (ct_slot){CT_SLOT_POINTER, op->param, 0}), elements, bytes);
+    if (unit >= 0) /* added last, as it is what changes from one access to the next */
+        address = add_scaled(t, address, ct_m_cast(t->m, CT_I64, indices[unit].variable), bytes);
     for (int d = 0; d < tensor->rank; d++)
         if (d != unit)
             address = add_scaled(t, address, ct_tensor_stride(t->e, op->param, d),
