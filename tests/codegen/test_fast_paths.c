@@ -77,6 +77,15 @@ static const char matmul[] =
     "    c[m, n] = total;\n"
     "}";
 
+static const char narrow_matmul[] =
+    "kernel matmul<int BN>(out bf16 c[M, N], bf16 a[M, K], bf16 b[N, K])\n"
+    "    partition(m: M by 128, n: N by BN) {\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(a[m, k], b[n, k]);\n"
+    "    c[m, n] = total;\n"
+    "}";
+
 #define TERM(n) "    total += dot<k>(a[m, k + 32 * " #n "], b[k + 32 * " #n ", n]);\n"
 #define TERMS(n) TERM(n##0) TERM(n##1) TERM(n##2) TERM(n##3) TERM(n##4) TERM(n##5)
 static const char many_dots[] =
@@ -224,6 +233,25 @@ static const path_case cases[] = {
      0,
      {"f32[500,376]", "bf16[500,392]", "bf16[392,376]"}},
 
+    {"a staggered loop",
+     matmul,
+     "BM=128 BN=256",
+     "bar.arrive",
+     0,
+     {"f32[700,600]", "bf16[700,264]", "bf16[264,600]"}},
+    {"a loop too short to stagger",
+     matmul,
+     "BM=128 BN=256",
+     "bar.arrive",
+     0,
+     {"f32[700,600]", "bf16[700,256]", "bf16[256,600]"}},
+    {"items in a low last band",
+     matmul,
+     "BM=64 BN=16",
+     "mul.hi",
+     0,
+     {"f32[2360,168]", "bf16[2360,16]", "bf16[16,168]"}},
+
     {"crews",
      matmul,
      "BM=128 BN=96",
@@ -267,6 +295,18 @@ static const path_case cases[] = {
      "ld.shared.v2",
      1e-4,
      {"f32[500,472]", "bf16[500,200]", "bf16[472,200]", "bf16[472]"}},
+    {"an epilogue's load drawn into the cache",
+     residual,
+     "BN=256",
+     "cp.async.bulk.prefetch",
+     1e-4,
+     {"f32[260,296]", "bf16[260,1160]", "bf16[296,1160]", "bf16[296]"}},
+    {"stores in boxes of four widths",
+     narrow_matmul,
+     "BN=184",
+     "global.shared::cta",
+     0,
+     {"bf16[200,472]", "bf16[200,72]", "bf16[472,72]"}},
     {"stores in boxes of three widths",
      matmul,
      "BM=128 BN=248",

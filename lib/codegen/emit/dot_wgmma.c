@@ -177,6 +177,15 @@ static void multiply_promoted(ct_emitter *e, multiplication *x)
     }
 }
 
+static void issue_group(ct_emitter *e, multiplication *x, piece *pieces, int count)
+{
+    ct_m_wgmma_fence(e->m);
+    for (int step = 0; step < x->steps; step++)
+        for (piece *p = pieces; p < pieces + count; p++)
+            issue(e, x, p, step, step + 1);
+    ct_m_wgmma_commit(e->m);
+}
+
 static void multiply(ct_emitter *e, multiplication *x, bool is_tied)
 {
     int n = ct_wgmma_columns(e->plan, x->dot);
@@ -190,11 +199,7 @@ static void multiply(ct_emitter *e, multiplication *x, bool is_tied)
         if (p->regs[0] && !is_tied)
             ct_m_tie(e->m, p->n / 2, p->regs);
     }
-    ct_m_wgmma_fence(e->m);
-    for (int step = 0; step < x->steps; step++)
-        for (piece *p = pieces; p < pieces + count; p++)
-            issue(e, x, p, step, step + 1);
-    ct_m_wgmma_commit(e->m);
+    issue_group(e, x, pieces, count);
     for (const piece *p = pieces; p < pieces + count; p++)
         for (int i = 0; i < p->n / 2; i++)
             if (p->index[i] >= 0)
@@ -269,11 +274,7 @@ static void multiply_twins(ct_emitter *e, const ct_op *first, const ct_op *secon
         for (int i = 0; i < 2 * half; i++)
             p->regs[i] = twins[i / half].sums[p->index[i % half]];
     }
-    ct_m_wgmma_fence(e->m);
-    for (int step = 0; step < x->steps; step++)
-        for (piece *p = pieces; p < end; p++)
-            issue(e, x, p, step, step + 1);
-    ct_m_wgmma_commit(e->m);
+    issue_group(e, x, pieces, row_count(x));
     for (const piece *p = pieces; p < end; p++)
         for (int i = 0; i < 2 * half; i++)
             twins[i / half].sums[p->index[i % half]] = p->regs[i];

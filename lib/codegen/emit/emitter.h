@@ -72,6 +72,7 @@ typedef struct {
     bool only_counts;         /* walks as the producer does, to pass over the other crew's slots */
     bool cluster_is_starting; /* this thread has arrived at, but not waited for, the start */
     int loop_depth;
+    ct_reg *is_last_trip; /* of the FOR that began last */
 
     struct {
         const ct_axis *axis; /* if set, only the registers at these offsets along it are made */
@@ -97,6 +98,16 @@ typedef struct {
 
 void ct_emit_kernel(ct_emitter *e);
 ct_reg *ct_kernel_argument(ct_emitter *e, ct_slot slot);
+
+/* items.c */
+
+ct_reg *ct_as_item(ct_emitter *e, ct_reg *x); /* in the type of items' numbers */
+ct_reg *ct_item_count(ct_emitter *e);
+/* Where their lengths differ, renumbers the items of each two rounds so that one thread block takes
+ * two neighbours. */
+ct_reg *ct_pair_items(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *blocks);
+/* Sets `items`. */
+void ct_decode_item(ct_emitter *e, ct_reg *item);
 
 /* points.c */
 
@@ -155,6 +166,8 @@ void ct_bind_counters(ct_emitter *e, const ct_op *loop, const ct_counters *at);
 ct_counters ct_counters_ahead(ct_emitter *e, const ct_op *loop, const ct_counters *at, int trips);
 /* Whether the loop has that many more trips after this one, which it has. */
 ct_reg *ct_has_more_trips(ct_emitter *e, const ct_op *loop, const ct_counters *at, int trips);
+/* Whether it has exactly that many. */
+ct_reg *ct_has_trips_left(ct_emitter *e, const ct_op *loop, const ct_counters *at, int trips);
 
 /* carried.c */
 
@@ -326,14 +339,21 @@ void ct_resume_flights(ct_emitter *e, const ct_op *loop, ct_value *const *values
 /* Lands all but the groups that may outlive this iteration, and forgets those. */
 void ct_end_flights(ct_emitter *e);
 
+/* turns.c */
+
 /* If warpgroups take turns: waits for this one's, and gives the next one its own. */
 void ct_take_turn(ct_emitter *e);
 void ct_pass_turn(ct_emitter *e);
 /* The same for crews, if `op` is the first or the last of the kernel's body to use a ring. */
 void ct_take_crew_turn(ct_emitter *e, const ct_op *op);
 void ct_pass_crew_turn(ct_emitter *e, const ct_op *op);
+void ct_pass_crew_turn_at_last_slot(ct_emitter *e, const ct_ring *ring);
 void ct_start_turns(ct_emitter *e);
 void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup);
+/* In a staggered loop, the second warpgroup lets the first run the last trips alone. */
+void ct_fall_behind(ct_emitter *e, const ct_op *loop, const ct_counters *at);
+/* Tells whoever waits for that, once the last of `trips` has issued its dots. */
+void ct_leave_loop(ct_emitter *e, const ct_op *loop, ct_reg *trips);
 
 /* ring.c */
 
@@ -365,6 +385,8 @@ ct_reg *ct_team_partners(ct_emitter *e, int team);
 
 void ct_produce(ct_emitter *e, const ct_ring *ring);
 void ct_produce_piece(ct_emitter *e, const ct_stream *piece);
+/* In a loop's late trips, draws the pieces that will follow it into the L2 cache. */
+void ct_prefetch_pieces(ct_emitter *e, const ct_op *loop, const ct_counters *at);
 /* Keeps the block alive until its team has freed all its slots. */
 void ct_finish_producing(ct_emitter *e);
 /* Reads a stream's tile from its slot into registers. */

@@ -13,85 +13,6 @@ ct_reg *ct_kernel_argument(ct_emitter *e, ct_slot slot)
     return argument;
 }
 
-static ct_reg *as_item(ct_emitter *e, ct_reg *x)
-{
-    return ct_m_cast(e->m, e->plan->key->wide ? CT_U64 : CT_U32, x);
-}
-
-static ct_reg *items_along(ct_emitter *e, int dimension)
-{
-    return as_item(e, ct_kernel_argument(e, (ct_slot){CT_SLOT_ITEMS, dimension, 0}));
-}
-
-/* Removes the lowest digit of `*number`, in base `size`, and gives it. */
-static ct_reg *take_digit(ct_emitter *e, ct_reg **number, ct_reg *size)
-{
-    ct_reg *rest = ct_m_binary(e->m, CT_DIV, *number, size);
-    ct_reg *digit = ct_m_binary(e->m, CT_SUB, *number, ct_m_binary(e->m, CT_MUL, rest, size));
-    *number = rest;
-    return digit;
-}
-
-/* Walks the last two dimensions down each band, then across. */
-static void decode_bands(ct_emitter *e, ct_reg **item, int last)
-{
-    ct_reg *rows = items_along(e, last - 1), *columns = items_along(e, last);
-    ct_reg *band = last > 1 ? take_digit(e, item, ct_m_binary(e->m, CT_MUL, rows, columns)) : *item;
-    ct_reg *height = ct_u32(e, e->plan->order.band);
-    if (e->plan->teams.count && e->plan->teams.at[0] == last - 1 && e->plan->order.band > 1)
-        height = ct_m_binary(e->m, CT_SHR, height, ct_m_with(e->m, CT_SHR, ct_team_width(e, 0), 1));
-    height = ct_m_binary(e->m, CT_MIN, rows, as_item(e, height));
-    ct_reg *column = take_digit(e, &band, ct_m_binary(e->m, CT_MUL, height, columns));
-    ct_reg *top = ct_m_binary(e->m, CT_MUL, band, height);
-    height = ct_m_binary(e->m, CT_MIN, height, ct_m_binary(e->m, CT_SUB, rows, top));
-    e->items[last - 1] = ct_m_binary(e->m, CT_ADD, top, take_digit(e, &column, height));
-    e->items[last] = column;
-}
-
-static void decode(ct_emitter *e, ct_reg *item)
-{
-    const ct_item_order *order = &e->plan->order;
-    int d = e->kernel->partition.count - 1;
-    if (order->band) {
-        decode_bands(e, &item, d);
-        d -= 2;
-    }
-    for (; d >= 0; d--)
-        e->items[d] = d ? take_digit(e, &item, items_along(e, d)) : item;
-    for (int team = 0; team < e->plan->teams.count; team++) {
-        ct_reg **index = &e->items[e->plan->teams.at[team]];
-        *index = ct_m_binary(e->m, CT_ADD,
-                             ct_m_binary(e->m, CT_MUL, *index, as_item(e, ct_team_width(e, team))),
-                             as_item(e, ct_team_place(e, team)));
-    }
-    if (order->longest_first < 0)
-        return;
-
-    ct_reg **index = &e->items[order->longest_first];
-    ct_reg *last = ct_m_with(e->m, CT_SUB, items_along(e, order->longest_first), 1);
-    if (!e->plan->persistent) {
-        *index = ct_m_binary(e->m, CT_SUB, last, *index);
-        return;
-    }
-    /* Longest, shortest, second longest, …: each pair is as much work as any other. */
-    ct_reg *half = ct_m_with(e->m, CT_SHR, *index, 1);
-    *index = ct_m_select(e->m, ct_m_with(e->m, CT_EQ, ct_m_with(e->m, CT_AND, *index, 1), 0),
-                         ct_m_binary(e->m, CT_SUB, last, half), half);
-}
-
-/* Renumbers the items of each two rounds so that one thread block takes two neighbours. */
-static ct_reg *pair_up(ct_emitter *e, ct_reg *item, ct_reg *block, ct_reg *blocks, ct_reg *total)
-{
-    ct_machine *m = e->m;
-    ct_reg *round = ct_m_binary(m, CT_DIV, item, blocks), *second = ct_m_with(m, CT_AND, round, 1);
-    ct_reg *first = ct_m_binary(m, CT_MUL, ct_m_binary(m, CT_SUB, round, second), blocks);
-    ct_reg *left = ct_m_binary(m, CT_MAX, ct_m_binary(m, CT_SUB, total, first), blocks);
-    ct_reg *pairs = ct_m_binary(m, CT_SUB, left, blocks);
-    ct_reg *within = ct_m_select(m, ct_m_binary(m, CT_LT, block, pairs),
-                                 ct_m_binary(m, CT_ADD, block, second), pairs);
-    return ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_ADD, first, block), within);
-}
-
 static void follow_earlier_kernel(ct_emitter *e)
 {
     ct_m_branch *branch =
@@ -107,7 +28,7 @@ static void follow_earlier_kernel(ct_emitter *e)
 
 static void emit_item(ct_emitter *e, ct_reg *item)
 {
-    decode(e, item);
+    ct_decode_item(e, item);
     if (e->plan->key->overlapped)
         follow_earlier_kernel(e);
     ct_emit_region(e, e->kernel->body);
@@ -138,7 +59,7 @@ static void emit_item_in_crew(ct_emitter *e, ct_reg *item, ct_reg *crew)
 static ct_reg *in_clusters(ct_emitter *e, ct_reg *blocks)
 {
     blocks = ct_m_binary(e->m, CT_SHR, blocks, ct_m_with(e->m, CT_SHR, ct_team_size(e), 1));
-    return as_item(e, ct_m_with(e->m, CT_DIV, blocks, e->plan->cluster));
+    return ct_as_item(e, ct_m_with(e->m, CT_DIV, blocks, e->plan->cluster));
 }
 
 /* Gives the crew that would take the next item. */
@@ -153,9 +74,9 @@ static ct_reg *emit_items(ct_emitter *e)
         return ct_u32(e, 0);
     }
     ct_reg *blocks = in_clusters(e, ct_m_block_count(e->m));
-    ct_reg *total = as_item(e, ct_u32(e, 1));
-    for (int d = 0; d < e->kernel->partition.count; d++)
-        total = ct_m_binary(e->m, CT_MUL, total, items_along(e, d));
+    ct_reg *total = ct_item_count(e);
+    /* The loop reuses the part of this that is the same for all items. */
+    ct_decode_item(e, ct_pair_items(e, block, block, blocks));
 
     ct_finish_cluster_start(e);
     ct_carried carried = {0}, next = {0};
@@ -166,8 +87,7 @@ static ct_reg *emit_items(ct_emitter *e)
     ct_take_rings(e, &carried);
     ct_reg *item = carried.regs.at[carried.taken], *crew = carried.regs.at[carried.taken + 1];
     e->loop_depth++;
-    bool pairs = plan->persistent && plan->order.longest_first >= 0;
-    ct_reg *chosen = pairs ? pair_up(e, item, block, blocks, total) : item;
+    ct_reg *chosen = ct_pair_items(e, item, block, blocks);
     if (plan->crews > 1 && !e->is_producer)
         emit_item_in_crew(e, chosen, crew);
     else

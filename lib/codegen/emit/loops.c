@@ -26,6 +26,13 @@ ct_reg *ct_has_more_trips(ct_emitter *e, const ct_op *loop, const ct_counters *a
     return ct_m_binary(e->m, CT_LT, ct_m_int(e->m, type, trips * loop->width), left);
 }
 
+ct_reg *ct_has_trips_left(ct_emitter *e, const ct_op *loop, const ct_counters *at, int trips)
+{
+    return ct_m_binary(e->m, CT_XOR,
+                       trips ? ct_has_more_trips(e, loop, at, trips) : ct_bool(e, true),
+                       ct_has_more_trips(e, loop, at, trips + 1));
+}
+
 static ct_counters first_counters(ct_emitter *e, const ct_op *loop)
 {
     bool narrow = ct_held_type(e->facts, loop->operands[0]) == CT_I32 &&
@@ -72,6 +79,9 @@ static ct_reg *emit_trip(ct_emitter *e, const ct_op *op, ct_carried *carried, ct
     if (at) {
         ct_step_pipeline(e, op, at);
         ct_bind_counters(e, op, at);
+        ct_prefetch_pieces(e, op, at);
+        ct_fall_behind(e, op, at);
+        e->is_last_trip = ct_has_trips_left(e, op, at, 0);
     }
     ct_emit_region(e, body);
     ct_end_flights(e);
@@ -145,6 +155,16 @@ static void finish_last_trip(ct_emitter *e, const ct_op *op, ct_carried *carried
         ct_carry_rings(e, carried);
 }
 
+/* Constant sums for a loop with no trips would otherwise be set before the test for that. */
+static void keep_in_branch(ct_emitter *e, const ct_op *op, ct_carried *skipped)
+{
+    for (int i = 0; e->plan->ops[op->id].holds_ring && i < skipped->regs.count; i++) {
+        ct_reg **reg = &skipped->regs.at[i];
+        if (ct_reg_type(*reg) == CT_F32 && ct_reg_is_constant(*reg, NULL))
+            ct_m_tie(e->m, 1, reg);
+    }
+}
+
 void ct_emit_for(ct_emitter *e, const ct_op *op)
 {
     ct_reg_list of_outer_loop = e->postponed;
@@ -162,11 +182,12 @@ void ct_emit_for(ct_emitter *e, const ct_op *op)
         emit_staggered_trips(e, op, &carried, &at);
     else
         emit_trips(e, op, &carried, &at);
-    ct_pass_crew_turn(e, op);
+    ct_leave_loop(e, op, at.trip);
     if (!e->is_producer)
         finish_last_trip(e, op, &carried);
     ct_m_else(e->m, branch, carried.regs.count, carried.regs.at);
     ct_pass_crew_turn(e, op);
+    keep_in_branch(e, op, &skipped);
     ct_m_end_if(e->m, branch, skipped.regs.count, skipped.regs.at);
 
     e->postponed = of_outer_loop;

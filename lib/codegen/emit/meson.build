@@ -11,6 +11,7 @@ emit_sources = files(
   'flight.c',
   'global.c',
   'grid.c',
+  'items.c',
   'loops.c',
   'operands.c',
   'ordering.c',
@@ -22,6 +23,7 @@ emit_sources = files(
   'scores.c',
   'staged_store.c',
   'teams.c',
+  'turns.c',
   'unload.c',
   'values.c',
 )

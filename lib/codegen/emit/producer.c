@@ -142,6 +142,32 @@ void ct_produce_piece(ct_emitter *e, const ct_stream *piece)
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
+/* All blocks end their loops together, so the slabs are spread over the trips. */
+void ct_prefetch_pieces(ct_emitter *e, const ct_op *loop, const ct_counters *at)
+{
+    enum { TRIPS_APART = 4 };
+    const ct_stream *piece = e->plan->ops[loop->id].prefetched;
+    if (!piece || !e->is_producer)
+        return;
+    const ct_panel *panel = &piece->panel;
+    int slabs = ct_boxes_across(piece);
+    ct_m_branch *late = ct_m_if(
+        e->m, ct_m_unary(e->m, CT_NOT, ct_has_more_trips(e, loop, at, slabs * TRIPS_APART + 1)));
+    ct_reg *elected = ct_m_elect(e->m);
+    for (int slab = 0; slab < slabs; slab++) {
+        ct_reg *is_due = ct_has_trips_left(e, loop, at, (slabs - slab) * TRIPS_APART);
+        ct_m_branch *due = ct_m_if(e->m, ct_and(e, is_due, elected));
+        ct_point point = ct_first_point(e, NULL, &panel->axes);
+        ct_move(&point, panel->inner, slab * ct_lanes_in(panel->type, panel->swizzle));
+        ct_reg *coordinates[CT_MAX_RANK];
+        ct_box_coordinates(e, piece->load, piece->map, &point, coordinates);
+        ct_m_tma_prefetch(e->m, ct_kernel_argument(e, (ct_slot){CT_SLOT_TENSOR_MAP, piece->map, 0}),
+                          e->plan->maps.at[piece->map].rank, coordinates);
+        ct_m_end_if(e->m, due, 0, NULL);
+    }
+    ct_m_end_if(e->m, late, 0, NULL);
+}
+
 void ct_finish_producing(ct_emitter *e)
 {
     for (int i = 0; i < e->plan->rings.count; i++) {

@@ -145,7 +145,9 @@ void ct_emit_staged_store(ct_emitter *e, const ct_op *op)
             ct_reg *buffer = go_to(e, &b, i, batches * batch);
             if (b.row == 0)
                 emit_slice(e, &b);
-            (ct_dtype_bytes(panel->type) == 2 ? write_matrices : write_pairs)(e, &b, buffer);
+            (ct_dtype_bytes(panel->type) == 2 && b.panel->inner_size % 16 == 0
+                 ? write_matrices
+                 : write_pairs)(e, &b, buffer);
         }
         ct_m_fence_async_shared(e->m);
         ct_m_sync_warp(e->m);

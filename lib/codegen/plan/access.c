@@ -94,7 +94,9 @@ int ct_add_tensor_map(ct_plan *plan, const ct_op *access, const ct_panel *panel,
 {
     const ct_param *param = &plan->kernel->params.at[access->param];
     int unit = plan->key->tensors[access->param].unit_dim;
-    ct_tensor_map map = {.param = access->param, .rank = 1, .swizzle_bytes = panel->swizzle};
+    ct_tensor_map map = {.param = access->param,
+                         .rank = 1,
+                         .swizzle_bytes = panel->swizzle > CT_VECTOR_BYTES ? panel->swizzle : 0};
     map.dims[0] = unit;
     map.box[0] = panel->swizzle / ct_dtype_bytes(panel->type);
     for (int d = param->rank; d-- > 0;) {

@@ -25,14 +25,14 @@ static int spare_registers(const ct_plan *plan, const ct_op *loop)
     return spare;
 }
 
-static bool is_ready_before(const ct_plan *plan, const ct_op *load, const ct_op *loop)
+static bool is_placed_before(const ct_plan *plan, const ct_op *load, const ct_op *loop)
 {
     int start = ct_facts_of(plan->facts, loop->regions[0]->arguments[0])->order;
     for (int d = 0; d < load->operand_count; d++)
         if (load->operands[d]->op == loop ||
             ct_facts_of(plan->facts, load->operands[d])->order > start)
             return false;
-    return ct_stays_laid_out_as(plan, load->results[0], plan->ops[load->id].layout);
+    return true;
 }
 
 static void try_to_raise(ct_plan *plan, ct_op *load, ct_op *loop, int *spare)
@@ -41,7 +41,8 @@ static void try_to_raise(ct_plan *plan, ct_op *load, ct_op *loop, int *spare)
     int vector = ct_vector_in(ct_contiguity_of(plan->facts, load), layout);
     int words = (int)ct_register_count(layout, &load->results[0]->axes) / vector *
                 ct_ceil_div(vector * ct_dtype_bytes(load->results[0]->type), 4);
-    if (words <= *spare && is_ready_before(plan, load, loop)) {
+    if (words <= *spare && is_placed_before(plan, load, loop) &&
+        ct_stays_laid_out_as(plan, load->results[0], layout)) {
         ct_builder b = ct_builder_before(plan->kernel, loop);
         ct_move_op(&b, load);
         *spare -= words;
@@ -96,6 +97,8 @@ static bool try_to_borrow(ct_plan *plan, ct_op *load, const ct_op *loop)
         piece.offset = -piece.first_slab * ct_slab_bytes(panel);
         CT_PUSH(plan->c, chosen->pieces, piece);
     }
+    if (is_placed_before(plan, load, loop))
+        plan->ops[loop->id].prefetched = chosen->pieces.at;
     return true;
 }
 

@@ -3,7 +3,7 @@
  * next instance, and then runs while the function is computed. */
 #include "codegen/plan/plan.h"
 
-enum { SEARCH_DEPTH = 8 };
+enum { SEARCH_DEPTH = 8, MOST_STAGGERED_TRIPS = 3 };
 
 static bool stays_in_place(const ct_dot_operand *operand, const ct_op *loop)
 {
@@ -133,6 +133,45 @@ static void try_to_join(ct_plan *plan, const ct_op *first, const ct_op *second)
     }
 }
 
+/* The one ring of a loop that does nothing but add up dots, and so has no barrier; or NULL. */
+static const ct_ring *ring_of_plain_sums(const ct_plan *plan, const ct_op *loop)
+{
+    const ct_ring *ring = NULL;
+    int dots = 0;
+    CT_EACH_OP (op, loop->regions[0]) {
+        const ct_op_plan *chosen = &plan->ops[op->id];
+        if (chosen->stream) {
+            if (chosen->stream->read_by_threads || (ring && ring != chosen->stream->ring))
+                return NULL;
+            ring = chosen->stream->ring;
+        } else if (chosen->dot) {
+            if (!only_accumulates(plan, op))
+                return NULL;
+            dots++;
+        } else if (op->code != CT_OP_AXIS && op->code != CT_OP_YIELD &&
+                   (!(ct_op_flags(op->code) & CT_PURE) ||
+                    (ct_working_axes(op).count && ct_is_emitted(plan, op)))) {
+            return NULL;
+        }
+    }
+    return dots == loop->result_count ? ring : NULL;
+}
+
+/* Keeps the tensor cores busy from one item to the next. */
+static void join_items(ct_plan *plan)
+{
+    const ct_op *loop = plan->last_ring_user;
+    bool is_alone = loop && loop == plan->first_ring_user && ct_is_counted_loop(loop);
+    const ct_ring *ring = is_alone ? ring_of_plain_sums(plan, loop) : NULL;
+    plan->summed_ring = ring && ring->kind == CT_RING_TMA ? ring : NULL;
+    plan->staggered_trips = 0;
+    if (!plan->summed_ring || plan->warps != 2 * CT_WARPGROUP)
+        return;
+    /* The follower holds a slot meanwhile, and an epilogue's pieces should have one too. */
+    int spare = ring->slots - 1 - (plan->ops[loop->id].prefetched != NULL);
+    plan->staggered_trips = ct_min(spare, MOST_STAGGERED_TRIPS);
+}
+
 void ct_choose_overlaps(ct_plan *plan)
 {
     plan->takes_turns = plan->crews > 1;
@@ -150,4 +189,5 @@ void ct_choose_overlaps(ct_plan *plan)
         try_to_postpone(plan, plan->dots.at[i]);
     for (int i = 1; i < plan->dots.count; i++)
         try_to_join(plan, plan->dots.at[i - 1], plan->dots.at[i]);
+    join_items(plan);
 }

@@ -13,7 +13,7 @@ enum {
     CT_VECTOR_BYTES = 16,
     CT_PANEL_ALIGNMENT = 1024,
     CT_MMA_K_BYTES = 32,
-    CT_STORE_SHAPES = 3,
+    CT_STORE_SHAPES = 4,
     CT_MAX_BOX = 256, /* along each dimension, for TMA */
     CT_MAX_WGMMA_N = 256,
     CT_REGISTER_STEP = 8,
@@ -146,6 +146,7 @@ typedef struct {
     bool holds_ring;                       /* control flow round a ring whose slots take turns */
     ct_ring *pipeline;                     /* a FOR's CT_RING_PIPELINED */
     const ct_op *postponed;                /* a FOR's postponed dot */
+    const ct_stream *prefetched;           /* a FOR's: a piece of a load that follows it */
     bool deferred_sum; /* a REDUCE that adds across threads only after its loop */
     ct_obstacle obstacle;
 } ct_op_plan;
@@ -186,6 +187,10 @@ typedef struct {
     CT_LIST(ct_op *) dots;
     CT_LIST(ct_ring *) rings;
     const ct_op *first_ring_user, *last_ring_user; /* of the kernel's body */
+    /* Where a loop that only adds up dots is the sole user of rings: its ring. Crews then hand over
+     * as soon as they have its last slot. Two warpgroups run its last trips one after the other. */
+    const ct_ring *summed_ring;
+    int staggered_trips;
     CT_LIST(ct_tensor_map) maps;
     int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
     int meetings, meeting_offset; /* barriers, each for one reduction across a cluster */

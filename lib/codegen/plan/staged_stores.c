@@ -54,8 +54,8 @@ static ct_obstacle tma_obstacle(const ct_plan *plan, const ct_op *store, const c
         return CT_RAGGED_ROWS;
     if (ct_contiguity_of(plan->facts, store).axis != dot->n)
         return CT_STORED_ACROSS;
-    if (dot->m->width != dot->m_size || dot->n->width != dot->n_size || dot->n_share * bytes % 32 ||
-        ct_copy_digits(&dot->result, &axes))
+    if (dot->m->width != dot->m_size || dot->n->width != dot->n_size ||
+        dot->n_share * bytes % CT_VECTOR_BYTES || ct_copy_digits(&dot->result, &axes))
         return CT_PARTIAL_INSTRUCTIONS;
     for (int d = 0; d < param->rank; d++)
         if (ct_facts_of(plan->facts, store->operands[d])->range.lo < 0)
