@@ -48,6 +48,14 @@ cuda_include_dep = declare_dependency(compile_args: ['-isystem', cuda_dir / 'inc
 cuda_libdevice = cuda_dir / 'nvvm/libdevice/libdevice.10.bc'
 ptxas = find_program(cuda_dir / 'bin/ptxas')
 
+# One more place where the library looks for NVRTC. A wheel's toolkit is deleted after the build.
+nvrtc_dir = ''
+foreach candidate : get_option('wheel') ? [] : [cuda_dir, '']
+  if nvrtc_dir == ''
+    nvrtc_dir = run_command('scripts/find-cuda', '--nvrtc', candidate, check: false).stdout().strip()
+  endif
+endforeach
+
 subdir('kernels')
 subdir('lib')
 subdir('tools/cutile')

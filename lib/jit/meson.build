@@ -28,8 +28,7 @@ jit_lib = static_library(
     'tune/tune.c',
     'variant.c',
   ),
-  # A wheel is built against a toolkit that is then deleted.
-  c_args: '-DCT_BUILD_TOOLKIT="@0@"'.format(get_option('wheel') ? '' : cuda_dir),
+  c_args: '-DCT_BUILD_TOOLKIT="@0@"'.format(nvrtc_dir),
   dependencies: [jit_layers, xxhash_header],
   pic: true,
 )

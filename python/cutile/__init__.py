@@ -12,6 +12,7 @@ array([1., 2., 3.])
 from . import _native
 from ._arrays import synchronize
 from ._errors import (
+    CheckError,
     CompileError,
     CompileWarning,
     DeviceError,
@@ -23,6 +24,7 @@ from ._kernel import Kernel, Measurement, Parameter
 from ._module import Module, compile, library, load
 
 __all__ = [
+    "CheckError",
     "CompileError",
     "CompileWarning",
     "DeviceError",

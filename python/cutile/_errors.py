@@ -11,7 +11,7 @@ class Error(Exception):
 
 
 class CompileError(Error):
-    """The source, with these generics, does not compile."""
+    """The source, with these generics, does not compile; or it needs NVRTC, which is missing."""
 
 
 class LaunchError(Error):
@@ -20,6 +20,10 @@ class LaunchError(Error):
 
 class KernelAssertionError(Error):
     """A kernel's `assert` failed. The device stays usable."""
+
+
+class CheckError(Error):
+    """The kernel ran to its end on the CPU, and one of the module's `checks` found something."""
 
 
 class DeviceError(Error):
@@ -38,6 +42,8 @@ _CLASSES = {
     5: KernelAssertionError,
     6: DeviceError,
     7: DeviceError,
+    11: CompileError,
+    12: CheckError,
 }
 _NO_MEMORY = 8
 

@@ -10,23 +10,18 @@ from . import _native
 from ._arguments import Arguments
 from ._arrays import library_of
 from ._errors import warn
-from ._program import Program, define_list, define_text
+from ._program import Program, define_list, define_text, position
 
 if TYPE_CHECKING:
     from ._native import Call, KernelHandle, Shortcut
 
 # Each in the order of its enum in the C header.
 Mode = Literal["scalar", "in", "out", "inout", "atomic"]
+Kind = Literal["tile", "simt", "extern"]
 TuneMode = Literal["if_needed", "never", "again", "unsaved"]
 Format = Literal["ptx", "ir", "mlir", "llvm"]
 
 _shortcuts: dict[type, Shortcut | None] = {}
-
-
-def _position(word: str, words: Any) -> int:
-    if word not in get_args(words):
-        raise ValueError(f"{word!r} is not one of {', '.join(get_args(words))}")
-    return get_args(words).index(word)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +79,11 @@ class Kernel(_native.Launcher):
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def kind(self) -> Kind:
+        kinds: tuple[Kind, ...] = get_args(Kind)
+        return kinds[_native.kind(self._declaration)]
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -150,14 +150,14 @@ class Kernel(_native.Launcher):
         folder: where choices are saved, instead of the user's cache.
         any_result: accept settings whose results differ from the defaults'.
         """
-        options = _position(mode, TuneMode), None if folder is None else os.fspath(folder)
+        options = position(mode, TuneMode), None if folder is None else os.fspath(folder)
         borrowed = self._borrow(self._arrange(*arguments))
         settings = _native.tune(self._describe(borrowed), *options, warm, any_result)
         return self.specialize(**dict(define.split("=", 1) for define in settings.split()))
 
     def emit(self, format: Format = "ptx") -> str:
         """The generated code, for contiguous and aligned tensors. It needs no GPU."""
-        return _native.emit(self._declaration, _position(format, Format)).decode(errors="replace")
+        return _native.emit(self._declaration, position(format, Format)).decode(errors="replace")
 
     def _borrow(self, given: list[Any]) -> Arguments:
         borrowed = Arguments(self._name, self._parameters, given)

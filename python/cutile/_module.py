@@ -2,14 +2,15 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from . import _native
+from ._cuda import CudaSources, read_files
 from ._errors import warn
 from ._kernel import Kernel
-from ._program import Program
+from ._program import Checks, Debug, Program
 
 
 class Module:
@@ -61,6 +62,10 @@ def compile(
     precise: bool = False,
     deferred: bool = False,
     arch: int | None = None,
+    cuda: CudaSources = (),
+    cuda_options: Iterable[str] = (),
+    debug: Debug = "none",
+    checks: Checks = False,
 ) -> Module:
     """Parses `source`, checks its kernels and proves their ownership. It does not touch a GPU.
 
@@ -69,10 +74,16 @@ def compile(
     precise: no fused, regrouped or approximate float arithmetic.
     deferred: check each kernel only when it is called, with the generics of that call.
     arch: 80 or 90, instead of the best code for the GPU.
+    cuda: the CUDA C++ that defines `extern` functions and kernels: text, a Path, or several.
+    cuda_options: NVRTC's, such as "-Ifolder" and "-DNAME=VALUE".
+    debug: "lines" gives profilers the source's lines; "full" makes slow code for debuggers.
+    checks: what the CPU reports as a CheckError: True, or some of "loads" and "stores" (outside a
+        tensor), "collisions" and "nan".
     """
     if not isinstance(source, str):
         raise TypeError(f"compile() takes text, not {type(source).__name__}; load() takes a path")
-    return _announce(Program(source.encode(), name, defines or {}, arch or 0, precise, deferred))
+    program = Program(source.encode(), name, defines=defines, arch=arch, precise=precise, deferred=deferred, debug=debug, checks=checks, cuda_files=read_files(cuda, strings_are_paths=False), cuda_options=cuda_options)
+    return _announce(program)
 
 
 def load(
@@ -83,10 +94,14 @@ def load(
     precise: bool = False,
     deferred: bool = False,
     arch: int | None = None,
+    cuda: CudaSources = (),
+    cuda_options: Iterable[str] = (),
+    debug: Debug = "none",
+    checks: Checks = False,
 ) -> Module:
-    """Compiles a file. The options are those of `compile`."""
-    source, name = Path(path).read_bytes(), os.fspath(path)
-    return _announce(Program(source, name, defines or {}, arch or 0, precise, deferred))
+    """Compiles a file. The options are those of `compile`, but a string in `cuda` is a path."""
+    program = Program(Path(path).read_bytes(), os.fspath(path), defines=defines, arch=arch, precise=precise, deferred=deferred, debug=debug, checks=checks, cuda_files=read_files(cuda, strings_are_paths=True), cuda_options=cuda_options)
+    return _announce(program)
 
 
 @functools.cache
@@ -101,11 +116,13 @@ def library(
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
     arch: int | None = None,
+    debug: Debug = "none",
+    checks: Checks = False,
 ) -> Module:
     """Compiles a file of the built-in kernel library. The options are those of `compile`."""
     sources = _library_sources()
     if name not in sources:
         raise ValueError(f"the kernel library has no {name!r}; it has {', '.join(sources)}")
     return Module(
-        Program(sources[name], f"library:{name}", defines or {}, arch or 0, precise, True)
+        Program(sources[name], f"library:{name}", defines=defines, arch=arch, precise=precise, deferred=True, debug=debug, checks=checks)
     )

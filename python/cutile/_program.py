@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from . import _native
 from ._arrays import ELEMENT_TYPES
+from ._cuda import preload_nvrtc
 
 if TYPE_CHECKING:
     from ._native import KernelHandle, ModuleHandle
+
+# Each in the order of the C header.
+Debug = Literal["none", "lines", "full"]
+Check = Literal["loads", "stores", "collisions", "nan"]
+Checks: TypeAlias = bool | Check | Iterable[Check]
 
 
 def define_text(value: Any) -> str:
@@ -30,18 +37,50 @@ def define_list(defines: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(f"{name}={define_text(value)}" for name, value in defines.items())
 
 
+def position(word: str, words: Any) -> int:
+    """The place of a word in a Literal."""
+    if word not in get_args(words):
+        raise ValueError(f"{word!r} is not one of {', '.join(get_args(words))}")
+    return get_args(words).index(word)
+
+
+def _check_bits(checks: Checks) -> int:
+    if isinstance(checks, bool):
+        checks = get_args(Check) if checks else ()
+    names = {checks} if isinstance(checks, str) else set(checks)
+    return sum(1 << position(name, Check) for name in names)
+
+
 class Program:
     def __init__(
         self,
         source: bytes,
         name: str,
-        defines: Mapping[str, Any],
-        arch: int,
+        *,
+        defines: Mapping[str, Any] | None,
+        arch: int | None,
         precise: bool,
         deferred: bool,
+        debug: Debug,
+        checks: Checks,
+        cuda_files: tuple[tuple[bytes, bytes], ...] = (),
+        cuda_options: Iterable[str] = (),
     ) -> None:
+        if cuda_files or re.search(rb"\bextern\b", source):
+            preload_nvrtc()
+        flags = (cuda_options,) if isinstance(cuda_options, str) else tuple(cuda_options)
         self.name = name
-        self.inputs = source, os.fsencode(name), define_list(defines), arch, precise
+        self.inputs = (
+            source,
+            os.fsencode(name),
+            define_list(defines or {}),
+            arch or 0,
+            precise,
+            cuda_files,
+            flags,
+            position(debug, Debug),
+            _check_bits(checks),
+        )
         self.checked, self.warnings = _native.compile(*self.inputs, deferred, None)
         self.modules: dict[int, ModuleHandle] = {}
         self.is_frozen = False

@@ -45,32 +45,57 @@ static PyObject *native_version(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(a
     return PyUnicode_FromString(cutile_version());
 }
 
+/* From pairs of a name and a text, which keep the strings. Release the array with PyMem_Free. */
+static cutile_cuda_file *files_of(PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_Size(tuple), length;
+    cutile_cuda_file *files = PyMem_Calloc((size_t)count + 1, sizeof *files);
+    if (!files)
+        return (cutile_cuda_file *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "yy#", &files[i].name, &files[i].text,
+                              &length)) {
+            PyMem_Free(files);
+            return NULL;
+        }
+        files[i].length = (size_t)length;
+    }
+    return files;
+}
+
 static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     const char *source;
     Py_ssize_t length;
-    PyObject *defines, *number;
-    int precise, deferred;
+    PyObject *defines, *files, *flags, *number;
+    int precise, debug, deferred;
     cutile_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "y#yO!ippO", &source, &length, &options.file_name,
-                          &PyTuple_Type, &defines, &options.arch, &precise, &deferred, &number))
+    if (!PyArg_ParseTuple(arguments, "y#yO!ipO!O!iIpO", &source, &length, &options.file_name,
+                          &PyTuple_Type, &defines, &options.arch, &precise, &PyTuple_Type, &files,
+                          &PyTuple_Type, &flags, &debug, &options.checks, &deferred, &number))
         return NULL;
     cutile_device *device = NULL;
     int ordinal = CPU_DEVICE;
     if (number != Py_None &&
         (!PyArg_Parse(number, "i", &ordinal) || !(device = device_numbered(ordinal))))
         return NULL;
-    if (!(options.defines = strings_of(defines)))
-        return NULL;
     options.define_count = (size_t)PyTuple_Size(defines);
+    options.cuda_file_count = (size_t)PyTuple_Size(files);
+    options.cuda_option_count = (size_t)PyTuple_Size(flags);
     options.source_length = (size_t)length;
     options.precise = precise;
     options.deferred = deferred;
+    options.debug = (cutile_debug_level)debug;
 
-    cutile_module *module;
-    bool is_compiled = UNLOCKED(device ? cutile_compile(device, source, &options, &module, &error)
+    cutile_module *module = NULL;
+    bool is_compiled = (options.defines = strings_of(defines)) &&
+                       (options.cuda_files = files_of(files)) &&
+                       (options.cuda_options = strings_of(flags)) &&
+                       UNLOCKED(device ? cutile_compile(device, source, &options, &module, &error)
                                        : cutile_check(source, &options, &module, &error));
     PyMem_Free((void *)options.defines);
+    PyMem_Free((void *)options.cuda_files);
+    PyMem_Free((void *)options.cuda_options);
     if (!is_compiled)
         return NULL;
     PyObject *capsule = wrap_module(module, ordinal != CPU_DEVICE);
@@ -151,6 +176,13 @@ static PyObject *native_parameters(PyObject *Py_UNUSED(self), PyObject *capsule)
     if (!unwrap_kernel(capsule, &kernel))
         return NULL;
     return describe_parameters(cutile_kernel_signature(kernel));
+}
+
+static PyObject *native_kind(PyObject *Py_UNUSED(self), PyObject *capsule)
+{
+    cutile_kernel *kernel;
+    return unwrap_kernel(capsule, &kernel) ? PyLong_FromLong(cutile_kernel_signature(kernel)->kind)
+                                           : NULL;
 }
 
 static PyObject *native_query(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -268,6 +300,7 @@ PyMODINIT_FUNC PyInit__native(void)
         {"emit", native_emit, METH_VARARGS, NULL},
         {"freeze", native_freeze, METH_O, NULL},
         {"kernels", native_kernels, METH_O, NULL},
+        {"kind", native_kind, METH_O, NULL},
         {"launch", native_launch, METH_O, NULL},
         {"library", native_library, METH_NOARGS, NULL},
         {"measure", native_measure, METH_VARARGS, NULL},

@@ -1,0 +1,109 @@
+"""Per-thread kernels, CUDA C++, and the options for debugging."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from backends import BACKENDS
+from numpy.testing import assert_array_equal
+
+import cutile
+
+X = np.arange(70, dtype=np.float32)
+SOURCE = """
+extern f32 triple(f32 x);
+kernel apply(out f32 y[N], f32 x[N]) partition(i: N by 64) { y[i] = triple(x[i]); }
+extern kernel shift(out f32 y[N], f32 x[N], f32 amount) partition(i: N by 32);
+"""
+TRIPLE = "__device__ float triple(float x) { return FACTOR * x; }"
+SHIFT = """__global__ void shift(float *y, const float *x, float amount, int N) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < N) y[i] = x[i] + amount;
+}"""
+NEIGHBOUR = """simt kernel k(out f32 y[N], f32 x[N]) partition(i: N by 2) {
+    y[i] = shuffle_xor(x[i], 1);
+}"""
+GPUS = [pytest.param(name, marks=kind.marks) for name, kind in BACKENDS.items() if kind.marks]
+
+
+def test_a_per_thread_kernel_runs(backend):
+    kernel = cutile.compile(NEIGHBOUR).k
+    assert kernel.kind == "simt"
+    assert_array_equal(backend.get(kernel(backend.put(X))), X.reshape(-1, 2)[:, ::-1].ravel())
+
+
+@pytest.mark.parametrize("name", GPUS)
+def test_cuda_runs(name):
+    backend = BACKENDS[name]()
+    module = cutile.compile(SOURCE, cuda=[TRIPLE, SHIFT], cuda_options=["-DFACTOR=3"])
+    assert (module.apply.kind, module.shift.kind) == ("tile", "extern")
+    assert_array_equal(backend.get(module.shift(module.apply(backend.put(X)), 0.5)), 3 * X + 0.5)
+
+
+def test_cuda_comes_as_text_or_paths(tmp_path):
+    tile, cuda = tmp_path / "k.tile", tmp_path / "k.cu"
+    tile.write_text(SOURCE)
+    cuda.write_text(f"{SHIFT}\n{TRIPLE}")
+    for attempt, file in [
+        (lambda: cutile.load(tile, cuda=str(cuda)), str(cuda)),
+        (lambda: cutile.compile(SOURCE, cuda=cuda), str(cuda)),
+        (lambda: cutile.compile(SOURCE, cuda=["", cuda.read_text()]), "<cuda 2>"),
+    ]:
+        with pytest.raises(cutile.CompileError, match='"FACTOR" is undefined') as raised:
+            attempt()
+        assert (raised.value.file, raised.value.line) == (file, 5)
+    with pytest.raises(TypeError, match="not bytes"):
+        cutile.compile(SOURCE, cuda=b"")
+    with pytest.raises(cutile.CompileError, match="needs a GPU"):
+        cutile.load(tile, cuda=[cuda], cuda_options="-DFACTOR=1").apply(X)
+
+
+def test_nvrtc_is_found_among_pips_packages_and_starts_no_driver(tmp_path):
+    cutile.compile(SOURCE, cuda=[TRIPLE, SHIFT], cuda_options="-DFACTOR=3")
+    mapped = [line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()]
+    library = next(Path(name) for name in mapped if "libnvrtc.so" in name)
+    major = library.name.split(".")[2]
+    folder = tmp_path / "nvidia" / ("cu13" if major == "13" else "cuda_nvrtc") / "lib"
+    folder.mkdir(parents=True)
+    (folder / f"libnvrtc.so.{major}").write_bytes(library.read_bytes())
+    for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
+        (folder / builtins.name).symlink_to(builtins)
+    script = (
+        "import cutile, sys; sys.path.insert(0, sys.argv[1]); cutile.compile(sys.argv[2]);"
+        "assert 'nvrtc' not in open('/proc/self/maps').read().replace(sys.argv[1], '');"
+        "cutile.compile('extern kernel k();', cuda='__global__ void k() {}').k.emit();"
+        "maps = open('/proc/self/maps').read();"
+        "assert sys.argv[1] in maps and 'libcuda.so' not in maps"
+    )
+    environment = {k: v for k, v in os.environ.items() if k != "CUTILE_NVRTC"}
+    subprocess.run([sys.executable, "-c", script, tmp_path, NEIGHBOUR], check=True, env=environment)
+    (folder / f"libnvrtc.so.{major}").unlink()
+
+
+def test_without_nvrtc_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setenv("CUTILE_NVRTC", "/nonexistent")
+    with pytest.raises(cutile.CompileError, match="pip install"):
+        cutile.compile(SOURCE, cuda=TRIPLE)
+
+
+def test_checks_raise_after_the_kernel_has_run():
+    source = "kernel k(out f32 y[N], f32 x[N]) partition(i: N by 8) {\n y[i] = x[i + 1];\n}"
+    y = np.zeros_like(X)
+    for checks in True, "loads", ["nan", "loads"]:
+        with pytest.raises(cutile.CheckError, match="outside") as raised:
+            cutile.compile(source, checks=checks).k(y, X)
+        assert raised.value.line == 2
+    assert_array_equal(y[:-1], X[1:])
+    assert_array_equal(cutile.compile(source, checks=["stores", "nan"]).k(X), y)
+    with pytest.raises(ValueError, match="loads, stores"):
+        cutile.compile(source, checks=["all"])
+
+
+def test_debug_adds_lines(source):
+    assert ".loc" not in cutile.compile(source).add.emit().replace(".local", "")
+    assert '"mine.tile"' in cutile.compile(source, name="mine.tile", debug="lines").add.emit()
+    with pytest.raises(ValueError, match="none, lines, full"):
+        cutile.compile(source, debug=True)
