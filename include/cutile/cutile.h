@@ -377,9 +377,9 @@ typedef struct cutile_cuda_file {
 
 /* What a GPU's code tells profilers and debuggers. See docs/debugging.md. */
 typedef enum cutile_debug_level {
-    CUTILE_DEBUG_NONE = 0,
-    CUTILE_DEBUG_LINES = 1, /* source lines */
-    CUTILE_DEBUG_FULL = 2   /* also variables, in slow code that is not optimised */
+    CUTILE_DEBUG_LINES = 0, /* the source's path and lines */
+    CUTILE_DEBUG_FULL = 1,  /* also variables, in slow code that is not optimised */
+    CUTILE_DEBUG_NONE = 2
 } cutile_debug_level;
 
 /* What the CPU can look for as it runs a kernel. Each is legal, but often a mistake. */

@@ -2,12 +2,8 @@
 #include "jit/cuda/cuda.h"
 
 typedef struct {
-    const ct_instance *instance;
-    const ct_kernel *kernel;
-    const ct_call *call;
+    const ct_preview *preview;
     cutile_format format;
-    ct_target target;
-    ct_stage stage;
     const char *text;
 } emission;
 
@@ -45,32 +41,29 @@ void ct_require_lengths(ct_compilation *c, const ct_kernel *kernel, const ct_cal
 static void emit(ct_compilation *c, void *data)
 {
     emission *job = data;
+    const ct_preview *p = job->preview;
     if (job->format == CUTILE_FORMAT_IR) {
-        job->text = ct_print_kernel(job->kernel);
+        job->text = ct_print_kernel(p->kernel);
         return;
     }
-    ct_require_lengths(c, job->kernel, job->call);
-    ct_codegen_options options = ct_options_for(c, job->instance, job->target);
-    options.stage = job->stage;
-    job->text = ct_image_for(c, job->instance, job->kernel, &job->call->key, &options)->ptx;
+    ct_require_lengths(c, p->kernel, p->call);
+    ct_codegen_options options = ct_options_for(c, p->instance, p->target);
+    options.stage = job->format == CUTILE_FORMAT_MLIR   ? CT_STAGE_MLIR
+                    : job->format == CUTILE_FORMAT_LLVM ? CT_STAGE_LLVM
+                                                        : CT_STAGE_PTX;
+    job->text = ct_image_for(c, p->instance, p->kernel, &p->call->key, &options)->ptx;
 }
 
-static cutile_status read_emit_options(const cutile_module *module,
-                                       const cutile_emit_options *options, emission *job,
-                                       cutile_error **error)
+static cutile_status describe(const ct_preview *preview, void *data, const char **text,
+                              cutile_error **error)
 {
-    job->format = options->format;
-    job->target = module->target;
-    job->stage = CT_STAGE_PTX;
-    if (options->format == CUTILE_FORMAT_MLIR)
-        job->stage = CT_STAGE_MLIR;
-    else if (options->format == CUTILE_FORMAT_LLVM)
-        job->stage = CT_STAGE_LLVM;
-    else if (options->format != CUTILE_FORMAT_PTX && options->format != CUTILE_FORMAT_IR)
-        return ct_invalid(error, "unknown format %d", (int)options->format);
-    if (options->arch == 0 || options->arch == module->target.arch)
-        return CUTILE_OK;
-    return ct_choose_target(NULL, options->arch, &job->target, error);
+    emission *job = data;
+    job->preview = preview;
+    if (job->format != CUTILE_FORMAT_IR && ct_needs_cuda(preview->kernel))
+        CT_TRY(ct_require_nvrtc(preview->instance->module, error));
+    ct_outcome outcome = ct_compilation_run(preview->c, emit, job);
+    *text = job->text;
+    return ct_outcome_status(preview->c, outcome, error);
 }
 
 cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options, char **text,
@@ -79,37 +72,13 @@ cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *opti
     CT_REQUIRE(text, error);
     *text = NULL;
     CT_TRY(ct_require_compiler(kernel, error));
-    const cutile_module *module = kernel->family->module;
     cutile_emit_options chosen = {0};
-    emission job = {0};
     CT_TRY(ct_read_options(&chosen, sizeof chosen, options, error));
-    CT_TRY(read_emit_options(module, &chosen, &job, error));
-
-    ct_call call = {.args = chosen.args, .is_partial = !chosen.args};
-    ct_instance *instance;
-    CT_TRY(ct_begin_call(kernel, chosen.arg_count, &call, &instance, error));
-    if (chosen.args) {
-        CT_TRY(ct_check_views(&call, NULL, error));
-        ct_classify(&call);
-    } else {
-        ct_classify_ideal(&call);
-    }
-
-    if (job.format != CUTILE_FORMAT_IR && ct_needs_cuda(ct_instance_ir(instance)))
-        CT_TRY(ct_require_nvrtc(module, error));
-
-    job.instance = instance;
-    job.call = &call;
-    ct_compilation *c = ct_compilation_create(&module->source);
-    if (!c)
-        return ct_no_memory(error);
-    cutile_status status = ct_kernel_for_call(c, instance, &call, &job.kernel, error);
-    if (status == CUTILE_OK)
-        status = ct_outcome_status(c, ct_compilation_run(c, emit, &job), error);
-    if (status == CUTILE_OK && !(*text = ct_heap_copy(job.text)))
-        status = ct_no_memory(error);
-    ct_compilation_destroy(c);
-    return status;
+    if ((unsigned)chosen.format > CUTILE_FORMAT_LLVM)
+        return ct_invalid(error, "unknown format %d", (int)chosen.format);
+    emission job = {.format = chosen.format};
+    ct_preview_request request = {chosen.arch, chosen.args, chosen.arg_count, describe, &job};
+    return ct_with_preview(kernel, &request, text, error);
 }
 
 void cutile_text_destroy(char *text)

@@ -19,7 +19,8 @@ ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance
         .target = target,
         .precise = module->precise,
         .stage = CT_STAGE_PTX,
-        .source_path = module->debug ? full_path(c, module->source.name) : NULL,
+        .source_path =
+            module->debug != CUTILE_DEBUG_NONE ? full_path(c, module->source.name) : NULL,
         .debug = module->debug == CUTILE_DEBUG_FULL,
         .extern_ptx = has_calls ? ct_cuda_code_for(c, instance, target.arch)->ptx : NULL,
     };

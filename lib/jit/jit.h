@@ -47,6 +47,30 @@ cutile_status ct_make_instance(ct_family *family, const ct_generics *wanted, ct_
 /* Makes the instance that needs no arguments, and adds its diagnostics to the module's. */
 ct_outcome ct_check_defaults(const cutile_kernel *kernel);
 
+/* preview.c */
+
+typedef struct {
+    ct_compilation *c;
+    ct_instance *instance;
+    const ct_call *call;
+    const ct_kernel *kernel; /* as from ct_kernel_for_call */
+    ct_target target;
+} ct_preview;
+
+/* The first three are as in cutile_emit_options. */
+typedef struct {
+    int arch;
+    const cutile_arg *args;
+    size_t arg_count;
+    cutile_status (*describe)(const ct_preview *preview, void *data, const char **text,
+                              cutile_error **error);
+    void *data;
+} ct_preview_request;
+
+/* Gives a copy of the text that `describe` makes, for cutile_text_destroy. */
+cutile_status ct_with_preview(cutile_kernel *kernel, const ct_preview_request *request, char **text,
+                              cutile_error **error);
+
 /* variant.c */
 
 cutile_status ct_make_variant(ct_instance *instance, const ct_call *call, const ct_variant **found,

@@ -20,6 +20,7 @@ jit_lib = static_library(
     'measure/measure.c',
     'measure/work.c',
     'module.c',
+    'preview.c',
     'tune/agreement.c',
     'tune/record.c',
     'tune/search.c',

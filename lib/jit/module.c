@@ -61,7 +61,7 @@ static ct_outcome check_families(const cutile_module *module)
 static cutile_status choose_debugging(cutile_module *module, const cutile_compile_options *options,
                                       cutile_error **error)
 {
-    if ((unsigned)options->debug > CUTILE_DEBUG_FULL)
+    if ((unsigned)options->debug > CUTILE_DEBUG_NONE)
         return ct_invalid(error, "unknown debug level %d", (int)options->debug);
     if (options->checks & ~CUTILE_CHECK_ALL)
         return ct_invalid(error, "unknown checks 0x%x", options->checks & ~CUTILE_CHECK_ALL);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    MAX_SLOTS = CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 2 * CT_MAX_PARTITION + 1 +
+    MAX_SLOTS = CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 3 * CT_MAX_PARTITION + 1 +
                 CT_MAX_TENSOR_MAPS,
     PORTABLE_CLUSTER = 8,
     LOG_SIZE = 2048,
@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     CUtensorMap maps[CT_MAX_TENSOR_MAPS];
     grid grid;
+    uint64_t reciprocals[CT_MAX_PARTITION];
 } launch_extras;
 _Static_assert(_Alignof(CUtensorMap) >= 64, "the driver needs aligned tensor maps");
 
@@ -36,7 +37,7 @@ typedef struct {
 
 typedef cutile_status launcher(const ct_program *program, const ct_call *call, CUstream stream,
                                cutile_error **error);
-static launcher launch_generated, launch_extern, launch_traced;
+static launcher launch_tiles, launch_threads, launch_extern, launch_traced;
 
 struct ct_program {
     launcher *launch; /* chosen once, so that no kind of launch pays for another */
@@ -50,6 +51,7 @@ struct ct_program {
     int64_t most_teams[2]; /* likewise, of two thread blocks and of four */
     int registers, local_bytes, static_shared_bytes;
     uint64_t narrow_extents;
+    unsigned divided; /* the partition dimensions, as bits, that have a CT_SLOT_RECIPROCAL */
     CUdeviceptr status_address;
     ct_assert_watch watch; /* with a NULL record if the code has no asserts */
 };
@@ -70,6 +72,8 @@ static place locate(const ct_slot *slot)
         return (place){IN_EXTRAS, offsetof(launch_extras, grid.along[slot->index])};
     case CT_SLOT_TEAM:
         return (place){IN_EXTRAS, offsetof(launch_extras, grid.team[slot->index])};
+    case CT_SLOT_RECIPROCAL:
+        return (place){IN_EXTRAS, offsetof(launch_extras, reciprocals[slot->index])};
     case CT_SLOT_TENSOR_MAP:
         return (place){IN_EXTRAS, offsetof(launch_extras, maps[slot->index])};
     case CT_SLOT_STATUS:
@@ -95,6 +99,8 @@ static ct_program *copy_image(const ct_image *image)
         places[i] = locate(&image->slots[i]);
         if (image->slots[i].kind == CT_SLOT_NARROW_EXTENT)
             program->narrow_extents |= UINT64_C(1) << image->slots[i].index;
+        if (image->slots[i].kind == CT_SLOT_RECIPROCAL)
+            program->divided |= 1U << image->slots[i].index;
     }
     program->places = places;
     return program;
@@ -284,9 +290,11 @@ static void release(ct_program *program, bool has_context)
     ct_heap_free(program);
 }
 
-static launcher *launcher_for(const ct_signature *signature)
+static launcher *launcher_for(const ct_program *program)
 {
-    return signature->kind == CT_EXTERN_KERNEL ? launch_extern : launch_generated;
+    if (program->signature->kind == CT_EXTERN_KERNEL)
+        return launch_extern;
+    return program->divided ? launch_threads : launch_tiles;
 }
 
 static cutile_status load_in_context(const ct_instance *instance, const ct_image *image,
@@ -298,7 +306,7 @@ static cutile_status load_in_context(const ct_instance *instance, const ct_image
         return ct_no_memory(error);
     program->device = device;
     program->signature = instance->signature;
-    program->launch = ct_is_traced() ? launch_traced : launcher_for(instance->signature);
+    program->launch = ct_is_traced() ? launch_traced : launcher_for(program);
     program->watch.source = &instance->module->source;
 
     /* Otherwise these calls would spoil a graph that is being captured. */
@@ -396,6 +404,13 @@ CT_INLINE bool shape_grid(const ct_program *program, const ct_call *call, grid *
     return image->persistent || call->key.wide;
 }
 
+/* Exact for dividends below 2^31. */
+static uint64_t reciprocal_of(uint64_t items)
+{
+    int shift = 31 + (items > 1 ? 64 - __builtin_clzll(items - 1) : 0);
+    return (uint64_t)shift << 32 | ((UINT64_C(1) << shift) + items - 1) / items;
+}
+
 CT_INLINE void find_parameters(const ct_program *program, const ct_call *call,
                                launch_extras *extras, void **parameters)
 {
@@ -406,8 +421,8 @@ CT_INLINE void find_parameters(const ct_program *program, const ct_call *call,
         parameters[i] = holders[program->places[i].holder] + program->places[i].offset;
 }
 
-static cutile_status launch_generated(const ct_program *program, const ct_call *call,
-                                      CUstream stream, cutile_error **error)
+CT_INLINE cutile_status launch_generated(const ct_program *program, const ct_call *call,
+                                         unsigned divided, CUstream stream, cutile_error **error)
 {
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
@@ -416,6 +431,9 @@ static cutile_status launch_generated(const ct_program *program, const ct_call *
         return ct_refuse(call, error, call->signature->loc,
                          "the grid of '%s' needs more than 2^31 thread blocks",
                          call->signature->name);
+    for (int d = 0; divided >> d; d++)
+        if (divided >> d & 1)
+            extras.reciprocals[d] = reciprocal_of((uint64_t)extras.grid.along[d]);
     for (int i = 0; i < image->map_count; i++)
         CT_TRY(ct_driver_status(cu,
                                 ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
@@ -437,6 +455,18 @@ static cutile_status launch_generated(const ct_program *program, const ct_call *
     return ct_driver_status(cu, result, "launching a kernel", error);
 }
 
+static cutile_status launch_tiles(const ct_program *program, const ct_call *call, CUstream stream,
+                                  cutile_error **error)
+{
+    return launch_generated(program, call, 0, stream, error);
+}
+
+static cutile_status launch_threads(const ct_program *program, const ct_call *call, CUstream stream,
+                                    cutile_error **error)
+{
+    return launch_generated(program, call, program->divided, stream, error);
+}
+
 static cutile_status launch_extern(const ct_program *program, const ct_call *call, CUstream stream,
                                    cutile_error **error)
 {
@@ -456,7 +486,7 @@ static cutile_status launch_traced(const ct_program *program, const ct_call *cal
                                    cutile_error **error)
 {
     ct_begin_range(NULL, program->signature->name);
-    cutile_status status = launcher_for(program->signature)(program, call, stream, error);
+    cutile_status status = launcher_for(program)(program, call, stream, error);
     ct_end_range();
     return status;
 }
@@ -487,4 +517,19 @@ cutile_status ct_program_describe(const ct_program *program, const ct_call *call
     resources->registers = program->registers;
     resources->local_bytes = program->local_bytes;
     return CUTILE_OK;
+}
+
+cutile_status ct_program_usage(const ct_program *program, ct_usage *usage, cutile_error **error)
+{
+    const cutile_device *device = program->device;
+    int64_t resident = 0;
+    bool pushed;
+    CUresult result = ct_device_enter(device, &pushed);
+    if (result == CUDA_SUCCESS) {
+        result = count_resident(program, 1, &resident);
+        ct_device_leave(device, pushed);
+    }
+    *usage = (ct_usage){program->registers, program->local_bytes, program->static_shared_bytes,
+                        (int)(resident / device->info.processors)};
+    return ct_driver_status(&device->cu, result, "describing a kernel", error);
 }

@@ -22,4 +22,6 @@ cutile_status ct_program_launch(const ct_program *program, const ct_call *call,
 cutile_status ct_program_describe(const ct_program *program, const ct_call *call,
                                   cutile_resources *resources, cutile_error **error);
 
+cutile_status ct_program_usage(const ct_program *program, ct_usage *usage, cutile_error **error);
+
 #endif

@@ -59,6 +59,8 @@ static const char *slot_name(int kind)
         return "tensor map";
     case CT_SLOT_NARROW_EXTENT:
         return "narrow extent";
+    case CT_SLOT_RECIPROCAL:
+        return "reciprocal";
     }
     return NULL;
 }

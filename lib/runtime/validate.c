@@ -101,6 +101,7 @@ static bool is_valid_slot(const ct_contract *contract, const ct_image *image, co
         return is_index(slot->index, contract->extent_count);
     case CT_SLOT_ITEMS:
     case CT_SLOT_TEAM:
+    case CT_SLOT_RECIPROCAL:
         return is_index(slot->index, contract->partition_count);
     case CT_SLOT_TENSOR_MAP:
         return is_index(slot->index, image->map_count);

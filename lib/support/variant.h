@@ -68,6 +68,8 @@ typedef struct {
         CT_SLOT_STATUS,        /* 8 bytes: the address of the variant's ct_status_record */
         CT_SLOT_TENSOR_MAP,    /* 128 bytes, aligned to 64: map `index` */
         CT_SLOT_NARROW_EXTENT, /* 4 bytes: named extent `index`; only in an extern kernel */
+        /* 8 bytes, for narrow keys: x / ITEMS is x * (the low half) >> (the high half). */
+        CT_SLOT_RECIPROCAL,
     } kind;
     int index, dim;
 } ct_slot;
@@ -99,5 +101,12 @@ typedef struct {
     int debug;     /* a cutile_debug_level, for the assembler */
     bool has_cuda; /* some of the code is the user's C++ */
 } ct_image;
+
+/* What only an image's machine code shows. */
+typedef struct {
+    int registers, local_bytes; /* of one thread */
+    int static_shared_bytes;    /* beside the image's own */
+    int resident_blocks;        /* on one multiprocessor; -1 if not known */
+} ct_usage;
 
 #endif

@@ -64,7 +64,7 @@ def compile(
     arch: int | None = None,
     cuda: CudaSources = (),
     cuda_options: Iterable[str] = (),
-    debug: Debug = "none",
+    debug: Debug = "lines",
     checks: Checks = False,
 ) -> Module:
     """Parses `source`, checks its kernels and proves their ownership. It does not touch a GPU.
@@ -76,13 +76,25 @@ def compile(
     arch: 80 or 90, instead of the best code for the GPU.
     cuda: the CUDA C++ that defines `extern` functions and kernels: text, a Path, or several.
     cuda_options: NVRTC's, such as "-Ifolder" and "-DNAME=VALUE".
-    debug: "lines" gives profilers the source's lines; "full" makes slow code for debuggers.
+    debug: "lines" gives profilers the source's lines; "full" makes slow code for debuggers;
+        "none" leaves out the lines and the path.
     checks: what the CPU reports as a CheckError: True, or some of "loads" and "stores" (outside a
         tensor), "collisions" and "nan".
     """
     if not isinstance(source, str):
         raise TypeError(f"compile() takes text, not {type(source).__name__}; load() takes a path")
-    program = Program(source.encode(), name, defines=defines, arch=arch, precise=precise, deferred=deferred, debug=debug, checks=checks, cuda_files=read_files(cuda, strings_are_paths=False), cuda_options=cuda_options)
+    program = Program(
+        source.encode(),
+        name,
+        defines=defines,
+        arch=arch,
+        precise=precise,
+        deferred=deferred,
+        debug=debug,
+        checks=checks,
+        cuda_files=read_files(cuda, strings_are_paths=False),
+        cuda_options=cuda_options,
+    )
     return _announce(program)
 
 
@@ -96,11 +108,22 @@ def load(
     arch: int | None = None,
     cuda: CudaSources = (),
     cuda_options: Iterable[str] = (),
-    debug: Debug = "none",
+    debug: Debug = "lines",
     checks: Checks = False,
 ) -> Module:
     """Compiles a file. The options are those of `compile`, but a string in `cuda` is a path."""
-    program = Program(Path(path).read_bytes(), os.fspath(path), defines=defines, arch=arch, precise=precise, deferred=deferred, debug=debug, checks=checks, cuda_files=read_files(cuda, strings_are_paths=True), cuda_options=cuda_options)
+    program = Program(
+        Path(path).read_bytes(),
+        os.fspath(path),
+        defines=defines,
+        arch=arch,
+        precise=precise,
+        deferred=deferred,
+        debug=debug,
+        checks=checks,
+        cuda_files=read_files(cuda, strings_are_paths=True),
+        cuda_options=cuda_options,
+    )
     return _announce(program)
 
 
@@ -116,7 +139,7 @@ def library(
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
     arch: int | None = None,
-    debug: Debug = "none",
+    debug: Debug = "lines",
     checks: Checks = False,
 ) -> Module:
     """Compiles a file of the built-in kernel library. The options are those of `compile`."""
@@ -124,5 +147,14 @@ def library(
     if name not in sources:
         raise ValueError(f"the kernel library has no {name!r}; it has {', '.join(sources)}")
     return Module(
-        Program(sources[name], f"library:{name}", defines=defines, arch=arch, precise=precise, deferred=True, debug=debug, checks=checks)
+        Program(
+            sources[name],
+            f"library:{name}",
+            defines=defines,
+            arch=arch,
+            precise=precise,
+            deferred=True,
+            debug=debug,
+            checks=checks,
+        )
     )

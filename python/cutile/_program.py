@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._native import KernelHandle, ModuleHandle
 
 # Each in the order of the C header.
-Debug = Literal["none", "lines", "full"]
+Debug = Literal["lines", "full", "none"]
 Check = Literal["loads", "stores", "collisions", "nan"]
 Checks: TypeAlias = bool | Check | Iterable[Check]
 

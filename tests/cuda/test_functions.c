@@ -104,10 +104,10 @@ static void an_epilogue_takes_one_as_a_generic(void **state)
             expected[i] += a[i / N * K + k] * b[k * N + i % N];
         expected[i] *= expected[i] > 0 ? 1 : 0.25;
     }
-    for (int level = CUTILE_DEBUG_NONE; level <= CUTILE_DEBUG_LINES; level++) {
+    for (int has_lines = 0; has_lines < 2; has_lines++) {
         cutile_compile_options options =
             WITH_CUDA("__device__ float leaky(float x) { return x > 0 ? x : x / 4; }");
-        options.debug = (cutile_debug_level)level;
+        options.debug = has_lines ? CUTILE_DEBUG_LINES : CUTILE_DEBUG_NONE;
         cutile_tensor *c = blank_tensor(CUTILE_F32, SHAPE(M, N));
         LAUNCH(compile_with(source, "F=leaky", options), arg(c),
                arg(tensor_from(CUTILE_F16, CUTILE_I32, a, SHAPE(M, K))),

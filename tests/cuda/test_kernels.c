@@ -241,8 +241,7 @@ static void the_tuner_tries_only_the_generics(void **state)
 
 static void every_debug_level_runs(void **state)
 {
-    for (int level = CUTILE_DEBUG_LINES;
-         level <= (on_simulator() ? CUTILE_DEBUG_LINES : CUTILE_DEBUG_FULL); level++) {
+    for (int level = CUTILE_DEBUG_LINES; level <= CUTILE_DEBUG_NONE; level++) {
         cutile_compile_options options =
             WITH_CUDA("__global__ void saxpy(float *y, const float *x, float a) {\n"
                       "    y[threadIdx.x] += a * x[threadIdx.x];\n"
@@ -252,7 +251,7 @@ static void every_debug_level_runs(void **state)
         check_saxpy(kernel, 64);
         char *ptx;
         SUCCEEDS(cutile_emit, kernel, NULL, &ptx);
-        assert_non_null(strstr(ptx, "test.cu\""));
+        assert_int_equal(strstr(ptx, "test.cu\"") != NULL, level != CUTILE_DEBUG_NONE);
         cutile_text_destroy(ptx);
     }
 }

@@ -102,8 +102,8 @@ def test_checks_raise_after_the_kernel_has_run():
         cutile.compile(source, checks=["all"])
 
 
-def test_debug_adds_lines(source):
-    assert ".loc" not in cutile.compile(source).add.emit().replace(".local", "")
-    assert '"mine.tile"' in cutile.compile(source, name="mine.tile", debug="lines").add.emit()
-    with pytest.raises(ValueError, match="none, lines, full"):
+def test_code_has_lines_unless_told_otherwise(source):
+    assert ".loc" not in cutile.compile(source, debug="none").add.emit().replace(".local", "")
+    assert '"mine.tile"' in cutile.compile(source, name="mine.tile").add.emit()
+    with pytest.raises(ValueError, match="lines, full, none"):
         cutile.compile(source, debug=True)

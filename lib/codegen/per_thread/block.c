@@ -59,10 +59,17 @@ static ct_reg *blocks_along(ct_thread_emitter *t, ct_dtype type, int dimension)
     return ct_m_cast(t->m, type, ct_kernel_argument(t->e, (ct_slot){CT_SLOT_ITEMS, dimension, 0}));
 }
 
+/* A division would take as long as a small kernel's own work. */
 static ct_reg *divide_by_blocks(ct_thread_emitter *t, ct_reg *number, int dimension)
 {
-    return ct_m_binary(t->m, CT_DIV, number,
-                       blocks_along(t, t->plan->key->wide ? CT_U64 : CT_U32, dimension));
+    ct_machine *m = t->m;
+    if (t->plan->key->wide)
+        return ct_m_binary(m, CT_DIV, number, blocks_along(t, CT_U64, dimension));
+    ct_reg *reciprocal = ct_kernel_argument(t->e, (ct_slot){CT_SLOT_RECIPROCAL, dimension, 0});
+    ct_reg *product = ct_m_binary(m, CT_MUL, ct_m_cast(m, CT_U64, number),
+                                  ct_m_cast(m, CT_U64, ct_m_cast(m, CT_U32, reciprocal)));
+    ct_reg *shift = ct_m_cast(m, CT_U32, ct_m_with(m, CT_SHR, reciprocal, 32));
+    return ct_m_cast(m, CT_U32, ct_m_binary(m, CT_SHR, product, shift));
 }
 
 static void emit_block(ct_thread_emitter *t, ct_reg *number)

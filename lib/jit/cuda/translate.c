@@ -167,7 +167,7 @@ static ct_nvrtc_output run(ct_compilation *c, const request *r, const char *glue
     if (module->precise)
         CT_PUSH(c, input.options, "--fmad=false");
     /* A function's code joins ours, whose debugging sections it cannot share. */
-    if (module->debug)
+    if (module->debug != CUTILE_DEBUG_NONE)
         CT_PUSH(c, input.options,
                 kernel && module->debug == CUTILE_DEBUG_FULL ? "-G" : "-lineinfo");
     for (size_t i = 0; i < cuda->given.cuda_option_count; i++)
