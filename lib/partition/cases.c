@@ -56,9 +56,10 @@ static bool list_each_trip(ct_translator *t, ct_side *side, const ct_op *loop, t
     return false;
 }
 
-/* Those of `values` that are constants, leaving out counters. NULL if there are none. */
+/* The constants, counters aside, that are carried into the trip after the side's, or into the
+ * first. NULL if there are none. */
 static const ct_sum *const *read_state(ct_prover *p, ct_side *side, const ct_op *loop,
-                                       ct_value *const *values)
+                                       bool is_first)
 {
     const ct_sum **state = CT_NEW_ARRAY(p->kernel->c, const ct_sum *, loop->result_count);
     bool has_constant = false;
@@ -68,7 +69,9 @@ static const ct_sum *const *read_state(ct_prover *p, ct_side *side, const ct_op 
             ct_uniformity_of(ct_dependence_of(p->translator, carried)) != CT_PER_BLOCK ||
             ct_is_counter(p->translator, carried))
             continue;
-        const ct_sum *value = ct_exact(p->translator, side, values[i]);
+        const ct_value *given =
+            is_first ? loop->operands[carried->index] : ct_carried_on(p->translator, side, loop, i);
+        const ct_sum *value = ct_exact(p->translator, side, given);
         state[i] = value->count == 0 ? value : NULL;
         has_constant |= value->count == 0;
     }
@@ -95,7 +98,7 @@ static bool list_each_state(ct_prover *p, ct_side *side, const ct_op *loop, trip
 {
     ct_side draft = {.kind = CT_TRIP_IN_STATE, .loop = loop};
     draft.trip = ct_place(p->translator, side, loop);
-    draft.carried = read_state(p, side, loop, loop->operands + ct_first_carried(loop));
+    draft.carried = read_state(p, side, loop, true);
     for (found->count = 0; draft.carried && found->count < CT_MAX_UNROLLED_TRIPS;) {
         ct_side *state = ct_derive_side(p->translator, side, draft);
         for (int i = 0; i < found->count; i++) {
@@ -105,7 +108,7 @@ static bool list_each_state(ct_prover *p, ct_side *side, const ct_op *loop, trip
             }
         }
         found->at[found->count++] = state;
-        draft.carried = read_state(p, state, loop, loop->regions[0]->last->operands + 1);
+        draft.carried = read_state(p, state, loop, false);
     }
     return false;
 }

@@ -60,12 +60,17 @@ static void add_sources(const checker *k, const ct_value *value, values *list)
     }
 }
 
-/* Begins a question about two threads that are both in `region`, in the same trips. */
-static void begin_question(checker *k, const ct_region *region, ct_uniformity among)
+static ct_prover *prover_of(checker *k)
 {
     if (!k->p)
         k->p = ct_prover_create(k->kernel);
-    ct_prover *p = k->p;
+    return k->p;
+}
+
+/* Begins a question about two threads that are both in `region`, in the same trips. */
+static void begin_question(checker *k, const ct_region *region, ct_uniformity among)
+{
+    ct_prover *p = prover_of(k);
     ct_loop_choices loops = {0};
     ct_begin_with_roots(p, CT_THREAD_OF_SAME_BLOCK);
     ct_choose_own_loops(p, &loops, region->first, NULL, CT_IN_STEP);
@@ -83,11 +88,31 @@ static bool cannot_hold(ct_prover *p, ct_formula *formula)
     ct_suppose_block(p, 0);
     ct_suppose_launch(p);
     p->is_hasty = true;
-    return ct_is_refuted(p);
+    bool is_refuted = ct_is_refuted(p);
+    p->is_hasty = false;
+    return is_refuted;
+}
+
+static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among);
+
+/* As with a flag that any thread may set before a barrier, and that all read after it. */
+static bool reads_settled_element(checker *k, const ct_op *load, ct_uniformity among)
+{
+    for (int d = 0; d < load->operand_count; d++) {
+        const ct_value *index = load->operands[d];
+        if (!is_uniform(k, index, among) &&
+            (ct_given_by(index, CT_OP_LOAD) || !threads_agree(k, index, among)))
+            return false;
+    }
+    return ct_load_is_undisturbed(prover_of(k), load);
 }
 
 static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among)
 {
+    const ct_op *load = ct_given_by(value, CT_OP_LOAD);
+    if (load && ct_is_shared(k->kernel, load->param) &&
+        ct_array(k->kernel, load->param)->mode == CT_ATOMIC)
+        return reads_settled_element(k, load, among);
     if (ct_dtype_is_float(value->type))
         return false;
     begin_question(k, value->is_argument ? value->op->regions[0] : value->op->parent, among);
@@ -172,7 +197,12 @@ static const ct_value *trace(const checker *k, const ct_value *value, ct_uniform
 static void report_origin(const checker *k, const ct_op *origin)
 {
     ct_compilation *c = k->kernel->c;
-    if (origin->code == CT_OP_LOAD || origin->code == CT_OP_ATOMIC)
+    if (origin->code == CT_OP_LOAD && ct_is_shared(k->kernel, origin->param))
+        ct_report(c, CT_NOTE, origin->loc,
+                  "another thread may change '%s' while this reads it: put a 'barrier()' on each "
+                  "side of the read",
+                  ct_array(k->kernel, origin->param)->name);
+    else if (origin->code == CT_OP_LOAD || origin->code == CT_OP_ATOMIC)
         ct_report(c, CT_NOTE, origin->loc,
                   "'%s' is atomic, so each thread may find another value: let one thread read it, "
                   "and pass it on through a shared array",

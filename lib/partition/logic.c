@@ -434,6 +434,25 @@ ct_formula *ct_if_else(ct_logic *l, ct_formula *condition, ct_formula *a, ct_for
     return ct_either(l, first, ct_both(l, otherwise, b));
 }
 
+static bool has_parts(const ct_formula *known, const ct_formula *wanted, int *budget)
+{
+    if (known == wanted || wanted->kind == CT_TRUE)
+        return true;
+    if (--*budget < 0)
+        return false;
+    if (wanted->kind == CT_BOTH)
+        return has_parts(known, wanted->parts[0], budget) &&
+               has_parts(known, wanted->parts[1], budget);
+    return known->kind == CT_BOTH && (has_parts(known->parts[0], wanted, budget) ||
+                                      has_parts(known->parts[1], wanted, budget));
+}
+
+bool ct_plainly_implies(const ct_formula *known, const ct_formula *wanted)
+{
+    int budget = 256; /* shared parts would make a whole walk exponential */
+    return has_parts(known, wanted, &budget);
+}
+
 static void learn(const ct_formula *fact, int depth)
 {
     /* Shared parts would make a deep walk exponential. */

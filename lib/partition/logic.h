@@ -124,6 +124,9 @@ ct_formula *ct_negate(ct_logic *l, ct_formula *a);
 ct_formula *ct_implies(ct_logic *l, ct_formula *a, ct_formula *b);
 ct_formula *ct_if_else(ct_logic *l, ct_formula *condition, ct_formula *a, ct_formula *b);
 
+/* Whether `known` is, or is a conjunction with, all the parts of `wanted`. */
+bool ct_plainly_implies(const ct_formula *known, const ct_formula *wanted);
+
 /* Narrows variables' ranges by those parts of `fact` that bound just one. It must always hold. */
 void ct_learn_ranges(const ct_formula *fact);
 

@@ -2,11 +2,15 @@
 #ifndef CT_PARTITION_PROOFS_H
 #define CT_PARTITION_PROOFS_H
 
-#include "tile_ir/ir.h"
+#include "partition/prover.h"
 
 bool ct_prove_convergence(const ct_kernel *kernel);
 /* These two rely on that one. */
 bool ct_prove_tensors_owned(const ct_kernel *kernel);
 bool ct_prove_shared_race_free(const ct_kernel *kernel);
+
+/* Whether no other thread writes what a load from a shared array reads, between the same barriers.
+ * Reports nothing. */
+bool ct_load_is_undisturbed(ct_prover *p, const ct_op *load);
 
 #endif

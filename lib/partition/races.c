@@ -44,30 +44,43 @@ static bool path_is_safe(void *context)
     return ct_is_refuted(p);
 }
 
-static bool check_pair(checker *k, const ct_op *store, const ct_op *other)
+/* On failure, the checker and its prover stay on the path and the case that failed. */
+static bool pair_is_safe(checker *k, const ct_op *one, const ct_op *other)
 {
     k->paths.count = 0;
-    ct_find_paths(k->barriers, store, other, &k->paths);
+    ct_find_paths(k->barriers, one, other, &k->paths);
     for (int i = 0; i < k->paths.count; i++) {
         k->path = &k->paths.at[i];
         k->loops.count = 0;
         ct_choose_path_loops(k->barriers, k->path, &k->loops);
         ct_begin_with_roots(k->p, CT_THREAD_OF_SAME_BLOCK);
-        if (!ct_refute_by_cases(k->p, &k->loops, path_is_safe, k)) {
-            ct_report_conflict(k->p, (const ct_op *[]){k->path->from, k->path->to});
+        if (!ct_refute_by_cases(k->p, &k->loops, path_is_safe, k))
             return false;
-        }
     }
+    return true;
+}
+
+bool ct_load_is_undisturbed(ct_prover *p, const ct_op *load)
+{
+    checker k = {.p = p, .barriers = ct_map_barriers(p), .array = ct_array(p->kernel, load->param)};
+    for (const ct_op *op = p->kernel->body->first; op; op = ct_next_op(op))
+        if ((ct_op_flags(op->code) & CT_WRITES) && op->param == load->param &&
+            !pair_is_safe(&k, op, load))
+            return false;
     return true;
 }
 
 static bool check_array(checker *k, const accesses *all)
 {
-    for (int i = 0; i < all->count; i++)
-        for (int j = i; j >= 0; j--)
-            if ((all->at[i]->code != CT_OP_LOAD || all->at[j]->code != CT_OP_LOAD) &&
-                !check_pair(k, all->at[i], all->at[j]))
-                return false;
+    for (int i = 0; i < all->count; i++) {
+        for (int j = i; j >= 0; j--) {
+            bool only_reads = all->at[i]->code == CT_OP_LOAD && all->at[j]->code == CT_OP_LOAD;
+            if (only_reads || pair_is_safe(k, all->at[i], all->at[j]))
+                continue;
+            ct_report_conflict(k->p, (const ct_op *[]){k->path->from, k->path->to});
+            return false;
+        }
+    }
     return true;
 }
 

@@ -423,6 +423,23 @@ static const ct_sum *value_in_state(const ct_side *side, const ct_value *carried
     return side->carried[carried->index - ct_first_carried(carried->op)];
 }
 
+/* A `break` leaves a choice between the old value and the new, which going on decides. */
+const ct_value *ct_carried_on(ct_translator *t, ct_side *side, const ct_op *loop, int index)
+{
+    const ct_value *next = yielded(loop, 0, 1 + index);
+    while (ct_given_by(next, CT_OP_IF) || ct_mapped_by(next, CT_SELECT)) {
+        const ct_op *choice = next->op;
+        ct_formula *again = ct_truth(t, side, yielded(loop, 0, 0));
+        ct_formula *condition = ct_truth(t, side, choice->operands[0]);
+        int arm = !ct_plainly_implies(again, condition);
+        if (arm == 1 && !ct_plainly_implies(again, ct_negate(t->l, condition)))
+            break;
+        next = choice->code == CT_OP_IF ? yielded(choice, arm, next->index)
+                                        : choice->operands[1 + arm];
+    }
+    return next;
+}
+
 /* What a carried value was given, if the side knows the trip before; else NULL. */
 static translation *given_value(ct_translator *t, ct_side *side, const ct_value *carried)
 {
@@ -433,8 +450,8 @@ static translation *given_value(ct_translator *t, ct_side *side, const ct_value 
         return translation_of(t, side, loop->operands[carried->index]);
     if (side->kind != CT_NEXT_TRIP || induction_of(t, side, carried).step)
         return NULL;
-    const ct_value *next = yielded(loop, 0, 1 + carried->index - ct_first_carried(loop));
-    return translation_of(t, side->previous, next);
+    int index = carried->index - ct_first_carried(loop);
+    return translation_of(t, side->previous, ct_carried_on(t, side->previous, loop, index));
 }
 
 static ct_symbolic translate_carried(ct_translator *t, ct_side *side, const ct_value *carried)

@@ -46,6 +46,8 @@ const ct_sum *ct_place(ct_translator *t, ct_side *side, const ct_op *op);
 ct_formula *ct_place_exists(ct_translator *t, ct_side *side, const ct_op *op);
 /* Whether another trip follows the side's. */
 ct_formula *ct_goes_on(ct_translator *t, ct_side *side, const ct_op *loop);
+/* The value that then becomes carried value `index`. */
+const ct_value *ct_carried_on(ct_translator *t, ct_side *side, const ct_op *loop, int index);
 const ct_sum *ct_thread_lane(ct_translator *t, ct_side *side, int dim);
 /* The thread's number in its block, and its warp's. */
 const ct_sum *ct_thread_number(ct_translator *t, ct_side *side);

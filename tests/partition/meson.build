@@ -1,15 +1,17 @@
 proof_test_deps = [partition_dep, parse_dep, testing_dep]
 
-test(
-  'ownership',
-  executable(
-    'test_ownership',
-    ['test_ownership.c', 'prove_source.c'],
-    dependencies: proof_test_deps + failing_heap_dep,
-  ),
-  suite: 'partition',
-  timeout: 300,
-)
+foreach name : ['ownership', 'threads']
+  test(
+    name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), 'prove_source.c'],
+      dependencies: proof_test_deps + failing_heap_dep,
+    ),
+    suite: 'partition',
+    timeout: 300,
+  )
+endforeach
 
 test(
   'brute force',
