@@ -698,7 +698,8 @@ typedef struct cutile_emit_options {
     cutile_format format;
     int32_t arch; /* 80 or 90; 0 for the module's, which is 90 if it has none */
     /* The launch whose variant to emit; its tensors need no device. With NULL, tensors are taken as
-     * distinct, contiguous and aligned, and defines must give the lengths of whole axes. */
+     * distinct and contiguous, at aligned addresses; defines must give the lengths of whole axes.
+     */
     const cutile_arg *args;
     size_t arg_count;
 } cutile_emit_options;
@@ -707,6 +708,35 @@ typedef struct cutile_emit_options {
 CUTILE_API cutile_status cutile_emit(cutile_kernel *kernel, const cutile_emit_options *options,
                                      char **text, cutile_error **error);
 CUTILE_API void cutile_text_destroy(char *text);
+
+typedef enum cutile_explain_format {
+    CUTILE_EXPLAIN_TEXT = 0,
+    CUTILE_EXPLAIN_SVG = 1 /* the partition, and one tile's layout over threads */
+} cutile_explain_format;
+
+typedef struct cutile_explain_options {
+    size_t size;
+    cutile_explain_format format;
+    /* These three are as in cutile_emit_options. */
+    int32_t arch;
+    const cutile_arg *args;
+    size_t arg_count;
+    /* Sets `registers`, `local_bytes` and the static `shared_bytes` that ptxas finds in the code.
+     * If it is NULL or gives false, they are the driver's where the module's GPU runs this code,
+     * and otherwise the text gives bounds. */
+    bool (*inspect)(const char *ptx, int32_t compute_capability, cutile_resources *found,
+                    void *data);
+    void *inspect_data;
+    int32_t line; /* of the source, whose largest tile the SVG shows; 0 for any line */
+    uint8_t reserved[4];
+} cutile_explain_options;
+
+/* The grid, who owns what, the path that each load, store and dot took and why, and the resources.
+ * It is for people, so its form may change. The caller releases `*text` with cutile_text_destroy.
+ */
+CUTILE_API cutile_status cutile_explain(cutile_kernel *kernel,
+                                        const cutile_explain_options *options, char **text,
+                                        cutile_error **error);
 
 /* ---- Ahead of time ----
  *

@@ -13,6 +13,7 @@ jit_lib = static_library(
     'cuda/prune.c',
     'cuda/translate.c',
     'emit.c',
+    'explain.c',
     'folders.c',
     'image.c',
     'instance.c',

@@ -1,0 +1,106 @@
+/* A variant in words, with what an assembler or the driver makes of its code. */
+#include "codegen/explain/explain.h"
+
+#include "codegen/account.h"
+#include "jit/cuda/cuda.h"
+
+typedef struct {
+    const ct_preview *preview;
+    cutile_explain_options chosen;
+    ct_codegen_options options;
+    struct ct_account account;
+    ct_subject subject;
+    const char *text;
+} explanation;
+
+static void generate(ct_compilation *c, void *data)
+{
+    explanation *job = data;
+    const ct_preview *p = job->preview;
+    ct_require_lengths(c, p->kernel, p->call);
+    job->options = ct_options_for(c, p->instance, p->target);
+    job->options.account = &job->account;
+    job->subject = (ct_subject){
+        .c = c,
+        .kernel = p->kernel,
+        .generics = p->instance->description,
+        .launch = &p->call->launch,
+        .key = &p->call->key,
+        .assumes_views = p->call->is_partial,
+        .options = &job->options,
+        .account = &job->account,
+        .image = ct_image_for(c, p->instance, p->kernel, &p->call->key, &job->options),
+    };
+}
+
+static cutile_status ask_driver(const ct_instance *instance, ct_subject *s, cutile_error **error)
+{
+    ct_program *program;
+    CT_TRY(ct_program_load(instance, s->image, &program, error));
+    cutile_status status = ct_program_usage(program, &s->usage, error);
+    ct_program_unload(program);
+    s->witness = "the driver";
+    return status;
+}
+
+static cutile_status find_usage(explanation *job, cutile_error **error)
+{
+    const cutile_module *module = job->preview->instance->module;
+    ct_subject *s = &job->subject;
+    int arch = job->preview->target.arch;
+    cutile_resources found = {.size = sizeof found};
+    if (job->chosen.inspect &&
+        job->chosen.inspect(s->image->ptx, arch, &found, job->chosen.inspect_data)) {
+        if (found.registers < 0 || found.registers > UINT8_MAX || found.local_bytes < 0 ||
+            found.shared_bytes < 0 || found.shared_bytes > CT_MAX_SHARED_BYTES)
+            return ct_invalid(error, "the assembler's figures are impossible");
+        s->usage = (ct_usage){found.registers, found.local_bytes, found.shared_bytes, -1};
+        s->witness = "ptxas";
+        return CUTILE_OK;
+    }
+    bool can_load = module->device && ct_is_gpu(module->device) && arch == module->target.arch;
+    return can_load ? ask_driver(job->preview->instance, s, error) : CUTILE_OK;
+}
+
+static void put_into_words(ct_compilation *c, void *data)
+{
+    (void)c;
+    explanation *job = data;
+    job->text = job->chosen.format == CUTILE_EXPLAIN_SVG ? ct_draw(&job->subject, job->chosen.line)
+                                                         : ct_explain(&job->subject);
+}
+
+static cutile_status explain(const ct_preview *preview, void *data, const char **text,
+                             cutile_error **error)
+{
+    explanation *job = data;
+    ct_compilation *c = preview->c;
+    job->preview = preview;
+    if (ct_needs_cuda(preview->kernel))
+        CT_TRY(ct_require_nvrtc(preview->instance->module, error));
+    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, generate, job), error));
+    if (job->chosen.format == CUTILE_EXPLAIN_TEXT)
+        CT_TRY(find_usage(job, error));
+    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, put_into_words, job), error));
+    *text = job->text;
+    if (!job->text)
+        return ct_invalid(error, "line %d has no tile that the threads of '%s' hold",
+                          job->chosen.line, preview->kernel->name);
+    return CUTILE_OK;
+}
+
+cutile_status cutile_explain(cutile_kernel *kernel, const cutile_explain_options *options,
+                             char **text, cutile_error **error)
+{
+    CT_REQUIRE(text, error);
+    *text = NULL;
+    CT_TRY(ct_require_compiler(kernel, error));
+    explanation job = {0};
+    CT_TRY(ct_read_options(&job.chosen, sizeof job.chosen, options, error));
+    CT_TRY(CT_CHECK_RESERVED(&job.chosen, error));
+    if (job.chosen.format != CUTILE_EXPLAIN_TEXT && job.chosen.format != CUTILE_EXPLAIN_SVG)
+        return ct_invalid(error, "unknown format %d", (int)job.chosen.format);
+    ct_preview_request request = {job.chosen.arch, job.chosen.args, job.chosen.arg_count, explain,
+                                  &job};
+    return ct_with_preview(kernel, &request, text, error);
+}
