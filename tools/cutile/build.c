@@ -102,10 +102,7 @@ static exit_status add_for_each_gpu(build *b, cutile_kernel *kernel, const int32
 /* Builds for distinct tensors, and then with all the pairs of --same at once. */
 static exit_status add_instance(build *b, cutile_kernel *kernel)
 {
-    cutile_plan *plan;
-    TRY(CALL(cutile_query, kernel, NULL, 0, &plan));
-    fputs(plan->warnings, stderr);
-    cutile_plan_destroy(plan);
+    TRY(check_kernel(kernel));
     TRY(add_for_each_gpu(b, kernel, NULL));
 
     int32_t same_as[MOST_PARAMETERS];
@@ -176,15 +173,23 @@ static exit_status cannot_write_to(const char *path)
     return complain(MISUSED, "cannot write %s: %s", path, strerror(errno));
 }
 
-static exit_status locate(output_file *file, const char *path, const char *source_path)
+static bool would_replace(const output_file *file, const char *source_path)
+{
+    char *source = realpath(source_path, NULL);
+    bool is_source = source && strcmp(source, file->path) == 0;
+    free(source);
+    return is_source;
+}
+
+static exit_status locate(output_file *file, const char *path, const command_line *line)
 {
     if (!path)
         return SUCCEEDED;
     if (!output_locate(file, path))
         return cannot_write_to(path);
-    char *source = realpath(source_path, NULL);
-    bool is_source = source && strcmp(source, file->path) == 0;
-    free(source);
+    bool is_source = would_replace(file, line->operands[0]);
+    for (int i = 0; i < line->cuda_file_count; i++)
+        is_source |= would_replace(file, line->cuda_files[i]);
     return is_source ? complain(MISUSED, "writing %s would replace the source", path) : SUCCEEDED;
 }
 
@@ -214,8 +219,8 @@ static exit_status perform_build(build *b, session *s)
     const command_line *line = b->line;
     if (!line->output && !line->header)
         return complain(MISUSED, "build needs -o ARTIFACT, --header FILE.h, or both");
-    TRY(locate(&b->output, line->output, line->operands[0]));
-    TRY(locate(&b->header, line->header, line->operands[0]));
+    TRY(locate(&b->output, line->output, line));
+    TRY(locate(&b->header, line->header, line));
     if (line->output && line->header && strcmp(b->output.path, b->header.path) == 0)
         return complain(MISUSED, "the artifact and the header would both be written to %s",
                         line->output);

@@ -32,10 +32,16 @@ enum {
     OPTION_DEVICE = 16,
     OPTION_RECORDS = 32,
     OPTION_UNTUNED = 64,
-    OPTION_TIMING = 128, /* --json and --warm */
+    OPTION_WARM = 128,
     OPTION_ROUNDS = 256,
     OPTION_SEARCH = 512, /* --again, --any-result and --seconds */
     OPTION_BUILD = 1024, /* those of build alone, and its wider --arch */
+    OPTION_JSON = 2048,
+    OPTION_PTXAS = 4096,
+    OPTION_CUDA = 8192,   /* --cuda and --cuda-option */
+    OPTION_DEBUG = 16384, /* --no-lines and --debug */
+    OPTION_CHECK = 32768,
+    OPTION_SVG = 65536, /* --svg and --at */
 };
 
 /* The words after the command's name. */
@@ -46,7 +52,13 @@ typedef struct {
     int arch;
     bool precise, wants_help, untuned, json, warm, again, any_result;
     const char *device, *records;
-    int rounds, seconds; /* 0 if not given */
+    int rounds, seconds, at; /* 0 if not given */
+    bool names_device, svg;
+
+    const char **cuda_files, **cuda_options;
+    int cuda_file_count, cuda_option_count;
+    cutile_debug_level debug;
+    uint32_t checks;
 
     const char *output, *header, *ptxas;
     const char **same, **settled;
@@ -68,10 +80,20 @@ extern const int build_capabilities[CAPABILITY_COUNT];
 exit_status parse_command_line(int count, char **words, unsigned allowed, command_line *line);
 void release_command_line(command_line *line);
 
-/* session.c */
+/* diagnostics.c */
 __attribute__((format(printf, 1, 2))) void print_error(const char *format, ...);
 /* Prints and destroys `error`, which may be NULL. */
 exit_status report(cutile_error *error);
+/* A note on the last error. `name_at` gives NULL past the last name. */
+void print_choices(const char *title, const char *(*name_at)(const void *, int), const void *data);
+void print_module_warnings(const cutile_module *module);
+/* Type-checks and proves the kernel's generics, and prints the warnings. */
+exit_status check_kernel(cutile_kernel *kernel);
+/* Between these two, all of the above goes to standard output as JSON. */
+void begin_json_diagnostics(const char *file);
+void end_json_diagnostics(void);
+
+/* session.c */
 /* Compiles the first operand, for the session's device if it has one. With a second operand, checks
  * nothing yet but finds that kernel. */
 exit_status load_source(session *s, const command_line *line);
@@ -81,8 +103,9 @@ exit_status find_kernel(const session *s, const command_line *line, const char *
                         cutile_kernel **kernel);
 void end_session(session *s);
 
-/* run.c, bench.c, tune.c and build.c */
+/* build.c, explain.c, run.c, bench.c and tune.c */
 exit_status build_artifact(session *s, const command_line *line);
+exit_status explain_kernel(session *s, const command_line *line);
 exit_status run_kernel(session *s, const command_line *line);
 exit_status bench_kernel(session *s, const command_line *line);
 exit_status tune_kernel(session *s, const command_line *line);
@@ -92,13 +115,18 @@ exit_status tune_kernel(session *s, const command_line *line);
 char *format_header(const command_line *line, cutile_kernel *const *kernels, int count,
                     const void *artifact, size_t size);
 
-/* ptxas.c: an `assemble` function for cutile_build_options, whose data is an `assembler`. */
+/* ptxas.c: an `assemble` function for cutile_build_options, and an `inspect` function for
+ * cutile_explain_options. Their data is an `assembler`. */
 typedef struct {
     const char *program;
-    char *cubin; /* the latest; the owner frees it */
+    bool is_optional; /* it is no error if there is no such program */
+    bool has_failed;  /* to inspect */
+    char *cubin;      /* the latest; the owner frees it */
 } assembler;
 bool run_ptxas(const char *ptx, int32_t compute_capability, const void **cubin, size_t *size,
                void *data);
+bool inspect_with_ptxas(const char *ptx, int32_t compute_capability, cutile_resources *found,
+                        void *data);
 
 /* filling.c: for contiguous tensors. Floats are normal, and other types take any value. */
 exit_status fill_with_noise(const cutile_tensor *tensor, uint64_t seed);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ROUNDS = 1000, MOST_SECONDS = 1000000 };
+enum { MOST_ROUNDS = 1000, MOST_SECONDS = 1000000, LAST_LINE = 1000000000 };
 
 static const struct option long_options[] = {
     {"to", required_argument, NULL, 't'},
@@ -28,6 +28,13 @@ static const struct option long_options[] = {
     {"settled", required_argument, NULL, 'l'},
     {"overlap", no_argument, NULL, 'v'},
     {"exact", no_argument, NULL, 'e'},
+    {"cuda", required_argument, NULL, 'c'},
+    {"cuda-option", required_argument, NULL, 'C'},
+    {"no-lines", no_argument, NULL, 'L'},
+    {"debug", no_argument, NULL, 'G'},
+    {"check", optional_argument, NULL, 'k'},
+    {"svg", no_argument, NULL, 'S'},
+    {"at", required_argument, NULL, 'A'},
     {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
@@ -88,6 +95,32 @@ static exit_status read_count(const char *option, const char *text, long most, i
     return SUCCEEDED;
 }
 
+/* `list` is NULL for all of them. */
+static exit_status add_checks(const char *list, uint32_t *checks)
+{
+    static const struct {
+        const char *name;
+        uint32_t bit;
+    } known[] = {{"loads", CUTILE_CHECK_LOADS},
+                 {"stores", CUTILE_CHECK_STORES},
+                 {"collisions", CUTILE_CHECK_COLLISIONS},
+                 {"nan", CUTILE_CHECK_NAN}};
+    *checks |= list ? 0 : CUTILE_CHECK_ALL;
+    for (const char *name = list, *end; name; name = *end ? end + 1 : NULL) {
+        end = strchrnul(name, ',');
+        size_t length = (size_t)(end - name);
+        uint32_t bit = 0;
+        for (size_t i = 0; i < sizeof known / sizeof known[0]; i++)
+            if (strlen(known[i].name) == length && strncmp(name, known[i].name, length) == 0)
+                bit = known[i].bit;
+        if (!bit)
+            return complain(MISUSED, "--check lists loads, stores, collisions or nan, not '%.*s'",
+                            (int)length, name);
+        *checks |= bit;
+    }
+    return SUCCEEDED;
+}
+
 static exit_status permit(unsigned allowed, unsigned option, const char *name)
 {
     return allowed & option ? SUCCEEDED : complain(MISUSED, "this command does not take %s", name);
@@ -108,6 +141,7 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
                                       : read_arch(optarg, &line->arch);
     case 'd':
         line->device = optarg;
+        line->names_device = true;
         return permit(allowed, OPTION_DEVICE, "--device");
     case 'p':
         line->precise = true;
@@ -120,10 +154,10 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
         return permit(allowed, OPTION_UNTUNED, "--untuned");
     case 'j':
         line->json = true;
-        return permit(allowed, OPTION_TIMING, "--json");
+        return permit(allowed, OPTION_JSON, "--json");
     case 'w':
         line->warm = true;
-        return permit(allowed, OPTION_TIMING, "--warm");
+        return permit(allowed, OPTION_WARM, "--warm");
     case 'n':
         TRY(permit(allowed, OPTION_ROUNDS, "--rounds"));
         return read_count("--rounds", optarg, MOST_ROUNDS, &line->rounds);
@@ -144,7 +178,7 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
         return permit(allowed, OPTION_BUILD, "--header");
     case 'x':
         line->ptxas = optarg;
-        return permit(allowed, OPTION_BUILD, "--ptxas");
+        return permit(allowed, OPTION_PTXAS, "--ptxas");
     case 'm':
         line->same[line->same_count++] = optarg;
         return permit(allowed, OPTION_BUILD, "--same");
@@ -157,6 +191,27 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
     case 'e':
         line->exact = true;
         return permit(allowed, OPTION_BUILD, "--exact");
+    case 'c':
+        line->cuda_files[line->cuda_file_count++] = optarg;
+        return permit(allowed, OPTION_CUDA, "--cuda");
+    case 'C':
+        line->cuda_options[line->cuda_option_count++] = optarg;
+        return permit(allowed, OPTION_CUDA, "--cuda-option");
+    case 'L':
+        line->debug = line->debug == CUTILE_DEBUG_FULL ? line->debug : CUTILE_DEBUG_NONE;
+        return permit(allowed, OPTION_DEBUG, "--no-lines");
+    case 'G':
+        line->debug = CUTILE_DEBUG_FULL;
+        return permit(allowed, OPTION_DEBUG, "--debug");
+    case 'k':
+        TRY(permit(allowed, OPTION_CHECK, "--check"));
+        return add_checks(optarg, &line->checks);
+    case 'S':
+        line->svg = true;
+        return permit(allowed, OPTION_SVG, "--svg");
+    case 'A':
+        TRY(permit(allowed, OPTION_SVG, "--at"));
+        return read_count("--at", optarg, LAST_LINE, &line->at);
     case 'h':
         line->wants_help = true;
         return SUCCEEDED;
@@ -179,9 +234,12 @@ exit_status parse_command_line(int count, char **words, unsigned allowed, comman
         .defines = calloc((size_t)count, sizeof *line->defines),
         .same = calloc((size_t)count, sizeof *line->same),
         .settled = calloc((size_t)count, sizeof *line->settled),
+        .cuda_files = calloc((size_t)count, sizeof *line->cuda_files),
+        .cuda_options = calloc((size_t)count, sizeof *line->cuda_options),
         .device = "auto",
     };
-    if (!line->operands || !line->defines || !line->same || !line->settled)
+    if (!line->operands || !line->defines || !line->same || !line->settled || !line->cuda_files ||
+        !line->cuda_options)
         return complain(REFUSED, "out of memory");
 
     while (optind < count) {
@@ -198,6 +256,8 @@ exit_status parse_command_line(int count, char **words, unsigned allowed, comman
     }
     while (optind < count)
         line->operands[line->operand_count++] = words[optind++];
+    if (line->checks && strcmp(line->device, "auto") == 0)
+        line->device = "cpu";
     return SUCCEEDED;
 }
 
@@ -207,4 +267,6 @@ void release_command_line(command_line *line)
     free(line->defines);
     free(line->same);
     free(line->settled);
+    free(line->cuda_files);
+    free(line->cuda_options);
 }

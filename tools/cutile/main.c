@@ -11,6 +11,7 @@ static const char help[] =
     "Usage:\n"
     "  cutile check FILE [KERNEL]                   type-check, and prove ownership\n"
     "  cutile emit FILE KERNEL --to FORMAT          print the generated code\n"
+    "  cutile explain FILE KERNEL                   show the path of each load, store and dot\n"
     "  cutile run FILE KERNEL NAME=VALUE...         run a kernel on .npy files\n"
     "  cutile bench FILE KERNEL [NAME=VALUE]...     time a kernel\n"
     "  cutile tune FILE KERNEL [NAME=VALUE]...      find and save its fastest settings\n"
@@ -24,9 +25,18 @@ static const char help[] =
     "  --arch sm_80|sm_90               the code to generate (all but check)\n"
     "  --precise                        no fused or approximate float math (all but check)\n"
     "  --device auto|cpu|cuda|cuda:N    where to run; auto prefers a GPU (run, bench, tune)\n"
+    "                                   or whose driver counts registers (explain)\n"
+    "  --cuda FILE.cu                   CUDA C++ for extern declarations; may be repeated\n"
+    "  --cuda-option OPTION             for NVRTC, such as -Iinclude; may be repeated\n"
+    "  --no-lines                       omit source lines from code (all but check and tune)\n"
+    "  --debug                          slow code for cuda-gdb (all but check and tune)\n"
+    "  --check[=LIST]                   on the CPU, report loads,stores,collisions,nan (run)\n"
+    "  --svg                            draw the partition and a tile's layout (explain)\n"
+    "  --at LINE                        the source line whose tile --svg draws (explain)\n"
+    "  --ptxas PROGRAM                  counts registers; ptxas by default (explain)\n"
     "  --records FOLDER                 where tuned settings are kept (run, bench, tune)\n"
     "  --untuned                        ignore them (run, bench)\n"
-    "  --json                           print the result as JSON (bench, tune)\n"
+    "  --json                           print the result as JSON (check, bench, tune)\n"
     "  --warm                           let tensors stay in the GPU's cache (bench, tune)\n"
     "  --rounds N                       timed rounds; 15 by default (bench)\n"
     "  --again                          search even if settings are saved (tune)\n"
@@ -52,13 +62,17 @@ static const char help[] =
 static exit_status check_source(session *s, const command_line *line)
 {
     TRY(load_source(s, line));
-    if (!s->kernel)
-        return SUCCEEDED;
-    cutile_plan *plan;
-    TRY(CALL(cutile_query, s->kernel, NULL, 0, &plan));
-    fputs(plan->warnings, stderr);
-    cutile_plan_destroy(plan);
-    return SUCCEEDED;
+    return s->kernel ? check_kernel(s->kernel) : SUCCEEDED;
+}
+
+static exit_status check_file(session *s, const command_line *line)
+{
+    if (!line->json)
+        return check_source(s, line);
+    begin_json_diagnostics(line->operands[0]);
+    exit_status status = check_source(s, line);
+    end_json_diagnostics();
+    return status;
 }
 
 static exit_status emit_kernel(session *s, const command_line *line)
@@ -104,20 +118,25 @@ typedef struct {
 } command;
 
 enum {
-    LAUNCH_OPTIONS = OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_DEVICE | OPTION_RECORDS
+    SOURCE_OPTIONS = OPTION_DEFINE | OPTION_CUDA,
+    CODE_OPTIONS = SOURCE_OPTIONS | OPTION_ARCH | OPTION_PRECISE,
+    LAUNCH_OPTIONS = CODE_OPTIONS | OPTION_DEVICE | OPTION_RECORDS,
+    TIMING_OPTIONS = LAUNCH_OPTIONS | OPTION_JSON | OPTION_WARM,
 };
 
 static const command commands[] = {
-    {"check", "FILE [KERNEL]", 1, 2, OPTION_DEFINE, check_source},
-    {"emit", "FILE KERNEL", 2, 2, OPTION_DEFINE | OPTION_TO | OPTION_ARCH | OPTION_PRECISE,
-     emit_kernel},
-    {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX, LAUNCH_OPTIONS | OPTION_UNTUNED, run_kernel},
+    {"check", "FILE [KERNEL]", 1, 2, SOURCE_OPTIONS | OPTION_JSON, check_file},
+    {"emit", "FILE KERNEL", 2, 2, CODE_OPTIONS | OPTION_DEBUG | OPTION_TO, emit_kernel},
+    {"explain", "FILE KERNEL", 2, 2,
+     CODE_OPTIONS | OPTION_DEBUG | OPTION_DEVICE | OPTION_PTXAS | OPTION_SVG, explain_kernel},
+    {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX,
+     LAUNCH_OPTIONS | OPTION_DEBUG | OPTION_UNTUNED | OPTION_CHECK, run_kernel},
     {"bench", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
-     LAUNCH_OPTIONS | OPTION_UNTUNED | OPTION_TIMING | OPTION_ROUNDS, bench_kernel},
-    {"tune", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
-     LAUNCH_OPTIONS | OPTION_TIMING | OPTION_SEARCH, tune_kernel},
+     TIMING_OPTIONS | OPTION_DEBUG | OPTION_UNTUNED | OPTION_ROUNDS, bench_kernel},
+    {"tune", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX, TIMING_OPTIONS | OPTION_SEARCH,
+     tune_kernel},
     {"build", "FILE [KERNEL]...", 1, INT_MAX,
-     OPTION_DEFINE | OPTION_ARCH | OPTION_PRECISE | OPTION_BUILD, build_artifact},
+     CODE_OPTIONS | OPTION_DEBUG | OPTION_PTXAS | OPTION_BUILD, build_artifact},
     {"devices", "no operands", 0, 0, 0, list_devices},
 };
 

@@ -9,6 +9,8 @@ cutile_command = executable(
     'build.c',
     'ceiling.c',
     'command_line.c',
+    'diagnostics.c',
+    'explain.c',
     'files.c',
     'filling.c',
     'header.c',

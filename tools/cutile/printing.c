@@ -39,7 +39,7 @@ static int character_length(const unsigned char *text)
     return code >= least[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
 }
 
-static void print_string(const char *text)
+void print_json_string(const char *text)
 {
     putchar('"');
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
@@ -64,7 +64,7 @@ void json_text(const char *name, const char *text)
 {
     begin_field(name);
     if (text)
-        print_string(text);
+        print_json_string(text);
     else
         fputs("null", stdout);
 }
@@ -94,7 +94,7 @@ void begin_json(const launch *l)
     putchar('{');
     for (int e = 0; e < l->plan->extent_count; e++) {
         fputs(e ? ", " : "", stdout);
-        print_string(l->plan->extents[e].name);
+        print_json_string(l->plan->extents[e].name);
         printf(": %" PRId64, l->plan->extents[e].value);
     }
     putchar('}');

@@ -11,6 +11,9 @@ typedef struct {
 /* Three digits or more, with a prefix: "12.3 us", "4.10 TB/s". */
 figure with_unit(double value, const char *unit);
 
+/* In quotes, on standard output. Bytes that are not UTF-8 become U+FFFD. */
+void print_json_string(const char *text);
+
 /* Opens the one object on standard output, with the fields that say what was launched, and where.
  */
 void begin_json(const launch *l);

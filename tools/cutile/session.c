@@ -1,37 +1,24 @@
-/* What the commands share: reporting errors, and loading a source file. */
+/* What the commands share: loading a source file. */
 #include "command.h"
 #include "files.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Far above the library's own limit; this one only stops an endless file. */
 enum { SOURCE_LIMIT = 256 << 20 };
 
-void print_error(const char *format, ...)
+static const char *kernel_name_at(const void *module, int index)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("cutile: error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
+    const cutile_kernel *kernel = cutile_module_kernel_at(module, index);
+    return kernel ? cutile_kernel_signature(kernel)->name : NULL;
 }
 
-exit_status report(cutile_error *error)
+static const char *library_name_at(const void *unused, int index)
 {
-    if (!error)
-        return SUCCEEDED;
-    if (cutile_error_file(error))
-        fprintf(stderr, "%s\n", cutile_error_message(error));
-    else
-        print_error("%s", cutile_error_message(error));
-    cutile_status status = cutile_error_status(error);
-    cutile_error_destroy(error);
-    return status == CUTILE_INVALID_ARGUMENT || status == CUTILE_FILE_ERROR ? MISUSED : REFUSED;
+    (void)unused;
+    return cutile_library_name(index);
 }
 
 exit_status find_kernel(const session *s, const command_line *line, const char *name,
@@ -41,11 +28,7 @@ exit_status find_kernel(const session *s, const command_line *line, const char *
     if (*kernel)
         return SUCCEEDED;
     print_error("%s has no kernel '%s'", line->operands[0], name);
-    int count = cutile_module_kernel_count(s->module);
-    for (int i = 0; i < count; i++)
-        fprintf(stderr, "%s%s%s", i == 0 ? "Its kernels: " : ", ",
-                cutile_kernel_signature(cutile_module_kernel_at(s->module, i))->name,
-                i == count - 1 ? "\n" : "");
+    print_choices("Its kernels", kernel_name_at, s->module);
     return MISUSED;
 }
 
@@ -59,15 +42,26 @@ static exit_status read_source(const char *name, char **source, size_t *length)
         *source = strdup(cutile_library_source(name + strlen(prefix)));
     } else {
         print_error("the kernel library has no file '%s'", name + strlen(prefix));
-        for (int i = 0; cutile_library_name(i); i++)
-            fprintf(stderr, "%s%s", i == 0 ? "Its files: " : ", ", cutile_library_name(i));
-        fputc('\n', stderr);
+        print_choices("Its files", library_name_at, NULL);
         return MISUSED;
     }
     return *source ? SUCCEEDED : complain(MISUSED, "cannot read %s: %s", name, strerror(errno));
 }
 
-static exit_status compile_source(session *s, const command_line *line, bool deferred)
+/* The caller frees the texts, even on failure. */
+static exit_status read_cuda_files(const command_line *line, cutile_cuda_file *files)
+{
+    for (int i = 0; i < line->cuda_file_count; i++) {
+        files[i].name = line->cuda_files[i];
+        files[i].text = read_file(files[i].name, SOURCE_LIMIT, &files[i].length);
+        if (!files[i].text)
+            return complain(MISUSED, "cannot read %s: %s", files[i].name, strerror(errno));
+    }
+    return SUCCEEDED;
+}
+
+static exit_status compile_with(session *s, const command_line *line, bool deferred,
+                                const cutile_cuda_file *cuda_files)
 {
     cutile_compile_options options = {
         .size = sizeof options,
@@ -77,6 +71,12 @@ static exit_status compile_source(session *s, const command_line *line, bool def
         .arch = line->arch,
         .precise = line->precise,
         .deferred = deferred,
+        .cuda_files = cuda_files,
+        .cuda_file_count = (size_t)line->cuda_file_count,
+        .cuda_options = line->cuda_options,
+        .cuda_option_count = (size_t)line->cuda_option_count,
+        .debug = line->debug,
+        .checks = line->checks,
     };
     char *source = NULL;
     TRY(read_source(options.file_name, &source, &options.source_length));
@@ -84,8 +84,22 @@ static exit_status compile_source(session *s, const command_line *line, bool def
                                    : CALL(cutile_check, source, &options, &s->module);
     free(source);
     TRY(status);
-    fputs(cutile_module_warnings(s->module), stderr);
+    print_module_warnings(s->module);
     return SUCCEEDED;
+}
+
+static exit_status compile_source(session *s, const command_line *line, bool deferred)
+{
+    cutile_cuda_file *files = calloc((size_t)line->cuda_file_count + 1, sizeof *files);
+    if (!files)
+        return complain(REFUSED, "out of memory");
+    exit_status status = read_cuda_files(line, files);
+    if (status == SUCCEEDED)
+        status = compile_with(s, line, deferred, files);
+    for (int i = 0; i < line->cuda_file_count; i++)
+        free((void *)files[i].text);
+    free(files);
+    return status;
 }
 
 exit_status parse_source(session *s, const command_line *line)
