@@ -29,12 +29,16 @@ if is_variable('sim_driver')
   test('machine-folds', test_folds, kwargs: on_simulator)
 endif
 
-foreach name : ['per_thread']
-  program = executable('test_' + name, 'test_' + name + '.c',
-                       c_args: '-Wno-missing-field-initializers', dependencies: api_harness_dep)
-  foreach label, settings : api_devices
-    if label != 'cpu'
-      test('machine-@0@-@1@'.format(name, label), program, timeout: 300, kwargs: settings)
-    endif
-  endforeach
+test_per_thread = executable('test_per_thread', 'test_per_thread.c',
+                             c_args: '-Wno-missing-field-initializers',
+                             dependencies: api_harness_dep)
+foreach label, settings : api_devices
+  if label != 'cpu'
+    test('machine-per-thread-' + label, test_per_thread, timeout: 300, kwargs: settings)
+  endif
 endforeach
+
+test('machine-assembled', find_program('test_assembled.py'), timeout: 300,
+     args: [cutile_command, ptxas.full_path(), bench_kernels])
+test('machine-tools', find_program('test_tools.py'), args: [cutile_command], suite: 'gpu',
+     timeout: 300)
