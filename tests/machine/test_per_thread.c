@@ -64,6 +64,9 @@ static const thread_case cases[] = {
      "atomic shared i32 own[64]; for (k: 4) if (i + k < N) own[x[i + k]] += 1; barrier();"
      "y[i] = own[i.lane];",
      .lacks = "bra"},
+    {"a lone atomic needs no fence", BLOCKS, "y[i] = atomic_add(counts[x[i]], 1) >= 0;",
+     .lacks = "fence"},
+    {"one in a loop does", BLOCKS, "for (k: N / 300) atomic_add(counts[x[k]], 1);", "fence"},
     {"shared atomics of every width", BLOCKS,
      "atomic shared i16 a[4]; atomic shared f32 b[4]; atomic shared i64 c[4]; atomic shared f16 "
      "d[4];"

@@ -112,12 +112,13 @@ static ct_reg *update(ct_thread_emitter *t, const ct_op *op, ct_place *place)
     int rank = ct_array(t->plan->kernel, op->param)->rank;
     bool wants_old = ct_facts_of(t->plan->facts, op->results[0])->users.count > 0;
     ct_reg *expected = op->atomic == CT_ATOMIC_CAS ? ct_whole(t, op->operands[rank + 2]) : NULL;
-    if (op->ordered)
+    bool acquires = op->ordered && op != t->plan->last_atomic_access;
+    if (op->ordered && op != t->plan->first_atomic_access)
         fence(t->m);
     /* A fence acquires only through a read. */
     ct_reg *old = ct_m_atomic(t->m, op->atomic, place->address, place->guard,
-                              ct_whole(t, op->operands[rank]), expected, wants_old || op->ordered);
-    if (op->ordered)
+                              ct_whole(t, op->operands[rank]), expected, wants_old || acquires);
+    if (acquires)
         fence(t->m);
     return old;
 }

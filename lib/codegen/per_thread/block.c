@@ -5,6 +5,29 @@
 
 enum { UNROLLED_ZEROING_ROUNDS = 4 };
 
+static bool is_in_loop(const ct_op *op)
+{
+    while ((op = op->parent->owner))
+        if (ct_is_loop(op))
+            return true;
+    return false;
+}
+
+static void find_outer_atomic_accesses(ct_thread_plan *plan)
+{
+    const ct_op *first = NULL, *last = NULL;
+    for (const ct_op *op = plan->kernel->body->first; op; op = ct_next_op(op)) {
+        bool is_access = ct_op_flags(op->code) & (CT_READS | CT_WRITES);
+        if (op->code == CT_OP_CALL ||
+            (is_access && ct_array(plan->kernel, op->param)->mode == CT_ATOMIC)) {
+            first = first ? first : op;
+            last = op;
+        }
+    }
+    plan->first_atomic_access = first && !is_in_loop(first) ? first : NULL;
+    plan->last_atomic_access = last && !is_in_loop(last) ? last : NULL;
+}
+
 static void make_plan(ct_thread_plan *plan)
 {
     ct_kernel *kernel = plan->kernel;
@@ -19,6 +42,7 @@ static void make_plan(ct_thread_plan *plan)
     plan->facts = ct_analyse(kernel, plan->key);
     ct_choose_bounds_checks(plan);
     ct_flatten_branches(plan);
+    find_outer_atomic_accesses(plan);
     ct_place_shared_arrays(plan);
 }
 

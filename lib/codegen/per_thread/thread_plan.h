@@ -19,8 +19,11 @@ typedef struct {
     const ct_codegen_options *options;
     const ct_facts *facts;
     int threads;
-    uint8_t *checks;        /* by op: the dimensions, as bits, where an access may be outside */
-    bool *is_flat;          /* by op: an IF that runs both arms, and guards their accesses */
+    uint8_t *checks; /* by op: the dimensions, as bits, where an access may be outside */
+    bool *is_flat;   /* by op: an IF that runs both arms, and guards their accesses */
+    /* Atomic arrays are the only ones that fences can order. Their first access has nothing to
+     * release, and their last nothing to acquire for, unless it is in a loop. */
+    const ct_op *first_atomic_access, *last_atomic_access;
     ct_shared_plan *shared; /* by entry of the kernel's `shared` */
     int zeroed_bytes;       /* the zeroed arrays come first */
     int spare_offset;       /* of an element for the atomics that are masked or outside; or 0 */
