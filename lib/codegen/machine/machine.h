@@ -128,6 +128,8 @@ void ct_m_store(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, i
  * not guarded, or NULL if not `wants_old`. `expected` is NULL except for CT_ATOMIC_CAS. */
 ct_reg *ct_m_atomic(ct_machine *m, ct_atomic atomic, ct_reg *address, ct_reg *guard, ct_reg *value,
                     ct_reg *expected, bool wants_old);
+/* Otherwise it is a loop of compare-and-swap. */
+bool ct_has_atomic_instruction(const ct_codegen_options *options, ct_atomic atomic, ct_dtype type);
 void ct_m_fence_device(ct_machine *m); /* acquire-release */
 void ct_m_fence_block(ct_machine *m);
 /* `values` are i64, u64 or f64. */

@@ -113,6 +113,15 @@ void ct_m_store(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, i
     ct_effect_ptx(m, text.data, operands.count, operands.at);
 }
 
+bool ct_has_atomic_instruction(const ct_codegen_options *options, ct_atomic atomic, ct_dtype type)
+{
+    if (!ct_dtype_is_float(type) || atomic == CT_ATOMIC_EXCHANGE || atomic == CT_ATOMIC_CAS)
+        return ct_dtype_bits(type) > 16 || atomic == CT_ATOMIC_CAS;
+    /* The f32 instruction flushes subnormals. */
+    return atomic == CT_ATOMIC_ADD && (type != CT_F32 || !options->precise) &&
+           (type != CT_BF16 || options->target.arch == 90) && type != CT_TF32;
+}
+
 /* The instruction's operation and type, or NULL if the hardware lacks it. */
 static const char *atomic_suffix(ct_machine *m, ct_atomic atomic, ct_dtype type)
 {
@@ -123,16 +132,10 @@ static const char *atomic_suffix(ct_machine *m, ct_atomic atomic, ct_dtype type)
     };
     int width = ct_dtype_bits(type);
     bool numeric = atomic == CT_ATOMIC_ADD || atomic == CT_ATOMIC_MIN || atomic == CT_ATOMIC_MAX;
-    if (numeric && ct_dtype_is_float(type)) {
-        /* The f32 instruction flushes subnormals. */
-        bool exists = atomic == CT_ATOMIC_ADD && (type != CT_F32 || !m->options.precise) &&
-                      (type != CT_BF16 || m->options.target.arch == 90) && type != CT_TF32;
-        return exists
-                   ? ct_format(m->c, "add.%s%s", width == 16 ? "noftz." : "", ct_dtype_name(type))
-                   : NULL;
-    }
-    if (width == 16 && atomic != CT_ATOMIC_CAS)
+    if (!ct_has_atomic_instruction(&m->options, atomic, type))
         return NULL;
+    if (numeric && ct_dtype_is_float(type))
+        return ct_format(m->c, "add.%s%s", width == 16 ? "noftz." : "", ct_dtype_name(type));
     bool is_signed = ct_dtype_is_signed(type) && atomic != CT_ATOMIC_ADD;
     return ct_format(m->c, "%s.%s%d", names[atomic], !numeric ? "b" : is_signed ? "s" : "u", width);
 }
