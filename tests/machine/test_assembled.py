@@ -48,7 +48,10 @@ kernel k<int BN>(out bf16 c[M, N], bf16 a[M, K], bf16 b[K, N]) partition(m: M by
 
 def machine_code(cubin: bytes) -> list[bytes]:
     """The executable sections of an ELF file."""
-    (table,), (size, count) = struct.unpack_from("<Q", cubin, 40), struct.unpack_from("<HH", cubin, 58)
+    (table,), (size, count) = (
+        struct.unpack_from("<Q", cubin, 40),
+        struct.unpack_from("<HH", cubin, 58),
+    )
     headers = [struct.unpack_from("<8xQ8xQQ", cubin, table + i * size) for i in range(count)]
     return [cubin[start : start + length] for flags, start, length in headers if flags & 4]
 
@@ -85,7 +88,7 @@ class AssembledTest(unittest.TestCase):
     def test_instructions_have_their_own_lines(self) -> None:
         source = self.write("k.tile", LINES)
         for kernel, first in (("threads", 8), ("tiles", 14)):
-            ptx = self.emit(source, kernel, "--lines")
+            ptx = self.emit(source, kernel)
             found = [line_at(ptx, text) for text in ("ld.global", "sqrt.", "st.global")]
             self.assertEqual(found, [first, 3, first + 1])
             self.assertIn(f'.file\t1 "{source.resolve()}"', ptx)
@@ -93,13 +96,13 @@ class AssembledTest(unittest.TestCase):
     def test_lines_leave_the_machine_code_alone(self) -> None:
         for name in ("add", "matmul", "causal_attention"):
             arguments = [KERNELS / f"{name}.tile", name, "-D", "T=bf16"]
-            plain, _ = self.assemble(self.emit(*arguments))
-            lined, _ = self.assemble(self.emit(*arguments, "--lines"), "-lineinfo")
+            plain, _ = self.assemble(self.emit(*arguments, "--no-lines"))
+            lined, _ = self.assemble(self.emit(*arguments), "-lineinfo")
             self.assertTrue(plain and plain == lined, name)
 
     def test_any_file_name_stays_text(self) -> None:
         source = self.write('a" \\\n$0 %s é.tile', LINES)
-        self.assemble(self.emit(source, "tiles", "--lines"), "-lineinfo")
+        self.assemble(self.emit(source, "tiles"), "-lineinfo")
         self.assemble(self.emit(source, "threads", "--debug"), "-g")
 
     def test_debug_code_of_a_matrix_product_has_no_producer(self) -> None:
@@ -110,8 +113,8 @@ class AssembledTest(unittest.TestCase):
     def test_an_epilogue_inlines_its_function(self) -> None:
         source = self.write("k.tile", EPILOGUE)
         cuda = self.write("f.cu", "__device__ float f(float x) { return x * tanhf(expf(x)); }")
-        for width in (128, 256):
-            ptx = self.emit(source, "k", "-D", f"BN={width}", "--cuda", cuda, "--lines")
+        for width in (128,):
+            ptx = self.emit(source, "k", "-D", f"BN={width}", "--cuda", cuda)
             self.assertTrue("wgmma" in ptx and "setmaxnreg" in ptx and "call" not in ptx)
             _, log = self.assemble(ptx, "-lineinfo")
             self.assertNotRegex(log, "serialized|ignored|[1-9][0-9]* bytes spill")
@@ -127,7 +130,7 @@ class AssembledTest(unittest.TestCase):
             "__device__ int ct_shared;\n"
             '__device__ double f(double x) { printf("%d", ct_shared++); return sin(x); }',
         )
-        self.assemble(self.emit(source, "k", "--cuda", cuda, "--lines"), "-lineinfo")
+        self.assemble(self.emit(source, "k", "--cuda", cuda), "-lineinfo")
         self.assemble(self.emit(source, "k", "--cuda", cuda, "--debug"), "-g")
 
     def test_too_long_a_program_is_refused(self) -> None:

@@ -98,7 +98,7 @@ class ToolsTest(unittest.TestCase):
 
     def test_the_profiler_counts_samples_by_line(self) -> None:
         options = "--section SourceCounters --import-source yes -o report"
-        output = self.run_under(["ncu", *options.split()], "busy", "--lines")
+        output = self.run_under(["ncu", *options.split()], "busy")
         options = "--import report.ncu-rep --page source --print-source cuda,sass --csv"
         table = subprocess.run(
             ["ncu", *options.split()], cwd=self.folder, capture_output=True, text=True, check=False
@@ -118,10 +118,10 @@ class ToolsTest(unittest.TestCase):
         self.assertGreater(samples.get(line_of("hot"), 0), sum(samples.values()) / 2, table[:2000])
 
     def test_the_sanitizer_names_a_line(self) -> None:
-        output = self.run_under(["compute-sanitizer", "--print-limit", "1"], "stray", "--lines")
+        output = self.run_under(["compute-sanitizer", "--print-limit", "1"], "stray")
         self.assertRegex(output, rf"Invalid __global__ read[^\n]*\n.*k\.tile:{line_of('wild')}\b")
 
-    def debug(self, kernel: str, comment: str, focus: str, expected: dict[str, str]) -> None:
+    def stop_and_print(self, kernel: str, comment: str, focus: str, expected: dict[str, str]) -> None:
         line = line_of(comment)
         steps = ["set breakpoint pending on", f"break k.tile:{line} if {focus}", "run"]
         steps += [*(f"print {name}" for name in expected), "info locals", "kill"]
@@ -134,11 +134,11 @@ class ToolsTest(unittest.TestCase):
 
     def test_the_debugger_stops_in_a_thread(self) -> None:
         expected = {"i": "70", "N": str(LENGTH), "scale": "2", "v": "146", "large": "true"}
-        self.debug("threads", "stop thread", "i == 70", expected)
+        self.stop_and_print("threads", "stop thread", "i == 70", expected)
 
     def test_the_debugger_stops_in_a_tile_kernel(self) -> None:
         expected = {"first": "64", "N": str(LENGTH), "total": str(2 * sum(range(64, 128)))}
-        self.debug("tiles", "stop tile", "first == 64", expected)
+        self.stop_and_print("tiles", "stop tile", "first == 64", expected)
 
 
 def has_gpu() -> bool:
