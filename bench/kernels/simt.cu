@@ -58,20 +58,24 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __shared__ float patch[ROWS + 2][COLUMNS + 2];
     const int m = ROWS * blockIdx.y + threadIdx.y, n = COLUMNS * blockIdx.x + threadIdx.x;
     const int r = threadIdx.y + 1, c = threadIdx.x + 1;
-    auto at = [&](int i, int j) {
-        return unsigned(i) < unsigned(rows) && unsigned(j) < unsigned(columns) ? x[i * columns + j]
-                                                                               : 0.0f;
+    auto at = [&](bool wanted, int i, int j) {
+        const bool inside = unsigned(i) < unsigned(rows) && unsigned(j) < unsigned(columns);
+        return wanted && inside ? x[i * columns + j] : 0.0f;
     };
 
-    const float centre = at(m, n);
+    // All the loads start before any is waited for.
+    const bool is_top = threadIdx.y == 0, is_left = threadIdx.x == 0;
+    const float centre = at(true, m, n);
+    const float above = at(is_top, m - 1, n), below = at(is_top, m + ROWS, n);
+    const float before = at(is_left, m, n - 1), after = at(is_left, m, n + COLUMNS);
     patch[r][c] = centre;
-    if (threadIdx.y == 0) {
-        patch[0][c] = at(m - 1, n);
-        patch[ROWS + 1][c] = at(m + ROWS, n);
+    if (is_top) {
+        patch[0][c] = above;
+        patch[ROWS + 1][c] = below;
     }
-    if (threadIdx.x == 0) {
-        patch[r][0] = at(m, n - 1);
-        patch[r][COLUMNS + 1] = at(m, n + COLUMNS);
+    if (is_left) {
+        patch[r][0] = before;
+        patch[r][COLUMNS + 1] = after;
     }
     __syncthreads();
 
@@ -89,10 +93,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     own[threadIdx.x] = 0;
     __syncthreads();
 
+    // Without a branch between them, many loads are in flight at once.
+    if (first + THREADS * (ITEMS - 1) < n) {
 #pragma unroll
-    for (int k = 0; k < ITEMS; k++) {
-        const int at = first + THREADS * k;
-        if (at < n)
+        for (int k = 0; k < ITEMS; k++)
+            atomicAdd(&own[x[first + THREADS * k]], 1);
+    } else {
+        for (int at = first; at < n; at += THREADS)
             atomicAdd(&own[x[at]], 1);
     }
     __syncthreads();
