@@ -57,6 +57,7 @@ OBSTACLES: list[tuple[str, list[str | tuple[str, str]], str]] = [
     (COPY, [("x[m, n]", "x[n, n]")], "not wider: the row also changes along 'n'"),
     (COPY, ["-DB=256", "-Dhint.warps=8"], "not wider: the tile is small for 256 threads"),
     (COPY, [("y[m, n] =", "if (at[n] > 0) y[m, n] =")], "where its condition is only partly"),
+    (COPY, [("out T y", "atomic T y"), ("n] =", "n] +="), "-DT=i16"], "loop of compare-and-swap"),
     (PRODUCT, ["--arch=sm_80"], "not wgmma: only sm_90 has it"),
     (PRODUCT, ["-DT=f32", "-DBM=32", "-DBN=32"], "not tensor cores: they do not multiply f32"),
     (PRODUCT, ["-DBM=32", "-DBN=32"], "not wgmma: it takes 64 rows at a time"),
@@ -140,6 +141,7 @@ class TileTest(ExplainCase):
             r"multicast": "by multicast" in flat,
             r"wgmma\.mma_async": "wgmma" in paths,
             r"\bmma\.sync": "mma.sync" in paths,
+            r"\.cas\.": "compare-and-swap" in flat or "atomic_cas" in flat,
             r"\b(atom|red)\.": "atomic update" in paths,
         }
         self.assertEqual({key: bool(re.search(key, ptx)) for key in claims}, claims, text)

@@ -132,6 +132,7 @@ ct_entry ct_explain_access(const ct_subject *s, const ct_op *op)
     const char *path;
     if (op->code == CT_OP_ATOMIC) {
         path = "1 element at a time";
+        ct_remark_on_atomic(s, op, &entry);
         if (op->ordered)
             ct_remark(s->c, &entry,
                       "the block waits and fences before and after it; '+=' and the like do not");

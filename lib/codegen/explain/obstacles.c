@@ -1,5 +1,6 @@
 /* Each obstacle in the author's terms: what is in the way, then what to change. */
 #include "codegen/explain/words.h"
+#include "codegen/machine/machine.h"
 
 #include <string.h>
 
@@ -181,4 +182,16 @@ const char *ct_obstacle_text(const ct_subject *s, const ct_op *op)
         break;
     }
     return store_obstacle_text(s, op, chosen->obstacle);
+}
+
+void ct_remark_on_atomic(const ct_subject *s, const ct_op *op, ct_entry *entry)
+{
+    ct_dtype type = ct_array(s->kernel, op->param)->type;
+    if (op->code != CT_OP_ATOMIC || ct_has_atomic_instruction(s->options, op->atomic, type))
+        return;
+    bool adds_floats = op->atomic == CT_ATOMIC_ADD && ct_dtype_is_float(type);
+    ct_remark(s->c, entry, "not one instruction, but a loop of compare-and-swap: %s",
+              !adds_floats     ? "only integers of 32 or 64 bits have this operation"
+              : type == CT_F32 ? "the instruction flushes subnormals, so precise code avoids it"
+                               : "this GPU cannot add that type; use f32 or f16");
 }

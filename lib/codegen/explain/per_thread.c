@@ -53,6 +53,7 @@ static ct_entry explain_site(const ct_subject *s, const site *access)
         : traffic->threads == 0 ? "no thread of the first block makes it on a first trip"
         : is_shared             ? explain_shared(s, op, traffic, &entry)
                                 : explain_global(s, op, traffic, &entry);
+    ct_remark_on_atomic(s, op, &entry);
     entry.path =
         ct_format(s->c, "%s%s of one %s in each thread%s, %s: %s", is_shared ? "shared " : "",
                   ct_access_name(op), ct_dtype_name(ct_array(s->kernel, op->param)->type),

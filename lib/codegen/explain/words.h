@@ -47,6 +47,8 @@ void ct_explain_threads(const ct_subject *s, ct_entries *entries);
 const char *ct_obstacle_text(const ct_subject *s, const ct_op *op);
 /* The same for an access that could not move 16 bytes at a time in any layout. */
 const char *ct_narrowness_text(const ct_subject *s, const ct_op *access);
+/* Adds a remark if the op is an atomic that the hardware lacks. */
+void ct_remark_on_atomic(const ct_subject *s, const ct_op *op, ct_entry *entry);
 
 /* resources.c */
 void ct_explain_resources(const ct_subject *s, ct_text *text);
