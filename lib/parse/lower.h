@@ -11,6 +11,11 @@
 #include "parse/source_limits.h"
 #include "tile_ir/builder.h"
 
+typedef struct {
+    ct_value *lo, *hi;
+    int64_t width; /* 1 without `by` */
+} ct_range;
+
 /* The part of a range that this block or trip covers. */
 typedef struct {
     ct_axis *axis; /* NULL for a scalar index */
@@ -26,6 +31,7 @@ typedef struct {
         CT_IS_LITERAL, /* its use gives it a type */
         CT_IS_VALUE,
         CT_IS_TENSOR,
+        CT_IS_STEP, /* of a thread's loop with a width: it has a span, and no value */
         CT_IS_TYPE,
         CT_IS_FUNCTION,
     } kind;
@@ -235,6 +241,9 @@ ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 bool ct_is_per_thread(const ct_lowering *l);
 /* Declares this thread's index along the dimension that PARTITION `op` divides. */
 void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *op);
+/* Declares one step of a thread's loop through a range that has a width. */
+void ct_declare_thread_step(ct_lowering *l, const ct_decl *decl, const ct_range *range,
+                            ct_value *block, ct_value *start);
 void ct_check_block_shape(ct_lowering *l, const ct_definition *kernel);
 void ct_lower_shared(ct_lowering *l, const ct_decl *decl);
 /* Barriers, shuffles and ballots. The call has the right number of arguments. */
@@ -273,11 +282,6 @@ ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt);
 ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl);
 /* 0 if the hint is absent or ignored. */
 int ct_lower_hint(ct_lowering *l, const ct_expr *value, const char *name, int most);
-
-typedef struct {
-    ct_value *lo, *hi;
-    int64_t width; /* 1 without `by` */
-} ct_range;
 
 bool ct_lower_range(ct_lowering *l, const ct_decl *decl, ct_range *range);
 /* Declares the axis or scalar index of one step through a partition's or loop's range. */

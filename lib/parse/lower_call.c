@@ -90,7 +90,7 @@ static bool bind_parameter(ct_lowering *l, const ct_decl *parameter, argument gi
     }
     if (is_typed)
         x = ct_value_operand(ct_convert(l, x, type), x.loc);
-    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE)
+    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_STEP)
         x = ct_value_operand(ct_as_value(l, x), x.loc);
     ct_declare(l, parameter, x);
     return x.kind != CT_IS_INVALID;

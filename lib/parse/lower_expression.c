@@ -281,7 +281,10 @@ static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
         return ct_value_operand(span->lane, expr->loc);
     if (span && strcmp(name, "lane") == 0)
         return ct_value_operand(
-            ct_build_binary(ct_at(l, expr->loc), CT_SUB, base.value, span->start), expr->loc);
+            ct_check_value(l, base)
+                ? ct_build_binary(ct_at(l, expr->loc), CT_SUB, base.value, span->start)
+                : NULL,
+            expr->loc);
     return reject_member(l, expr, base);
 }
 

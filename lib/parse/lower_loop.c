@@ -105,7 +105,9 @@ static ct_flow lower_range_loop(ct_lowering *l, loop_builder *loop, const ct_ran
     enter_body(l, loop,
                range ? ct_build_for(b, range->lo, range->hi, range->width) : ct_build_loop(b));
     ct_value **step = loop->op->regions[0]->arguments;
-    if (range)
+    if (range && decl->width && ct_is_per_thread(l))
+        ct_declare_thread_step(l, decl, range, step[0], step[1]);
+    else if (range)
         ct_declare_step(l, decl, range, step[0], step[1]);
     else
         ct_declare(l, decl, ct_value_operand(NULL, decl->loc));

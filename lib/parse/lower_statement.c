@@ -99,8 +99,8 @@ static const ct_span *declare_axis(ct_lowering *l, const ct_decl *decl, ct_value
         ct_declare(l, decl,
                    ct_error(l, decl->loc,
                             "'%s' would be an axis, but a 'simt kernel' has no tiles; loop with "
-                            "'for (%s: N)' or 'for (int %s = 0; %s < N; %s += 64)'",
-                            name, name, name, name, name));
+                            "'for (%s: N)'",
+                            name, name));
         return NULL;
     }
     ct_builder *b = ct_at(l, decl->loc);

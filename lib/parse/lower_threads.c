@@ -25,6 +25,20 @@ void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *o
     ct_declare(l, decl, index);
 }
 
+void ct_declare_thread_step(ct_lowering *l, const ct_decl *decl, const ct_range *range,
+                            ct_value *block, ct_value *start)
+{
+    ct_builder *b = ct_at(l, decl->loc);
+    ct_value *unwrapped =
+        ct_build_binary(b, CT_MIN, start, ct_build_int(b, CT_I64, INT64_MAX - range->width));
+    ct_value *full_end =
+        ct_build_binary(b, CT_ADD, unwrapped, ct_build_int(b, CT_I64, range->width));
+    ct_span *span = CT_NEW(l->c, ct_span);
+    *span = (ct_span){
+        .start = start, .end = ct_build_binary(b, CT_MIN, full_end, range->hi), .block = block};
+    ct_declare(l, decl, (ct_operand){.kind = CT_IS_STEP, .span = span});
+}
+
 void ct_check_block_shape(ct_lowering *l, const ct_definition *kernel)
 {
     int64_t threads = 1;

@@ -19,6 +19,11 @@ bool ct_check_value(ct_lowering *l, ct_operand x)
         ct_error(l, x.loc, "'%s' is %s, not a value; index it, as in '%s[%s]'", text,
                  ct_is_shared(l->kernel, x.param) ? "an array" : "a tensor", text,
                  ct_array(l->kernel, x.param)->rank == 1 ? "i" : "i, ...");
+    else if (x.kind == CT_IS_STEP)
+        ct_error(l, x.loc,
+                 "'%s' would be a tile, but a 'simt kernel' has none; use '%s.start', or loop over "
+                 "'%s.start..%s.end'",
+                 text, text, text, text);
     else if (x.kind == CT_IS_NOTHING)
         ct_error(l, x.loc, "'%s' gives no value", text);
     else

@@ -51,6 +51,20 @@ static const program_case programs[] = {
      "    y[n.start + m.lane, m.start + n.lane] = square[n.lane, m.lane];\n"
      "}",
      {"bf16[3,2] -> 0 3 1 4 2 5", "bf16[2,3] 0.."}},
+    {"a matrix product in steps",
+     "simt kernel k(out f32 c[M, N], f32 a[M, K], f32 b[K, N]) partition(m: M by 2, n: N by 2) {\n"
+     "    shared f32 left[2, 2], right[2, 2];\n"
+     "    f32 total = 0;\n"
+     "    for (k: K by 2) {\n"
+     "        left[m.lane, n.lane] = a[m, k.start + n.lane];\n"
+     "        right[m.lane, n.lane] = b[k.start + m.lane, n];\n"
+     "        barrier();\n"
+     "        for (j: 2) total += left[m.lane, j] * right[j, n.lane];\n"
+     "        barrier();\n"
+     "    }\n"
+     "    c[m, n] = total;\n"
+     "}",
+     {"f32[2,3] -> 15 18 21 42 54 66", "f32[2,3] 0..", "f32[3,3] 0.."}},
     {"updates in place, with a function as a generic",
      "auto square(auto x) { return x * x; }\n"
      "simt kernel k<fn F = square>(inout f16 y[N], f32 shift) partition(i: N by 32) {\n"
