@@ -1,21 +1,9 @@
 /* Indices start from forms that own their elements and are then disturbed, so that programs fall
  * close to the line between safe and racing, on both sides. */
-#include "index_program.h"
+#include "index_generator.h"
 #include "seeded.h"
 
 #include <stdlib.h>
-
-typedef struct {
-    uint32_t scalars, variables, axes; /* the names in scope */
-    bool in_loop;
-} scope;
-
-typedef struct {
-    index_program *program;
-    uint64_t random;
-    int name_count;
-    const node *owned[2]; /* indices that most accesses start from */
-} generator;
 
 static const node *add_node(generator *g, node n)
 {
@@ -29,34 +17,34 @@ static const node *add_node(generator *g, node n)
     return &g->program->nodes[g->program->node_count++];
 }
 
-static const node *apply(generator *g, node_kind kind, const node *a, const node *b)
+const node *apply(generator *g, node_kind kind, const node *a, const node *b)
 {
     return add_node(g, (node){.kind = kind, .operands = {a, b}});
 }
 
-static const node *number(generator *g, int64_t value)
+const node *number(generator *g, int64_t value)
 {
     return add_node(g, (node){.kind = N_CONSTANT, .constant = value});
 }
 
-static const node *small_number(generator *g, int lo, int hi)
+const node *small_number(generator *g, int lo, int hi)
 {
     return number(g, random_between(&g->random, lo, hi));
 }
 
-static const node *named(generator *g, node_kind kind, int name, bool is_tile)
+const node *named(generator *g, node_kind kind, int name, bool is_tile)
 {
     return add_node(g, (node){.kind = kind, .name = name, .axes = is_tile ? 1U << name : 0});
 }
 
-static int pick_name(generator *g, uint32_t names)
+int pick_name(generator *g, uint32_t names)
 {
     for (int skipped = random_between(&g->random, 0, __builtin_popcount(names) - 1); skipped--;)
         names &= names - 1;
     return __builtin_ctz(names);
 }
 
-static const node *extent(generator *g)
+const node *extent(generator *g)
 {
     return named(g, N_NAME, random_between(&g->random, NAME_P, NAME_N), false);
 }
@@ -87,9 +75,7 @@ static const node *leaf(generator *g, const scope *s, uint32_t tiles)
                        : constant(g);
 }
 
-static const node *condition(generator *g, const scope *s, uint32_t tiles, int depth);
-
-static const node *expression(generator *g, const scope *s, uint32_t tiles, int depth)
+const node *expression(generator *g, const scope *s, uint32_t tiles, int depth)
 {
     if (depth <= 0 || random_chance(&g->random, 20))
         return leaf(g, s, tiles);
@@ -115,7 +101,7 @@ static const node *expression(generator *g, const scope *s, uint32_t tiles, int 
     return add_node(g, n);
 }
 
-static const node *condition(generator *g, const scope *s, uint32_t tiles, int depth)
+const node *condition(generator *g, const scope *s, uint32_t tiles, int depth)
 {
     node n = {.kind = random_between(&g->random, N_LESS, depth > 0 ? N_NOT : N_LESS_U32)};
     if (n.kind >= N_BOTH) {
@@ -135,7 +121,7 @@ static const node *grid_index(generator *g, const statement *range)
     return named(g, N_NAME, range->name, range->width != 0);
 }
 
-static const node *disturb(generator *g, const scope *s, const node *index)
+const node *disturb(generator *g, const scope *s, const node *index)
 {
     const scope outside = {0};
     node_kind kind = RANDOM_OF(&g->random, node_kind, N_ADD, N_ADD, N_SUBTRACT, N_BIT_XOR);
@@ -300,7 +286,7 @@ static const statement *statements(generator *g, scope s, int depth, int count)
     return st;
 }
 
-static bool is_known_at_launch(const node *n)
+bool is_known_at_launch(const node *n)
 {
     for (int i = 0; i < 3 && n->operands[i]; i++)
         if (!is_known_at_launch(n->operands[i]))
@@ -314,6 +300,7 @@ void generate_program(index_program *program, uint64_t seed)
     const scope outside = {0};
     scope s = {0};
     program->node_count = program->statement_count = 0;
+    program->is_per_thread = false;
     program->rank = random_between(&g.random, 1, 2);
     program->grid_count = RANDOM_OF(&g.random, int, 1, 1, 1, 1, 2, 2, 2, 3);
     program->requirement = random_chance(&g.random, 20) ? condition(&g, &outside, 0, 1) : NULL;

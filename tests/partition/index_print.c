@@ -52,11 +52,41 @@ static void print_element(FILE *out, const statement *access)
         print_between(out, ", ", access->indices[1], "]");
 }
 
+static void print_thread_statement(FILE *out, const statement *st)
+{
+    const char *array = st->is_atomic ? "flags[" : "a[";
+    if (st->kind >= S_SHARED_LOAD)
+        fprintf(out, "int v%d = ", st->name);
+    switch (st->kind) {
+    case S_BARRIER:
+        fputs("barrier();", out);
+        break;
+    case S_SHARED_STORE:
+        print_between(out, array, st->indices[0], "] = ");
+        print_between(out, "", st->value, ";");
+        break;
+    case S_SHARED_LOAD:
+        print_between(out, array, st->indices[0], "]; ");
+        fprintf(out, "assert(v%d != 7);", st->name); /* so that the load stays */
+        break;
+    case S_VOLATILE_LOAD:
+        fputs("unused[0];", out);
+        break;
+    case S_BALLOT:
+        print_between(out, "ballot(", st->condition, ");");
+        break;
+    default:
+        print_between(out, st->kind == S_SHUFFLE ? "shuffle(" : "shuffle_xor(", st->value, ", ");
+        print_between(out, "", st->indices[0], ");");
+        break;
+    }
+}
+
 static void print_block(FILE *out, const statement *first, int indent);
 
 static void print_statement(FILE *out, const statement *st, int indent)
 {
-    if (st->condition && st->kind != S_COUNTED_LOOP)
+    if (st->condition && st->kind != S_COUNTED_LOOP && st->kind != S_BALLOT)
         print_between(out, "if (", st->condition, ") ");
     switch (st->kind) {
     case S_STORE:
@@ -81,12 +111,17 @@ static void print_statement(FILE *out, const statement *st, int indent)
         print_between(out, " = ", st->lo, "; ");
         print_node(out, st->condition);
         fprintf(out, "; v%d", st->name);
-        print_between(out, " += ", st->value, ") ");
+        print_between(out, st->replaces ? " = " : " += ", st->value, ") ");
         break;
     case S_IF:
         break;
-    default:
+    case S_RETURN:
+    case S_BREAK:
+    case S_CONTINUE:
         fputs(st->kind == S_RETURN ? "return;" : st->kind == S_BREAK ? "break;" : "continue;", out);
+        break;
+    default:
+        print_thread_statement(out, st);
         break;
     }
     if (st->body)
@@ -110,7 +145,8 @@ static void print_block(FILE *out, const statement *first, int indent)
 
 void print_program(FILE *out, const index_program *program)
 {
-    fprintf(out, "kernel k(%s, i32 pos[P], i32 x[M, N], int s)\n",
+    fprintf(out, "%skernel k(%s%s, i32 pos[P], i32 x[M, N], int s)\n",
+            program->is_per_thread ? "simt " : "", program->is_per_thread ? "atomic " : "",
             program->rank == 2 ? "inout i32 y[R, L]" : "i32 unused[R], inout i32 y[L]");
     if (program->requirement)
         print_between(out, "requires(", program->requirement, ")\n");
@@ -119,6 +155,9 @@ void print_program(FILE *out, const index_program *program)
         print_range(out, &program->grid[d]);
     }
     fputs(")\n", out);
+    if (program->is_per_thread)
+        fprintf(out, "{ shared int a[%d]; atomic shared int flags[%d];\n", SHARED_LENGTH,
+                SHARED_LENGTH);
     print_block(out, program->body, 0);
-    fputc('\n', out);
+    fputs(program->is_per_thread ? "}\n" : "\n", out);
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 enum { MAX_NAMES = 32, MAX_NODES = 2000, MAX_STATEMENTS = 200, MAX_GRID = 3 };
+enum { MAX_THREADS = 72, SHARED_LENGTH = 160 };
 
 /* The first names: kernel k(inout i32 y[R, L] or y[L], i32 pos[P], i32 x[M, N], int s). */
 enum { NAME_R, NAME_L, NAME_P, NAME_M, NAME_N, NAME_S, INPUT_COUNT };
@@ -83,17 +84,28 @@ typedef enum {
     S_RETURN,
     S_BREAK,
     S_CONTINUE,
+    /* Only in per-thread programs. All but the first two declare `name`. */
+    S_BARRIER,
+    S_SHARED_STORE,
+    S_SHARED_LOAD,
+    S_VOLATILE_LOAD, /* from an atomic tensor */
+    S_SHUFFLE,       /* of `value`, from the lane that the first index gives */
+    S_SHUFFLE_XOR,
+    S_BALLOT,
 } statement_kind;
 
 typedef struct statement {
     statement_kind kind;
     int name;
-    int width; /* 0 for a scalar index */
+    int width;      /* 0 for a scalar index */
+    bool replaces;  /* a counted loop's `value` is its next, not its step */
+    bool is_atomic; /* which of the two shared arrays */
     const node *indices[2], *condition, *value, *lo, *hi;
     const struct statement *body, *otherwise, *next;
 } statement;
 
 typedef struct {
+    bool is_per_thread; /* then `y` has rank 1, and nothing has axes */
     int rank, grid_count;
     const node *requirement;
     statement grid[MAX_GRID];
@@ -104,6 +116,7 @@ typedef struct {
 } index_program;
 
 void generate_program(index_program *program, uint64_t seed);
+void generate_thread_program(index_program *program, uint64_t seed);
 void print_program(FILE *out, const index_program *program);
 
 typedef struct {
@@ -111,14 +124,18 @@ typedef struct {
     uint64_t data_seed; /* 0 fills `pos` with zeros */
 } index_launch;
 
-typedef void touch_function(void *context, const int64_t element[2], bool writes);
+/* In a per-thread program, the second index is 0 for `y`, and for the plain shared array it is one
+ * more than the number of barriers so far. */
+typedef void touch_function(void *context, const int64_t element[2], int thread, bool writes);
+
+typedef enum { FINISHED, GAVE_UP, DIVERGED } ending;
 
 /* False if the launch is not allowed. Else gives each partition index's first value, and the
  * number of blocks along it. */
 bool launch_grid(const index_program *program, const index_launch *launch, int64_t *firsts,
                  int64_t *counts);
-/* False if it gave up after `work` steps. */
-bool run_block(const index_program *program, const index_launch *launch, const int64_t *block,
-               long work, touch_function *touch, void *context);
+/* Gives up after `work` steps. */
+ending run_block(const index_program *program, const index_launch *launch, const int64_t *block,
+                 long work, touch_function *touch, void *context);
 
 #endif

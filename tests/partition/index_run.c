@@ -1,4 +1,4 @@
-#include "index_program.h"
+#include "index_machine.h"
 #include "seeded.h"
 
 #include <string.h>
@@ -6,20 +6,6 @@
 #define MAX_BOUND (INT64_C(1) << 48)
 
 typedef __int128 wide;
-
-typedef struct {
-    const index_program *program;
-    const index_launch *launch;
-    int64_t values[MAX_NAMES]; /* for an axis, the current position */
-    struct {
-        int64_t start, end, block;
-    } tiles[MAX_NAMES];
-    long work;
-    touch_function *touch;
-    void *context;
-} machine;
-
-typedef enum { CARRY_ON, CONTINUED, BROKE, RETURNED } flow;
 
 static int64_t wrap(wide value)
 {
@@ -102,8 +88,6 @@ static int64_t operate(node_kind kind, wide a, wide b)
     }
 }
 
-static int64_t evaluate(machine *m, const node *n);
-
 static int64_t total(machine *m, const node *n)
 {
     int64_t sum = 0, *position = &m->values[n->name], saved = *position;
@@ -113,7 +97,7 @@ static int64_t total(machine *m, const node *n)
     return sum;
 }
 
-static int64_t evaluate(machine *m, const node *n)
+int64_t evaluate(machine *m, const node *n)
 {
     switch (n->kind) {
     case N_CONSTANT:
@@ -140,8 +124,7 @@ static int64_t evaluate(machine *m, const node *n)
     }
 }
 
-/* False if the tile is past the end. */
-static bool enter_tile(machine *m, const statement *range, int64_t lo, int64_t hi, int64_t block)
+bool enter_tile(machine *m, const statement *range, int64_t lo, int64_t hi, int64_t block)
 {
     int width = range->width ? range->width : 1;
     wide start = lo + (wide)block * width, end = start + width < hi ? start + width : hi;
@@ -169,7 +152,22 @@ static void access_elements(machine *m, const statement *access, uint32_t axes)
             return;
     }
     if (!access->condition || evaluate(m, access->condition))
-        m->touch(m->context, element, access->kind == S_STORE);
+        m->touch(m->context, element, 0, access->kind == S_STORE);
+}
+
+bool begin_trip(machine *m, const statement *loop, int64_t lo, int64_t hi, int64_t trip)
+{
+    if (loop->kind == S_RANGE_LOOP)
+        return enter_tile(m, loop, lo, hi, trip);
+    int64_t *counter = &m->values[loop->name];
+    *counter =
+        trip == 0 ? lo : wrap((wide)(loop->replaces ? 0 : *counter) + evaluate(m, loop->value));
+    return evaluate(m, loop->condition);
+}
+
+flow jump_of(const statement *jump)
+{
+    return jump->kind == S_RETURN ? RETURNED : jump->kind == S_BREAK ? BROKE : CONTINUED;
 }
 
 static flow run(machine *m, const statement *first);
@@ -177,17 +175,12 @@ static flow run(machine *m, const statement *first);
 static flow run_loop(machine *m, const statement *loop)
 {
     int64_t lo = evaluate(m, loop->lo), hi = evaluate(m, loop->hi);
-    m->values[loop->name] = lo;
-    for (int64_t trip = 0;; trip++) {
-        if (loop->kind == S_RANGE_LOOP ? !enter_tile(m, loop, lo, hi, trip)
-                                       : !evaluate(m, loop->condition))
-            return CARRY_ON;
+    for (int64_t trip = 0; begin_trip(m, loop, lo, hi, trip); trip++) {
         flow how = run(m, loop->body);
         if (how >= BROKE)
             return how == BROKE ? CARRY_ON : how;
-        if (loop->kind == S_COUNTED_LOOP)
-            m->values[loop->name] = wrap((wide)m->values[loop->name] + evaluate(m, loop->value));
     }
+    return CARRY_ON;
 }
 
 static flow run_statement(machine *m, const statement *st)
@@ -212,7 +205,7 @@ static flow run_statement(machine *m, const statement *st)
     default:
         if (!evaluate(m, st->condition))
             return CARRY_ON;
-        return st->kind == S_RETURN ? RETURNED : st->kind == S_BREAK ? BROKE : CONTINUED;
+        return jump_of(st);
     }
 }
 
@@ -246,8 +239,8 @@ bool launch_grid(const index_program *program, const index_launch *launch, int64
     return !program->requirement || evaluate(&m, program->requirement);
 }
 
-bool run_block(const index_program *program, const index_launch *launch, const int64_t *block,
-               long work, touch_function *touch, void *context)
+ending run_block(const index_program *program, const index_launch *launch, const int64_t *block,
+                 long work, touch_function *touch, void *context)
 {
     machine m = start(program, launch);
     m.work = work;
@@ -257,6 +250,8 @@ bool run_block(const index_program *program, const index_launch *launch, const i
         const statement *range = &program->grid[d];
         enter_tile(&m, range, evaluate(&m, range->lo), evaluate(&m, range->hi), block[d]);
     }
+    if (program->is_per_thread)
+        return run_threads(&m);
     run(&m, program->body);
-    return m.work >= 0;
+    return m.work >= 0 ? FINISHED : GAVE_UP;
 }

@@ -17,7 +17,8 @@ test(
   'brute force',
   executable(
     'test_brute_force',
-    ['test_brute_force.c', 'index_generate.c', 'index_print.c', 'index_run.c', 'prove_source.c'],
+    ['test_brute_force.c', 'index_generate.c', 'index_print.c', 'index_run.c', 'prove_source.c',
+     'thread_generate.c', 'thread_run.c'],
     dependencies: proof_test_deps,
   ),
   suite: 'partition',

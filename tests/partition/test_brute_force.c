@@ -1,7 +1,7 @@
-/* Compares the proof with brute force on random index programs: no accepted program may race in
- * any launch tried, and every witness must really happen.
+/* Compares the proof with brute force on random index programs: no accepted program may race or
+ * diverge in any launch tried, and every witness must really happen.
  *
- * Usage: test_brute_force [COUNT [FIRST_SEED]] */
+ * Usage: test_brute_force [COUNT [FIRST_SEED ['tile*' | 'per-thread*']]] */
 #include "index_program.h"
 #include "prove_source.h"
 #include "seeded.h"
@@ -15,16 +15,18 @@ enum {
     LAUNCHES = 60,
     BLOCKS_ALONG = 6, /* of a longer dimension, this many are sampled */
     BLOCK_WORK = 200,
+    THREADS_WORK = 3000, /* for all of a block's */
     WITNESS_WORK = 2000000,
     TABLE_SIZE = 1 << 17,
 };
 
 typedef struct {
     uint64_t first_seed, count;
+    void (*generate)(index_program *, uint64_t seed);
 } options;
 
 typedef struct {
-    int launch, block; /* the latest launch to touch it, and the first block in that */
+    int launch, agent; /* the latest launch to touch it, and the first block or thread in that */
     int64_t element[2];
     bool is_written, is_shared;
 } cell;
@@ -32,27 +34,32 @@ typedef struct {
 typedef struct {
     cell cells[TABLE_SIZE];
     int launch, block;
-    bool raced;
+    bool is_per_thread, raced;
 } history;
 
 typedef struct {
-    int accepted, witnessed, unchecked, unproved, unproved_racing, wrong;
+    int accepted, witnessed, unchecked, unproved, unproved_racing, divergent, seen_to_diverge,
+        wrong;
     double seconds, slowest;
     uint64_t slowest_seed;
 } tally;
 
-static void record(void *context, const int64_t element[2], bool writes)
+static void record(void *context, const int64_t touched[2], int thread, bool writes)
 {
     history *h = context;
+    int agent = h->block * MAX_THREADS + thread;
+    int64_t element[2] = {touched[0], touched[1]};
+    if (h->is_per_thread && element[1] != 0) /* each block has its own shared array */
+        element[1] += (int64_t)h->block << 32;
     uint64_t hash = (uint64_t)element[0] * 1000003 + (uint64_t)element[1];
     for (uint64_t at = random_word(&hash);; at++) {
         cell *found = &h->cells[at % TABLE_SIZE];
         if (found->launch != h->launch)
-            *found = (cell){h->launch, h->block, {element[0], element[1]}, false, false};
+            *found = (cell){h->launch, agent, {element[0], element[1]}, false, false};
         if (found->element[0] != element[0] || found->element[1] != element[1])
             continue;
         found->is_written |= writes;
-        found->is_shared |= found->block != h->block;
+        found->is_shared |= found->agent != agent;
         h->raced |= found->is_written && found->is_shared;
         return;
     }
@@ -105,10 +112,12 @@ static bool launch_races(const index_program *program, const index_launch *launc
         total *= taken[d] = sample_blocks(random, counts[d], samples[d]);
     h->launch++;
     h->raced = false;
+    h->is_per_thread = program->is_per_thread;
     for (h->block = 0; h->block < total && !h->raced; h->block++) {
         for (int d = 0, rest = h->block; d < program->grid_count; rest /= taken[d++])
             block[d] = samples[d][rest % taken[d]];
-        run_block(program, launch, block, BLOCK_WORK, record, h);
+        long work = program->is_per_thread ? THREADS_WORK : BLOCK_WORK;
+        h->raced |= run_block(program, launch, block, work, record, h) == DIVERGED;
     }
     return h->raced;
 }
@@ -133,18 +142,26 @@ static bool find_race(const index_program *program, const ct_contract *contract,
     return false;
 }
 
+/* Looks for one block or thread of a witness to write its element, and the other to touch it. */
 typedef struct {
     int64_t element[2];
-    bool is_touched, is_written;
+    bool is_shared;
+    int side, threads[2];
+    int64_t epochs[2]; /* of the latest such access, in a shared array; else 1 */
+    bool is_confirmed;
 } watch;
 
-static void notice(void *context, const int64_t element[2], bool writes)
+static void notice(void *context, const int64_t element[2], int thread, bool writes)
 {
     watch *w = context;
-    if (element[0] == w->element[0] && element[1] == w->element[1]) {
-        w->is_touched = true;
-        w->is_written |= writes;
-    }
+    if (element[0] != w->element[0] ||
+        (w->is_shared ? element[1] == 0 : element[1] != w->element[1]))
+        return;
+    for (int side = 0; side < 2; side++)
+        if ((w->is_shared || side == w->side) && thread == w->threads[side] &&
+            (writes || side == 1))
+            w->epochs[side] = w->is_shared ? element[1] : 1;
+    w->is_confirmed |= w->epochs[0] != 0 && w->epochs[0] == w->epochs[1];
 }
 
 static int64_t number_after(const char **text, const char *marker)
@@ -161,30 +178,36 @@ static witness_check check_witness(const index_program *program, const char *tex
 {
     int64_t blocks[2][MAX_GRID] = {0}, firsts[MAX_GRID], counts[MAX_GRID];
     index_launch launch = {0};
-    watch watches[2] = {0};
-    for (int side = 0; side < 2; side++)
-        for (int d = 0; d < program->grid_count; d++)
+    watch w = {0};
+    for (int side = 0; side < 2; side++) {
+        for (int d = 0; d < program->grid_count; d++) {
+            int width = program->grid[d].width;
             blocks[side][d] = number_after(&text, " = ");
+            if (program->is_per_thread && width > 1)
+                w.threads[side] = w.threads[side] * width + (int)number_after(&text, " = ");
+        }
+    }
+    w.is_shared = strncmp(text, ") both reach a[", strlen(") both reach a[")) == 0;
     for (int d = 0; d < program->rank; d++)
-        watches[0].element[d] = watches[1].element[d] = number_after(&text, d ? ", " : "y[");
+        w.element[d] = number_after(&text, d ? ", " : "[");
     for (int i = 0; i < INPUT_COUNT; i++)
         launch.inputs[i] = number_after(&text, " = ");
+    bool same_block = memcmp(blocks[0], blocks[1], sizeof blocks[0]) == 0;
     if (!launch_grid(program, &launch, firsts, counts) ||
-        memcmp(blocks[0], blocks[1], sizeof blocks[0]) == 0)
+        (same_block ? w.threads[0] == w.threads[1] : w.is_shared))
         return REFUTED;
 
     bool finished = true;
-    for (int side = 0; side < 2; side++) {
+    for (w.side = 0; w.side < 2; w.side++) {
+        int64_t *block = blocks[w.side];
         for (int d = 0; d < program->grid_count; d++) {
-            blocks[side][d] -= program->grid[d].width ? 0 : firsts[d];
-            if (blocks[side][d] < 0 || blocks[side][d] >= counts[d])
+            block[d] -= program->grid[d].width ? 0 : firsts[d];
+            if (block[d] < 0 || block[d] >= counts[d])
                 return REFUTED;
         }
-        finished &= run_block(program, &launch, blocks[side], WITNESS_WORK, notice, &watches[side]);
+        finished &= run_block(program, &launch, block, WITNESS_WORK, notice, &w) != GAVE_UP;
     }
-    if (watches[0].is_written && watches[1].is_touched)
-        return CONFIRMED;
-    return finished ? REFUTED : TOO_LONG;
+    return w.is_confirmed ? CONFIRMED : finished ? REFUTED : TOO_LONG;
 }
 
 /* What is wrong, or NULL. */
@@ -192,7 +215,7 @@ static const char *judge(const index_program *program, const proof *p, uint64_t 
                          tally *t)
 {
     index_launch launch;
-    const char *witness = strstr(p->messages, "blocks (");
+    const char *witness = strstr(p->messages, program->is_per_thread ? "threads (" : "blocks (");
     if (!p->kernel || (p->outcome != CT_DONE && p->outcome != CT_REFUSED))
         return "it did not compile";
     if (p->outcome == CT_DONE) {
@@ -201,7 +224,12 @@ static const char *judge(const index_program *program, const proof *p, uint64_t 
             return NULL;
         for (int i = 0; i < INPUT_COUNT; i++)
             print_error("%c = %" PRId64 ", ", INPUT_LETTERS[i], launch.inputs[i]);
-        return "a race was accepted";
+        return "a race or a divergence was accepted";
+    }
+    if (strstr(p->messages, "but only some may")) {
+        t->divergent++;
+        t->seen_to_diverge += find_race(program, NULL, seed, h, &launch);
+        return NULL;
     }
     if (!witness) {
         t->unproved++;
@@ -214,18 +242,19 @@ static const char *judge(const index_program *program, const proof *p, uint64_t 
     return check == REFUTED ? "the witness is false" : NULL;
 }
 
-static void check_seed(uint64_t seed, bool show, index_program *program, history *h, tally *t)
+static void check_seed(const options *o, uint64_t seed, index_program *program, history *h,
+                       tally *t)
 {
     char *text;
     size_t size;
-    generate_program(program, seed);
+    o->generate(program, seed);
     FILE *out = open_memstream(&text, &size);
     print_program(out, program);
     fclose(out);
 
     proof *p = prove_source(text, NULL);
     const char *fault = judge(program, p, seed, h, t);
-    if (fault || show)
+    if (fault || o->count == 1)
         fprintf(stderr, "seed %" PRIu64 ": %s\n%s%s\n", seed, fault ? fault : "", text,
                 p->messages);
     t->wrong += fault != NULL;
@@ -245,14 +274,15 @@ static void proof_agrees_with_brute_force(void **state)
     history *h = calloc(1, sizeof *h);
     tally t = {0};
     for (uint64_t seed = o->first_seed; seed < o->first_seed + o->count; seed++)
-        check_seed(seed, o->count == 1, program, h, &t);
+        check_seed(o, seed, program, h, &t);
     free(program);
     free(h);
     print_message("%d accepted; %d refused with a witness (%d too long to run); %d refused without "
-                  "(%d seen to race); %d wrong\n"
+                  "(%d seen to race); %d as divergent (%d seen to diverge or race); %d wrong\n"
                   "%.2f ms a proof; the slowest, seed %" PRIu64 ", took %.0f ms\n",
-                  t.accepted, t.witnessed, t.unchecked, t.unproved, t.unproved_racing, t.wrong,
-                  t.seconds * 1e3 / (double)o->count, t.slowest_seed, t.slowest * 1e3);
+                  t.accepted, t.witnessed, t.unchecked, t.unproved, t.unproved_racing, t.divergent,
+                  t.seen_to_diverge, t.wrong, t.seconds * 1e3 / (double)o->count, t.slowest_seed,
+                  t.slowest * 1e3);
     assert_int_equal(t.wrong, 0);
     /* Refusing everything, or explaining nothing, would also be sound. */
     if (o->count >= 100)
@@ -262,9 +292,15 @@ static void proof_agrees_with_brute_force(void **state)
 int main(int argc, char **argv)
 {
     options o = {.count = argc > 1 ? strtoull(argv[1], NULL, 10) : 200,
-                 .first_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1};
+                 .first_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1,
+                 .generate = generate_program};
+    options for_threads = o;
+    for_threads.generate = generate_thread_program;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_prestate(proof_agrees_with_brute_force, &o),
+        {"tile kernels", proof_agrees_with_brute_force, .initial_state = &o},
+        {"per-thread kernels", proof_agrees_with_brute_force, .initial_state = &for_threads},
     };
+    if (argc > 3)
+        cmocka_set_test_filter(argv[3]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
