@@ -84,14 +84,15 @@ typedef struct {
 
 /* Each program leans its own way, so that both tidy and awkward kernels are common. */
 typedef struct {
-    bool matrices;  /* many dots */
-    bool layers;    /* matrices, arranged as in a model's layers */
-    bool attention; /* layers with a softmax */
-    bool tidy;      /* layers that suit the fastest paths */
-    bool gated;     /* tidy, with dots in pairs that share an operand */
-    bool rows;      /* one very long axis */
-    bool small;     /* blocks small enough to merge */
-                    /* Percentages. */
+    bool per_thread; /* a simt kernel, whose every value is a scalar */
+    bool matrices;   /* many dots */
+    bool layers;     /* matrices, arranged as in a model's layers */
+    bool attention;  /* layers with a softmax */
+    bool tidy;       /* layers that suit the fastest paths */
+    bool gated;      /* tidy, with dots in pairs that share an operand */
+    bool rows;       /* one very long axis */
+    bool small;      /* blocks small enough to merge */
+                     /* Percentages. */
     int odd_widths, odd_indices, odd_layouts, ragged, far_ranges;
     int interruptions, chains; /* in loops that accumulate */
     int packed_loads;
@@ -110,6 +111,7 @@ typedef struct {
     unsigned functions; /* that the body calls */
     int name_count;
     double blocks;
+    int threads; /* in a block; 1 in a tile kernel */
 
     range axes[MAX_AXES];
     range ranges[MAX_RANGES]; /* the partition's, then those of the enclosing loops */
@@ -124,6 +126,14 @@ typedef struct {
 #define PICK(type, ...) \
     ((type const[]){__VA_ARGS__})[below(g, CT_COUNT_OF(((type const[]){__VA_ARGS__})))]
 #define PICK_TEXT(...) PICK(const char *, __VA_ARGS__)
+
+/* kernel.c */
+
+/* Has made no random choice yet. */
+generator *create_generator(uint64_t seed, const part_list *omitted);
+/* Frees `g`. `head` comes before the kernel's name. */
+program *finish_program(generator *g, const char *head);
+void scalar_parameter(generator *g);
 
 /* choices.c */
 
@@ -214,6 +224,8 @@ value reindexing(generator *g, axis_set axes, int depth);
 argument *add_argument(generator *g, const char *prefix, cutile_mode mode, cutile_dtype type);
 bool has_room_for_tensor(const generator *g);
 value load(generator *g, axis_set axes, cutile_dtype type, double bound);
+/* A small integer, from a new tensor that has `size` elements. */
+value load_at(generator *g, const char *index, int size);
 /* -1, 0 or 1, the same over runs of one of the axes. */
 value load_by_groups(generator *g, axis_set axes, cutile_dtype type);
 void store(generator *g, value v, tolerance allowed);
@@ -229,6 +241,14 @@ const char *parameter_list(generator *g);
 
 void line(generator *g, const char *text);
 variable *declare(generator *g, value v);
+variable *add_variable(generator *g, value v);
+/* Stores the variables from `first` on that would otherwise go unseen. */
+void store_variables(generator *g, int first);
+/* Gives the scope outside. */
+scope open_block(generator *g, const char *head);
+void close_block(generator *g, const scope *outer);
+void statement(generator *g);
+variable *declare_mutable(generator *g, axis_set axes, cutile_dtype type);
 /* Some statements, and stores of the variables that would otherwise go unseen. */
 void statements(generator *g, int count);
 /* Declares an axis over the first tile of a range. It becomes the newest. */

@@ -115,7 +115,7 @@ static void whole_axis(generator *g)
     add_axis(g, r);
 }
 
-static void scalar_parameter(generator *g)
+void scalar_parameter(generator *g)
 {
     argument *a = add_argument(g, "s", CUTILE_SCALAR, pick_type(g));
     a->most = between(g, is_unsigned(a->type) ? 0 : -3, (int)fmin(7, exact_limit(a->type)));
@@ -144,17 +144,35 @@ static const char *hints(generator *g)
     return text;
 }
 
-program *generate_program(uint64_t seed, const part_list *omitted)
+generator *create_generator(uint64_t seed, const part_list *omitted)
 {
     generator *g = calloc(1, sizeof *g);
     if (!g)
         abort();
-    program *p = g->p = create_program();
+    g->p = create_program();
     g->random = seed * 0x2545f4914f6cdd1d;
     g->omitted = omitted;
     g->body = "";
-    g->blocks = 1;
+    g->blocks = g->threads = 1;
     g->scope = (scope){.repeats = 1, .may_return = true};
+    return g;
+}
+
+program *finish_program(generator *g, const char *head)
+{
+    program *p = g->p;
+    if (chance(g, 8))
+        add_huge_tensor(g);
+    const char *parameters = parameter_list(g);
+    p->source =
+        TEXT("%s%s generated(%s)\n%s}\n", function_definitions(g), head, parameters, g->body);
+    free(g);
+    return p;
+}
+
+program *generate_program(uint64_t seed, const part_list *omitted)
+{
+    generator *g = create_generator(seed, omitted);
     choose_style(g);
     const char *prefix = hints(g), *partition = partition_clause(g);
     g->body = TEXT("%s{\n", partition);
@@ -165,11 +183,5 @@ program *generate_program(uint64_t seed, const part_list *omitted)
         whole_axis(g);
     statements(g, g->style.matrices || g->style.rows || g->style.small ? PICK(int, 1, 1, 1, 2)
                                                                        : between(g, 1, 4));
-    if (chance(g, 8))
-        add_huge_tensor(g);
-    const char *parameters = parameter_list(g);
-    p->source = TEXT("%s%skernel generated(%s)\n%s}\n", function_definitions(g), prefix, parameters,
-                     g->body);
-    free(g);
-    return p;
+    return finish_program(g, TEXT("%skernel", prefix));
 }

@@ -18,6 +18,7 @@ static const char usage[] =
     "Usage: generated-kernels [OPTION]...\n"
     "  --seed N       the first seed (1)\n"
     "  --count N      how many seeds (1)\n"
+    "  --simt         per-thread kernels, not tile kernels\n"
     "  --jobs N       how many processes (1)\n"
     "  --arch 80|90   the code that the GPU gets\n"
     "  --ptxas PATH   also assemble each kernel\n"
@@ -29,7 +30,7 @@ static const char usage[] =
 typedef struct {
     uint64_t seed, count;
     int jobs;
-    bool shows, reduces;
+    bool is_simt, shows, reduces;
     char *source;
     comparison how;
     part_list omitted;
@@ -44,7 +45,7 @@ typedef struct {
 
 static program *program_for(const settings *s, uint64_t seed)
 {
-    program *p = generate_program(seed, &s->omitted);
+    program *p = (s->is_simt ? generate_simt_program : generate_program)(seed, &s->omitted);
     if (s->source)
         p->source = s->source;
     return p;
@@ -174,6 +175,8 @@ static bool apply_option(settings *s, int letter, const char *text)
         return read_number(text, 90, &number) && (s->how.arch = (int)number);
     case 'p':
         return (s->how.ptxas = text);
+    case 't':
+        return (s->is_simt = true);
     case 'w':
         return (s->shows = true);
     case 'r':
@@ -191,11 +194,17 @@ static bool apply_option(settings *s, int letter, const char *text)
 
 static bool read_options(settings *s, int argc, char **argv)
 {
-    static const struct option options[] = {{"seed", 1, NULL, 's'},   {"count", 1, NULL, 'c'},
-                                            {"jobs", 1, NULL, 'j'},   {"arch", 1, NULL, 'a'},
-                                            {"ptxas", 1, NULL, 'p'},  {"show", 0, NULL, 'w'},
-                                            {"reduce", 0, NULL, 'r'}, {"source", 1, NULL, 'f'},
-                                            {"emit", 1, NULL, 'e'},   {0}};
+    static const struct option options[] = {{"seed", 1, NULL, 's'},
+                                            {"count", 1, NULL, 'c'},
+                                            {"jobs", 1, NULL, 'j'},
+                                            {"arch", 1, NULL, 'a'},
+                                            {"ptxas", 1, NULL, 'p'},
+                                            {"show", 0, NULL, 'w'},
+                                            {"reduce", 0, NULL, 'r'},
+                                            {"source", 1, NULL, 'f'},
+                                            {"emit", 1, NULL, 'e'},
+                                            {"simt", 0, NULL, 't'},
+                                            {0}};
     for (int letter; (letter = getopt_long(argc, argv, "", options, NULL)) != -1;)
         if (!apply_option(s, letter, optarg))
             return false;

@@ -8,7 +8,7 @@ comparison_dep = declare_dependency(
 generated_kernels = executable(
   'generated-kernels',
   'choices.c', 'collectives.c', 'expressions.c', 'kernel.c', 'main.c', 'positions.c',
-  'softmax.c', 'statements.c', 'tensors.c', 'values.c',
+  'shared.c', 'softmax.c', 'statements.c', 'tensors.c', 'threads.c', 'values.c',
   dependencies: comparison_dep,
 )
 
@@ -18,7 +18,14 @@ foreach arch, first_seed : {'80': '1001', '90': '1'}
     generated_kernels,
     args: ['--seed', first_seed, '--count', '100'],
     kwargs: api_devices['sim-sm' + arch],
-        timeout: 900,
+    timeout: 900,
+  )
+  test(
+    'generated-simt-sim-sm' + arch,
+    generated_kernels,
+    args: ['--simt', '--seed', first_seed, '--count', '60', '--ptxas', ptxas.full_path()],
+    kwargs: api_devices['sim-sm' + arch],
+    timeout: 900,
   )
   test(
     'generated-assembly-sm' + arch,
@@ -32,6 +39,7 @@ endforeach
 foreach label, arguments : {
   'gpu': ['--seed', '1', '--count', '1050'],
   'gpu-sm80': ['--seed', '2001', '--count', '300', '--arch', '80'],
+  'simt-gpu': ['--simt', '--seed', '1', '--count', '600'],
 }
   test('generated-' + label, generated_kernels, args: arguments + ['--jobs', '16'], suite: 'gpu',
        is_parallel: false, timeout: 300)

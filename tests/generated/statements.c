@@ -3,14 +3,12 @@
 
 enum { MAX_DEPTH = 3, MAX_REPEATS = 64 };
 
-static void statement(generator *g);
-
 void line(generator *g, const char *text)
 {
     g->body = TEXT("%s%*s%s\n", g->body, 4 * (g->scope.depth + 1), "", text);
 }
 
-static variable *add_variable(generator *g, value v)
+variable *add_variable(generator *g, value v)
 {
     /* When the table is full, the latest entry is forgotten. */
     g->scope.variable_count += g->scope.variable_count < MAX_VARIABLES;
@@ -29,7 +27,7 @@ variable *declare(generator *g, value v)
     return declared;
 }
 
-static variable *declare_mutable(generator *g, axis_set axes, cutile_dtype type)
+variable *declare_mutable(generator *g, axis_set axes, cutile_dtype type)
 {
     value start = chance(g, 65) ? (value){"0", type, 0, 0, false}
                                 : tame(g, expression(g, pick_subset(g, axes), 0), type, 100);
@@ -123,7 +121,7 @@ static void assignment(generator *g, variable *target)
 
 /* ---- Blocks ---- */
 
-static void store_variables(generator *g, int first)
+void store_variables(generator *g, int first)
 {
     for (int i = first; i < g->scope.variable_count; i++) {
         uint64_t resume;
@@ -139,7 +137,7 @@ static void store_variables(generator *g, int first)
     }
 }
 
-static scope open_block(generator *g, const char *head)
+scope open_block(generator *g, const char *head)
 {
     scope outer = g->scope;
     line(g, TEXT("%s {", head));
@@ -148,7 +146,7 @@ static scope open_block(generator *g, const char *head)
     return outer;
 }
 
-static void close_block(generator *g, const scope *outer)
+void close_block(generator *g, const scope *outer)
 {
     const char *ending = g->scope.ending;
     g->scope = *outer;
@@ -307,7 +305,8 @@ static scope open_scalar_loop(generator *g)
 
 static void any_loop(generator *g)
 {
-    scope outer = chance(g, 50) ? open_scalar_loop(g) : open_tile_loop(g, 0, false);
+    scope outer =
+        chance(g, 50) || g->style.per_thread ? open_scalar_loop(g) : open_tile_loop(g, 0, false);
     statements(g, between(g, 1, 3));
     close_block(g, &outer);
 }
@@ -496,7 +495,7 @@ static void simple_statement(generator *g)
         line(g, TEXT("assert(%s);", assertion(g, axes)));
     else if (kind < 66 && (g->scope.may_break || g->scope.may_return))
         jump(g);
-    else if (kind < 69 && g->axis_count < MAX_AXES)
+    else if (kind < 69 && g->axis_count < MAX_AXES && !g->style.per_thread)
         first_tile(g, 0);
     else
         store(g, expression(g, axes, pick_depth(g)), EXACT);
@@ -507,7 +506,7 @@ static void compound_statement(generator *g)
     if (g->style.attention && chance(g, 85) && softmax_loop(g))
         return;
     int kind = below(g, 100);
-    if (kind < (g->style.matrices ? 75 : g->style.small ? 50 : 25)) {
+    if (!g->style.per_thread && kind < (g->style.matrices ? 75 : g->style.small ? 50 : 25)) {
         accumulating_loop(g);
         return;
     }
@@ -527,11 +526,12 @@ static void compound_statement(generator *g)
     }
 }
 
-static void statement(generator *g)
+void statement(generator *g)
 {
     uint64_t resume;
     if (begin_part(g, &resume)) {
-        bool may_nest = g->scope.depth < MAX_DEPTH && g->axis_count < MAX_AXES;
+        bool may_nest =
+            g->scope.depth < MAX_DEPTH + g->style.per_thread && g->axis_count < MAX_AXES;
         int percent = g->style.matrices ? 85 - 20 * g->scope.depth
                                         : (g->style.rows ? 20 : 45) / (g->scope.depth + 1);
         if (may_nest && chance(g, percent))

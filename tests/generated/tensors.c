@@ -314,6 +314,14 @@ value load(generator *g, axis_set axes, cutile_dtype type, double bound)
     return loaded(g, t, &at, axes);
 }
 
+value load_at(generator *g, const char *index, int size)
+{
+    if (!has_room_for_tensor(g))
+        return result(index, CUTILE_I64, 0, INFINITY);
+    access at = {1, {{{TEXT("%d", size), size}, index, -1, false}}};
+    return loaded(g, add_tensor(g, &at, CUTILE_IN, pick_integer_type(g), 3), &at, 0);
+}
+
 value load_by_groups(generator *g, axis_set axes, cutile_dtype type)
 {
     const range *r = &g->axes[chance(g, 70) ? 31 - __builtin_clz(axes) : pick_axis(g, axes)];
@@ -517,7 +525,8 @@ void update_shared(generator *g, value v)
         add_dimension(g, &at, (struct dimension){new_extent(g, size), key, -1, false}, true);
     }
     cutile_dtype type = pick_atomic_type(g);
-    double updates = g->blocks * g->scope.repeats * (double)tile_size(g, axes & ~direct);
+    double updates =
+        g->blocks * g->threads * g->scope.repeats * (double)tile_size(g, axes & ~direct);
     if (is_float(type) && 7 + 3 * updates > exact_limit(type))
         type = CUTILE_I32;
     v = is_float(type) ? tame(g, v, type, 3) : cast(g, v, type);
