@@ -72,7 +72,6 @@ typedef struct {
     bool only_counts;         /* walks as the producer does, to pass over the other crew's slots */
     bool cluster_is_starting; /* this thread has arrived at, but not waited for, the start */
     int loop_depth;
-    ct_reg *is_last_trip; /* of the FOR that began last */
 
     struct {
         const ct_axis *axis; /* if set, only the registers at these offsets along it are made */
@@ -347,13 +346,11 @@ void ct_pass_turn(ct_emitter *e);
 /* The same for crews, if `op` is the first or the last of the kernel's body to use a ring. */
 void ct_take_crew_turn(ct_emitter *e, const ct_op *op);
 void ct_pass_crew_turn(ct_emitter *e, const ct_op *op);
-void ct_pass_crew_turn_at_last_slot(ct_emitter *e, const ct_ring *ring);
 void ct_start_turns(ct_emitter *e);
 void ct_end_turns(ct_emitter *e, ct_reg *next_warpgroup);
 /* In a staggered loop, the second warpgroup lets the first run the last trips alone. */
 void ct_fall_behind(ct_emitter *e, const ct_op *loop, const ct_counters *at);
-/* Tells whoever waits for that, once the last of `trips` has issued its dots. */
-void ct_leave_loop(ct_emitter *e, const ct_op *loop, ct_reg *trips);
+void ct_end_lead(ct_emitter *e, const ct_op *loop, ct_reg *trips);
 
 /* ring.c */
 

@@ -81,7 +81,6 @@ static ct_reg *emit_trip(ct_emitter *e, const ct_op *op, ct_carried *carried, ct
         ct_bind_counters(e, op, at);
         ct_prefetch_pieces(e, op, at);
         ct_fall_behind(e, op, at);
-        e->is_last_trip = ct_has_trips_left(e, op, at, 0);
     }
     ct_emit_region(e, body);
     ct_end_flights(e);
@@ -182,7 +181,8 @@ void ct_emit_for(ct_emitter *e, const ct_op *op)
         emit_staggered_trips(e, op, &carried, &at);
     else
         emit_trips(e, op, &carried, &at);
-    ct_leave_loop(e, op, at.trip);
+    ct_pass_crew_turn(e, op);
+    ct_end_lead(e, op, at.trip);
     if (!e->is_producer)
         finish_last_trip(e, op, &carried);
     ct_m_else(e->m, branch, carried.regs.count, carried.regs.at);

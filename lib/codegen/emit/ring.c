@@ -54,10 +54,8 @@ void ct_acquire_ring(ct_emitter *e, const ct_ring *ring)
 void ct_acquire_rings(ct_emitter *e, const ct_op *op)
 {
     const ct_op_plan *plan = &e->plan->ops[op->id];
-    for (int i = 0; i < plan->acquires.count; i++) {
+    for (int i = 0; i < plan->acquires.count; i++)
         ct_acquire_ring(e, plan->acquires.at[i]);
-        ct_pass_crew_turn_at_last_slot(e, plan->acquires.at[i]);
-    }
 }
 
 void ct_release_slot(ct_emitter *e, const ct_ring *ring, ct_reg *slot, ct_reg *guard)

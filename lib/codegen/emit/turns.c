@@ -37,16 +37,6 @@ void ct_pass_crew_turn(ct_emitter *e, const ct_op *op)
         ct_pass_turn(e);
 }
 
-/* The other crew then gets ready while this trip's dots run. */
-void ct_pass_crew_turn_at_last_slot(ct_emitter *e, const ct_ring *ring)
-{
-    if (e->plan->crews == 1 || ring != e->plan->summed_ring)
-        return;
-    ct_m_branch *branch = ct_m_if(e->m, e->is_last_trip);
-    ct_pass_turn(e);
-    ct_m_end_if(e->m, branch, 0, NULL);
-}
-
 static void in_one_warpgroup(ct_emitter *e, ct_reg *number, void (*emit)(ct_emitter *))
 {
     if (!e->plan->takes_turns)
@@ -77,7 +67,7 @@ static ct_reg *takes_part_as(ct_emitter *e, int group, ct_reg *trips)
 {
     return ct_and(e, ct_m_with(e->m, CT_EQ, warpgroup(e), group),
                   ct_m_binary(e->m, CT_LT,
-                              ct_m_int(e->m, ct_reg_type(trips), e->plan->summed_ring->slots),
+                              ct_m_int(e->m, ct_reg_type(trips), e->plan->staggered_ring->slots),
                               trips));
 }
 
@@ -93,10 +83,8 @@ void ct_fall_behind(ct_emitter *e, const ct_op *loop, const ct_counters *at)
     ct_m_end_if(e->m, branch, 0, NULL);
 }
 
-void ct_leave_loop(ct_emitter *e, const ct_op *loop, ct_reg *trips)
+void ct_end_lead(ct_emitter *e, const ct_op *loop, ct_reg *trips)
 {
-    if (!e->plan->summed_ring)
-        ct_pass_crew_turn(e, loop);
     if (!is_staggered(e, loop))
         return;
     ct_m_branch *branch = ct_m_if(e->m, takes_part_as(e, 0, trips));

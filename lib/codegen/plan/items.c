@@ -5,7 +5,7 @@ enum {
     BAND_ROWS = 2048,
     MAX_TEAM_DIMENSIONS = 2,
     /* Smaller slots are used up faster than a producer that shares them can refill them. */
-    LEAST_SHARED_SLOT_BYTES = 36 * 1024,
+    LEAST_SHARED_SLOT_BYTES = 38 * 1024,
 };
 
 /* By value: the partition dimensions, as bits, that it depends on through its operands. */

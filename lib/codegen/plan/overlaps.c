@@ -157,19 +157,19 @@ static const ct_ring *ring_of_plain_sums(const ct_plan *plan, const ct_op *loop)
     return dots == loop->result_count ? ring : NULL;
 }
 
-/* Keeps the tensor cores busy from one item to the next. */
-static void join_items(ct_plan *plan)
+/* Each warpgroup then has a part of its epilogue beside the other's dots. */
+static void stagger_warpgroups(ct_plan *plan)
 {
     const ct_op *loop = plan->last_ring_user;
     bool is_alone = loop && loop == plan->first_ring_user && ct_is_counted_loop(loop);
     const ct_ring *ring = is_alone ? ring_of_plain_sums(plan, loop) : NULL;
-    plan->summed_ring = ring && ring->kind == CT_RING_TMA ? ring : NULL;
     plan->staggered_trips = 0;
-    if (!plan->summed_ring || plan->warps != 2 * CT_WARPGROUP)
+    if (!ring || ring->kind != CT_RING_TMA || plan->warps != 2 * CT_WARPGROUP)
         return;
     /* The follower holds a slot meanwhile, and an epilogue's pieces should have one too. */
     int spare = ring->slots - 1 - (plan->ops[loop->id].prefetched != NULL);
     plan->staggered_trips = ct_min(spare, MOST_STAGGERED_TRIPS);
+    plan->staggered_ring = ring;
 }
 
 void ct_choose_overlaps(ct_plan *plan)
@@ -189,5 +189,5 @@ void ct_choose_overlaps(ct_plan *plan)
         try_to_postpone(plan, plan->dots.at[i]);
     for (int i = 1; i < plan->dots.count; i++)
         try_to_join(plan, plan->dots.at[i - 1], plan->dots.at[i]);
-    join_items(plan);
+    stagger_warpgroups(plan);
 }

@@ -187,10 +187,9 @@ typedef struct {
     CT_LIST(ct_op *) dots;
     CT_LIST(ct_ring *) rings;
     const ct_op *first_ring_user, *last_ring_user; /* of the kernel's body */
-    /* Where a loop that only adds up dots is the sole user of rings: its ring. Crews then hand over
-     * as soon as they have its last slot. Two warpgroups run its last trips one after the other. */
-    const ct_ring *summed_ring;
+    /* Of the last ring user's trips, those that one warpgroup runs before the other; or 0. */
     int staggered_trips;
+    const ct_ring *staggered_ring;
     CT_LIST(ct_tensor_map) maps;
     int store_box_bytes, store_boxes, store_offset; /* each warp's staging buffers */
     int meetings, meeting_offset; /* barriers, each for one reduction across a cluster */
