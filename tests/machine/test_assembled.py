@@ -113,7 +113,7 @@ class AssembledTest(unittest.TestCase):
     def test_an_epilogue_inlines_its_function(self) -> None:
         source = self.write("k.tile", EPILOGUE)
         cuda = self.write("f.cu", "__device__ float f(float x) { return x * tanhf(expf(x)); }")
-        for width in (128,):
+        for width in (128, 256):
             ptx = self.emit(source, "k", "-D", f"BN={width}", "--cuda", cuda)
             self.assertTrue("wgmma" in ptx and "setmaxnreg" in ptx and "call" not in ptx)
             _, log = self.assemble(ptx, "-lineinfo")

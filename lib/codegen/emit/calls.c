@@ -8,6 +8,26 @@ static void gather_operands(ct_emitter *e, const ct_op *op, const ct_point *poin
         operands[i] = ct_element_as(e, op->operands[i]->type, op->operands[i], point);
 }
 
+/* The results of a thread that has no position. Those that are an operand's registers need none of
+ * their own. */
+static ct_reg_list placeholders(ct_emitter *e, const ct_op *op, ct_point point)
+{
+    const ct_value *result = op->results[0], *like = NULL;
+    for (int i = op->operand_count; i-- > 0;)
+        if (op->operands[i]->type == result->type &&
+            op->operands[i]->axes.count == result->axes.count)
+            like = op->operands[i];
+    ct_reg_list regs = {0};
+    for (int r = 0; r < point.count; r++) {
+        ct_seek(&point, r);
+        if (ct_is_in_slice(e, &point))
+            CT_PUSH(e->c, regs,
+                    like ? ct_element_as(e, result->type, like, &point)
+                         : ct_m_const(e->m, result->type, 0));
+    }
+    return regs;
+}
+
 /* A thread's first position exists if any of them does. It stands in for the missing ones, so that
  * one branch serves the whole tile. */
 void ct_emit_call(ct_emitter *e, const ct_op *op)
@@ -32,10 +52,10 @@ void ct_emit_call(ct_emitter *e, const ct_op *op)
         for (int i = 0; exists != any_exists && i < op->operand_count; i++)
             own[i] = ct_m_select(e->m, exists, own[i], first[i]);
         CT_PUSH(e->c, called, ct_m_call(e->m, &e->kernel->externs.at[op->index], own));
-        CT_PUSH(e->c, merged, ct_m_const(e->m, result->type, 0));
     }
     if (branch) {
         ct_m_else(e->m, branch, called.count, called.at);
+        merged = placeholders(e, op, point);
         ct_m_end_if(e->m, branch, merged.count, merged.at);
     }
     ct_reg **regs = CT_NEW_ARRAY(e->c, ct_reg *, point.count);
