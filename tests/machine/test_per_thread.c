@@ -64,6 +64,10 @@ static const thread_case cases[] = {
      "atomic shared i32 own[64]; for (k: 4) if (i + k < N) own[x[i + k]] += 1; barrier();"
      "y[i] = own[i.lane];",
      .lacks = "bra"},
+    {"a loop that only waits stays", BLOCKS,
+     "atomic shared i32 flag[1]; if (i.lane < 32) { while (flag[0] == 0) {} y[i] = 1; }"
+     "else if (i.lane == 63) flag[0] = 9;",
+     "ld.relaxed"},
     {"a lone atomic needs no fence", BLOCKS, "y[i] = atomic_add(counts[x[i]], 1) >= 0;",
      .lacks = "fence"},
     {"one in a loop does", BLOCKS, "for (k: N / 300) atomic_add(counts[x[k]], 1);", "fence"},

@@ -62,6 +62,17 @@ static ct_text begin_guarded(ct_machine *m, ct_reg *guard, ct_dtype type, int re
     return text;
 }
 
+/* A loop may do nothing but wait for another thread's store, and must stay even so. */
+static bool may_be_waiting(const ct_machine *m, ct_space space)
+{
+    if (space != CT_SPACE_RELAXED && space != CT_SPACE_RELAXED_SHARED)
+        return false;
+    const ct_reg *control = m->control;
+    while (control && control->kind != CT_NODE_LOOP)
+        control = control->parent;
+    return control != NULL;
+}
+
 void ct_m_load(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, ct_dtype type,
                int count, ct_reg **elements)
 {
@@ -79,7 +90,8 @@ void ct_m_load(ct_machine *m, ct_space space, ct_reg *address, ct_reg *guard, ct
     ct_text text = begin_guarded(m, guard, shape.register_type, shape.registers, &operands);
     ct_append(m->c, &text, "ld.%s.%s %s, %s;", space_names[space], shape.suffix,
               register_names(m, 0, shape.registers), source);
-    ct_inline_ptx(m, (ct_ptx){text.data, CT_NODE_ORDERED, shape.register_type, shape.registers, 0},
+    ct_node_effect effect = may_be_waiting(m, space) ? CT_NODE_EFFECT : CT_NODE_ORDERED;
+    ct_inline_ptx(m, (ct_ptx){text.data, effect, shape.register_type, shape.registers, 0},
                   operands.count, operands.at, loaded);
     for (int i = 0; i < count; i++) {
         ct_reg *holder = loaded[i / shape.elements_each];
