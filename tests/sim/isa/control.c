@@ -110,6 +110,11 @@ SIM_HANDLER(print)
     fflush(stdout);
 }
 
+SIM_HANDLER(trap)
+{
+    sim_fault(w, (int)sim_first_lane(mask), SIM_FAULT_TRAP, "the kernel trapped");
+}
+
 static sim_slot slot_of(sim_parser *p, const sim_operand *x)
 {
     if (x->kind != SIM_OPERAND_VARIABLE || x->symbol.space != SIM_LOCAL)
@@ -143,6 +148,10 @@ static void decode_call(sim_parser *p)
         p->in->run = print;
         return;
     }
+    if (strcmp(callee->name, "__assertfail") == 0) {
+        p->in->run = trap;
+        return;
+    }
     p->in->flow = SIM_CALL;
     p->in->run = enter_function;
     sim_push(p, callee->link, true);
@@ -162,11 +171,6 @@ void sim_decode_return(sim_parser *p)
     p->in->flow = p->function->is_kernel ? SIM_EXIT : SIM_RETURN;
     if (!p->function->is_kernel)
         sim_push(p, p->function->link, false);
-}
-
-SIM_HANDLER(trap)
-{
-    sim_fault(w, (int)sim_first_lane(mask), SIM_FAULT_TRAP, "the kernel trapped");
 }
 
 bool sim_decode_control(sim_parser *p)

@@ -63,6 +63,11 @@ static void decode_vote(sim_parser *p)
     sim_use_next(p, SIM_PRED, 1);
 }
 
+SIM_HANDLER(active_mask)
+{
+    SIM_SET(uint32_t, 0, mask);
+}
+
 SIM_HANDLER(elect)
 {
     SIM_SET(uint32_t, 0, sim_first_lane(mask));
@@ -111,6 +116,12 @@ bool sim_decode_warp(sim_parser *p)
 {
     if (sim_named(p, "setmaxnreg")) {
         decode_setmaxnreg(p);
+        return true;
+    }
+    if (sim_named(p, "activemask")) {
+        sim_require(p, "b32");
+        sim_define_next(p, SIM_B32);
+        p->in->run = active_mask;
         return true;
     }
     if (sim_named(p, "shfl"))

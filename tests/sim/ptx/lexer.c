@@ -48,7 +48,9 @@ sim_word sim_advance(sim_parser *p)
     sim_word left = p->token;
     skip_blanks(p);
     const char *end = p->cursor;
-    if (is_word_character(*end)) {
+    if (strncmp(end, ".reg.", strlen(".reg.")) == 0) { /* as CUDA's headers write it */
+        end += strlen(".reg");
+    } else if (is_word_character(*end)) {
         while (is_word_character(*end) || (end[0] == ':' && end[1] == ':'))
             end += *end == ':' ? 2 : 1;
     } else if (*end == '"') {

@@ -3,6 +3,7 @@
 #include "ptx/decode.h"
 #include "run/memory.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 enum { DEFAULT_DYNAMIC_SHARED = 48 << 10, MAX_SCOPE_DEPTH = 64 };
@@ -71,6 +72,22 @@ static void parse_variable(sim_parser *p, sim_space space, uint32_t *used)
     sim_expect(p, ";");
 }
 
+/* initial-value := number | name | 'generic' '(' name ')' */
+static uint64_t parse_initial_value(sim_parser *p)
+{
+    if (sim_word_is(p->token, "-") || isdigit((unsigned char)p->token.text[0]))
+        return sim_parse_number(p).value;
+    bool is_generic = sim_accept(p, "generic") && sim_accept(p, "(");
+    sim_word name = sim_advance(p);
+    if (is_generic)
+        sim_expect(p, ")");
+    for (const sim_symbol *known = p->symbols; known < p->symbols + p->symbol_count; known++)
+        if (known->space == SIM_GLOBAL && known->name.length == name.length &&
+            memcmp(known->name.text, name.text, (size_t)name.length) == 0)
+            return known->value;
+    sim_reject(p, "'%.*s' is not a global variable", name.length, name.text);
+}
+
 static void parse_global(sim_parser *p)
 {
     declaration d = parse_declaration(p);
@@ -85,7 +102,7 @@ static void parse_global(sim_parser *p)
         bool braced = sim_accept(p, "{");
         size_t step = (size_t)sim_types[d.type].bits / 8, filled = 0;
         do {
-            uint64_t value = sim_parse_number(p).value;
+            uint64_t value = parse_initial_value(p);
             if (filled + step > d.size)
                 sim_reject(p, "too many initial values");
             memcpy(bytes + filled, &value, step);

@@ -138,12 +138,63 @@ static void graphs(void **state)
     cuModuleUnload(module);
 }
 
+/* Each thread adds its six coordinates, as decimal digits, to the word of its own number. */
+static void three_dimensions(void **state)
+{
+    (void)state;
+    source body = {0};
+    const char *const names[] = {"ctaid.z", "ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"};
+    append(&body, "mov.u32 %%r0, 0; mov.u32 %%r1, 0;");
+    for (size_t i = 0; i < COUNT(names); i++)
+        append(&body,
+               "mov.u32 %%r2, %%%s; mov.u32 %%r3, %%n%s; mad.lo.u32 %%r0, %%r0, 10, %%r2;"
+               "mad.lo.u32 %%r1, %%r1, %%r3, %%r2;",
+               names[i], names[i]);
+    append(&body, "mad.wide.u32 %%d0, %%r1, 4, %%g; mad.lo.u32 %%r0, %%r0, 32, %%laneid;"
+                  "st.global.u32 [%%d0], %%r0;");
+    CUmodule module;
+    CUfunction kernel = NULL;
+    assert_int_equal(load_fragment(&(fragment){.body = body.text}, &module, &kernel), CUDA_SUCCESS);
+    assert_int_equal(cuLaunchKernel(kernel, 2, 3, 4, 5, 3, 7, 0, NULL, arguments, NULL),
+                     CUDA_SUCCESS);
+    cuMemcpyDtoH(buffer, device_buffer, sizeof buffer);
+    for (unsigned i = 0; i < 24 * 105; i++) {
+        unsigned t = i % 105, b = i / 105;
+        unsigned digits =
+            (b / 6 * 100 + b / 2 % 3 * 10 + b % 2) * 1000 + t / 15 * 100 + t / 5 % 3 * 10 + t % 5;
+        assert_int_equal(buffer[i], digits * 32 + t % 32);
+    }
+    cuModuleUnload(module);
+}
+
+static void what_nvrtc_writes(void **state)
+{
+    (void)state;
+    const char *before = ".global .u32 seven = 7; .global .u64 table[1] = {generic(seven)};\n"
+                         ".extern .func __assertfail();\n"
+                         ".file 1 \"a } b.cu\"\n"
+                         ".section .debug_str { $L__name: .b8 102, 0 }\n";
+    expect_success(&(fragment){
+        .before = before,
+        .threads = 3,
+        .body = ".loc 1 2 3, function_name $L__name, inlined_at 1 4 5\n"
+                "{ .reg.b32 active; activemask.b32 active; ld.global.u64 %d0, [table];"
+                "ld.u32 %r0, [%d0]; mad.lo.u32 %r0, %r0, 10, active; st.global.u32 [%g], %r0; }"});
+    assert_int_equal(buffer[0], 77);
+    expect_fault(&(fragment){.before = before, .body = "call.uni __assertfail;"},
+                 CUDA_ERROR_LAUNCH_FAILED, "trapped");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(launch_limits), cmocka_unit_test(tensor_map_rules),
-        cmocka_unit_test(architectures), cmocka_unit_test(memory_and_contexts),
+        cmocka_unit_test(launch_limits),
+        cmocka_unit_test(tensor_map_rules),
+        cmocka_unit_test(architectures),
+        cmocka_unit_test(memory_and_contexts),
         cmocka_unit_test(graphs),
+        cmocka_unit_test(three_dimensions),
+        cmocka_unit_test(what_nvrtc_writes),
     };
     return cmocka_run_group_tests(tests, open_simulator, close_simulator);
 }
