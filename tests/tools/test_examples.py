@@ -60,7 +60,9 @@ class ExamplesTest(CommandCase):
 
     def test_histogram(self) -> None:
         for n in 5, 16384, 20001:
-            x = self.save("x", (n,), (int(256 * self.random.random() ** 3) for _ in range(n)), "|u1")
+            x = self.save(
+                "x", (n,), (int(256 * self.random.random() ** 3) for _ in range(n)), "|u1"
+            )
             self.save("counts", (256,), range(256), "<i4")
             self.run_example("histogram.tile")
             seen = collections.Counter(x)

@@ -237,7 +237,9 @@ class ResourcesTest(ExplainCase):
         self.assertIn("too old", found.stderr)
         self.assertIn("a bound", found.stdout)
         for program in "./ptxas", "./missing":
-            self.assertEqual(self.cutile("explain", *words, "--ptxas", program, status=1).stdout, "")
+            self.assertEqual(
+                self.cutile("explain", *words, "--ptxas", program, status=1).stdout, ""
+            )
 
     def test_an_extern_kernel(self) -> None:
         self.write("k.tile", "extern kernel k(out f32 y[N]) partition(i: N by 48);")

@@ -55,7 +55,9 @@ def scopes(text: str) -> list[str]:
             outer = stack[-1]
             choices = [(outer["end"], outer)] if "end" in outer else []
             choices += [(rule.get("match") or rule["begin"], rule) for rule in rules_of(outer)]
-            matches = [(m, r) for pattern, r in choices if (m := re.compile(pattern).search(line, at))]
+            matches = [
+                (m, r) for pattern, r in choices if (m := re.compile(pattern).search(line, at))
+            ]
             marks[at:] = [outer["name"] if "end" in outer else ""] * (len(line) - at)
             if not matches:
                 break

@@ -192,7 +192,7 @@ static paragraph paragraph_of(ct_compilation *c, const ct_entry *entry, int orde
 /* A function that is inlined twice may say the same thing twice. */
 static bool is_repeat(const paragraph *sorted, int index)
 {
-    for (int i = index; i-- > 0 && sorted[i].line == sorted[index].line;)
+    for (int i = index - 1; i >= 0 && sorted[i].line == sorted[index].line; i--)
         if (strcmp(sorted[i].text, sorted[index].text) == 0)
             return true;
     return false;
