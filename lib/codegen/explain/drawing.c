@@ -91,7 +91,7 @@ static const char *positions_text(const ct_subject *s, block_strip strip, int pl
         return "";
     const ct_op *op = s->kernel->partition.at[strip.dimension].op;
     int64_t lo, hi, first = block_at(s, strip, place) * op->width;
-    if (!ct_launch_value(s, op->operands[0], &lo))
+    if (!ct_launch_value(s, op->operands[0], &lo) || lo > CT_MAX_EXTENT)
         return ct_format(s->c, "+%s", span_text(s->c, first, first + op->width));
     int64_t end = lo + first + op->width;
     return span_text(s->c, lo + first,
