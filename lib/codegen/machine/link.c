@@ -224,7 +224,7 @@ static bool is_newer(ct_ptx_token version, ct_ptx_token other)
 
 const char *ct_link_extern(ct_machine *m, const ct_machine_entry *entry, const char *ptx)
 {
-    linker l = {.c = m->c, .loc = entry->loc, .ours = ptx};
+    linker l = {.c = m->c, .loc = entry->loc, .ours = ptx, .version = {"", 0}};
     read_items(&l, m->options.extern_ptx ? m->options.extern_ptx : "");
     find_used_items(&l);
 

@@ -91,7 +91,8 @@ SIM_HANDLER(load)
     SIM_ACTIVE_LANES (l, mask) {
         target t = locate(w, in, l, size, false);
         if (t.place.block) {
-            sim_access access = sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
+            sim_access access =
+                sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
             sim_race_read(&access, t.place, size);
         }
         copy_small(&packets[l], t.bytes, size);
@@ -126,7 +127,8 @@ SIM_HANDLER(store)
     SIM_ACTIVE_LANES (l, mask) {
         target t = locate(w, in, l, size, true);
         if (t.place.block) {
-            sim_access access = sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
+            sim_access access =
+                sim_access_by(w, l, in->mode == RELAXED ? SIM_BY_ATOMIC : SIM_BY_THREAD);
             sim_race_write(&access, t.place, size, memcmp(t.bytes, &packets[l], size) == 0);
         }
         copy_small(t.bytes, &packets[l], size);
