@@ -30,6 +30,12 @@ static const thread_case cases[] = {
     {"unrolls swapped values", BLOCKS,
      "int a = x[i], b = 1; for (k: 5) { int c = a; a = b; b = c + k; }"
      "for (k: 3) { int c = a; a = b; b = c; } y[i] = 1000 * a + b;"},
+    {"tests a loop's bound once", BLOCKS,
+     "int s = 1, t = 0; for (k: 2..12) if (i + 9 * k < N) { s = s * 3 + x[i + 9 * k]; t++; }"
+     "for (k: 9) if (N - 300 <= i - 7 * k) s += t * x[i - 7 * k]; y[i] = s + t;",
+     "\tld.global.nc.b32 %r"},
+    {"ends that pass say nothing of a wrapped middle", BLOCKS,
+     "int s = 0; for (k: 9) if (i + k * 4611686018427387904 < N) s += k + 1; y[i] = s;"},
     {"keeps a loop that data ends", BLOCKS,
      "int s = 0; for (k: 20) { if (x[i + k] > 80) break; s += k; } y[i] = s;", "bra"},
     {"keeps a long loop", BLOCKS, "int s = 0; for (k: 65) s += x[k] ^ i; y[i] = s;", "bra"},

@@ -34,6 +34,7 @@ static void make_plan(ct_thread_plan *plan)
     kernel->requirements.count = 0;
     if (!plan->options->debug) {
         ct_hoist_invariants(kernel);
+        ct_split_loops(kernel);
         ct_unroll_loops(kernel);
     }
     ct_simplify(kernel);

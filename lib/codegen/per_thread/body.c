@@ -160,7 +160,10 @@ static void emit_op(ct_thread_emitter *t, const ct_op *op)
     case CT_OP_EXTENT:
     case CT_OP_PARTITION:
     case CT_OP_MAP:
-        ct_emit_scalar_op(t->e, op);
+        if (t->plan->always_holds[op->id])
+            ct_give(t, op->results[0], ct_bool(t->e, true));
+        else
+            ct_emit_scalar_op(t->e, op);
         break;
     case CT_OP_LANE:
         ct_give(t, op->results[0], lane_along(t, op->index));

@@ -1,4 +1,4 @@
-/* Drops the bounds checks that ranges, or the conditions around an access, make needless. */
+/* Drops the bounds checks and comparisons that ranges, or the conditions around them, settle. */
 #include "codegen/per_thread/thread_plan.h"
 
 enum { MAX_TRIED = 8, MAX_CONDITION_DEPTH = 4 };
@@ -27,7 +27,7 @@ static void assume_at_most(walk *w, ct_value *x, int64_t gap, ct_value *y)
 static void assume(walk *w, const ct_value *condition, bool holds, int depth)
 {
     const ct_op *op = ct_given_by(condition, CT_OP_MAP);
-    if (!op || depth == 0)
+    if (!op || depth == 0 || w->plan->always_holds[op->id])
         return;
     ct_value *x = op->operands[0], *y = op->operands[op->operand_count - 1];
     if (op->fn == CT_NOT) {
@@ -63,9 +63,19 @@ static bool is_inside(const walk *w, ct_value *index, ct_value *extent)
            difference(w->plan->facts, index, 1, extent, &below) && proves(w, &below);
 }
 
+static bool always_holds(const walk *w, const ct_op *op)
+{
+    ct_linear slack;
+    return op->code == CT_OP_MAP && (op->fn == CT_LT || op->fn == CT_LE) &&
+           op->operands[0]->type == CT_I64 &&
+           difference(w->plan->facts, op->operands[0], op->fn == CT_LT, op->operands[1], &slack) &&
+           proves(w, &slack);
+}
+
 static void walk_region(walk *w, const ct_region *region)
 {
     CT_EACH_OP (op, region) {
+        w->plan->always_holds[op->id] = always_holds(w, op);
         if (ct_op_flags(op->code) & (CT_READS | CT_WRITES)) {
             const ct_param *array = ct_array(w->plan->kernel, op->param);
             for (int d = 0; d < array->rank; d++)
@@ -85,5 +95,6 @@ static void walk_region(walk *w, const ct_region *region)
 void ct_choose_bounds_checks(ct_thread_plan *plan)
 {
     plan->checks = CT_NEW_ARRAY(plan->c, uint8_t, plan->kernel->op_count);
+    plan->always_holds = CT_NEW_ARRAY(plan->c, bool, plan->kernel->op_count);
     walk_region(&(walk){.plan = plan}, plan->kernel->body);
 }

@@ -5,5 +5,6 @@ per_thread_sources = files(
   'bounds.c',
   'flatten.c',
   'shared_arrays.c',
+  'split_loops.c',
   'unroll.c',
 )

@@ -5,7 +5,6 @@
 
 enum {
     MAX_TRIPS = 64,
-    MAX_LOOP_OPS = 2048,   /* once unrolled */
     MAX_KERNEL_OPS = 8192, /* that all unrolling may add */
     MAX_ROUNDS = 3,        /* unrolling an outer loop may fix an inner one's count */
 };
@@ -71,16 +70,26 @@ static void fold_region(unroller *u, const ct_op *loop, const ct_region *region)
     }
 }
 
-/* The trips of a FOR that does not end early, or -1. */
-static int64_t trips_in_range(const ct_op *loop, int64_t *lo)
+int ct_trips_in_range(const ct_op *loop)
 {
     ct_bits first, limit;
     if (!ct_is_constant(loop->operands[0], &first) || !ct_is_constant(loop->operands[1], &limit) ||
         (int64_t)limit <= (int64_t)first)
-        return -1;
-    *lo = (int64_t)first;
+        return 0;
     uint64_t later = (limit - first - 1) / (uint64_t)loop->width;
-    return later < MAX_TRIPS ? (int64_t)later + 1 : -1;
+    return later < MAX_TRIPS ? (int)later + 1 : 0;
+}
+
+static ct_bits counter_bits(const ct_op *loop, int argument, int trip)
+{
+    ct_bits first = 0;
+    ct_is_constant(loop->operands[0], &first);
+    return argument ? first + (ct_bits)trip * (ct_bits)loop->width : (ct_bits)trip;
+}
+
+ct_value *ct_counter_in_trip(ct_builder *b, const ct_op *loop, int argument, int trip)
+{
+    return ct_build_const(b, CT_I64, counter_bits(loop, argument, trip));
 }
 
 /* 0 if they cannot be counted, or are more than `most`. */
@@ -88,15 +97,13 @@ static int count_trips(unroller *u, const ct_op *loop, int most)
 {
     const ct_region *body = loop->regions[0];
     int first = ct_first_carried(loop);
-    int64_t lo = 0, in_range = first ? trips_in_range(loop, &lo) : INT64_MAX;
+    int in_range = first ? ct_trips_in_range(loop) : MAX_TRIPS + 1;
     constant *carried = CT_NEW_ARRAY(u->kernel->c, constant, body->argument_count);
     for (int i = first; i < body->argument_count; i++)
         carried[i].is_known = ct_is_constant(loop->operands[i], &carried[i].bits);
     for (int trip = 0; trip < most && trip < in_range; trip++) {
-        if (first) {
-            carried[0] = (constant){true, (ct_bits)trip};
-            carried[1] = (constant){true, (ct_bits)lo + (ct_bits)trip * (ct_bits)loop->width};
-        }
+        for (int i = 0; i < first; i++)
+            carried[i] = (constant){true, counter_bits(loop, i, trip)};
         for (int i = 0; i < body->argument_count; i++)
             *slot_of(u, body->arguments[i]) = carried[i];
         fold_region(u, loop, body);
@@ -127,12 +134,8 @@ static void unroll(unroller *u, ct_op *loop, int trips)
     for (int i = first; i < body->argument_count; i++)
         carried[i] = loop->operands[i];
     for (int trip = 0; trip < trips; trip++) {
-        if (first) {
-            carried[0] = ct_build_int(&b, CT_I64, trip);
-            carried[1] =
-                ct_build_binary(&b, CT_ADD, loop->operands[0],
-                                ct_build_const(&b, CT_I64, (ct_bits)trip * (ct_bits)loop->width));
-        }
+        for (int i = 0; i < first; i++)
+            carried[i] = ct_counter_in_trip(&b, loop, i, trip);
         for (int i = 0; i < body->argument_count; i++)
             ct_map_value(c, &u->copies, body->arguments[i], carried[i]);
         for (const ct_op *op = body->first; op != body->last; op = op->next)
@@ -155,7 +158,7 @@ static int unroll_within(unroller *u, ct_region *region)
         int inside = 0;
         for (int r = 0; r < 2 && op->regions[r]; r++)
             inside += unroll_within(u, op->regions[r]);
-        int room = ct_min(MAX_LOOP_OPS, u->ops_left);
+        int room = ct_min(CT_MAX_UNROLLED_OPS, u->ops_left);
         int trips =
             ct_is_loop(op) ? count_trips(u, op, ct_min(MAX_TRIPS, room / ct_max(inside, 1))) : 0;
         if (trips) {
