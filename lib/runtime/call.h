@@ -7,6 +7,8 @@
 #include "support/contract.h"
 #include "support/variant.h"
 
+enum { CT_ALIGNMENT = 16 }; /* the bytes that ct_tensor_class speaks of */
+
 /* The extents that defines have fixed. */
 typedef struct {
     uint64_t mask;
@@ -63,7 +65,18 @@ cutile_status ct_check_views(ct_call *call, const cutile_device *device, cutile_
 /* Sets the rest of the key. */
 void ct_classify(ct_call *call);
 
-/* In place of the last two: sets the key for distinct, contiguous and aligned tensors. */
+/* In place of all the steps, for a complete call whose contract is a guess, and whose counts of
+ * arguments and widths are valid. True if the guess and the call are right, and its tensors are
+ * row-major and apart; the call is then as the steps would leave it. */
+bool ct_check_usual_call(ct_call *call, const cutile_device *device);
+/* The parts of the steps that it shares. The second takes over once the tensors' shapes, the
+ * scalars, and each extent's value in some tensor are set. */
+cutile_status ct_bind_scalar(ct_call *call, int p, cutile_error **error);
+bool ct_bound_shapes_hold(ct_call *call);
+void ct_classify_lengths(ct_call *call);
+
+/* In place of ct_check_views and ct_classify: sets the key for distinct, contiguous and aligned
+ * tensors. */
 void ct_classify_ideal(ct_call *call);
 
 /* Clears the bits of the parameters that share a writable view. */

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { VECTOR_BYTES = 16 };
-
 /* Powers of two up to 256; then multiples of 256, with four to an octave above 1024. */
 static int64_t bucket_of(int64_t length)
 {
@@ -18,7 +16,7 @@ static int64_t bucket_of(int64_t length)
     return (length + step - 1) & -step;
 }
 
-static void classify_lengths(ct_call *call)
+void ct_classify_lengths(ct_call *call)
 {
     for (int i = 0; i < call->contract->whole_axis_count; i++) {
         int64_t length = call->launch.whole_lengths[i], width = bucket_of(length);
@@ -31,7 +29,7 @@ static inline bool holds_whole_vectors(const ct_contract_param *param, const int
 {
     bool is_packed = ct_is_packed(param->type) && dim == param->rank - 1;
     int64_t bits = is_packed ? 4 : 8 * ct_element_bytes(param->type);
-    return shape[dim] * bits % (INT64_C(8) * VECTOR_BYTES) == 0;
+    return shape[dim] * bits % (INT64_C(8) * CT_ALIGNMENT) == 0;
 }
 
 /* A dimension with one place serves if no other does, whatever its stride. */
@@ -57,7 +55,7 @@ static void classify_tensor(ct_call *call, int p)
         return;
     }
     int unit_dim = find_unit_dim(param, arg);
-    bool aligned = unit_dim >= 0 && (uintptr_t)arg->data % VECTOR_BYTES == 0;
+    bool aligned = unit_dim >= 0 && (uintptr_t)arg->data % CT_ALIGNMENT == 0;
     int64_t size = ct_element_bytes(param->type);
     for (int d = 0; d < param->rank; d++) {
         if (d == unit_dim)
@@ -66,7 +64,7 @@ static void classify_tensor(ct_call *call, int p)
         if (ct_is_wide(stride))
             call->key.wide = true;
         if (ct_stored_extent(param->type, arg->shape, param->rank, d) > 1)
-            aligned &= stride > 0 && stride * size % VECTOR_BYTES == 0;
+            aligned &= stride > 0 && stride * size % CT_ALIGNMENT == 0;
     }
 
     ct_tensor_class class = {(int8_t)unit_dim, aligned,
@@ -101,7 +99,7 @@ void ct_classify(ct_call *call)
         if (call->contract->params[p].mode != CT_SCALAR)
             classify_tensor(call, p);
     call->key.settled = call->key.overlapped ? find_settled(call) : 0;
-    classify_lengths(call);
+    ct_classify_lengths(call);
 }
 
 void ct_classify_ideal(ct_call *call)
@@ -118,7 +116,7 @@ void ct_classify_ideal(ct_call *call)
             .same_as = (uint8_t)p,
         };
     }
-    classify_lengths(call);
+    ct_classify_lengths(call);
 }
 
 bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const ct_variant_key *b)

@@ -50,10 +50,14 @@ cutile_status ct_outcome_status(const ct_compilation *c, ct_outcome outcome, cut
 /* Copies a caller's options over `ours`, which is zeroed. `theirs` may be NULL, or an older or
  * newer struct; a newer one may not use the fields that we lack. */
 cutile_status ct_read_options(void *ours, size_t size, const void *theirs, cutile_error **error);
-#define CT_CHECK_RESERVED(options, error)                                 \
-    (memcmp((options)->reserved, (uint8_t[sizeof(options)->reserved]){0}, \
-            sizeof(options)->reserved) == 0                               \
-         ? CUTILE_OK                                                      \
+static inline bool ct_are_zeros(const uint8_t *bytes, size_t count)
+{
+    static const uint8_t zeros[sizeof(uint64_t)];
+    return count <= sizeof zeros && memcmp(bytes, zeros, count) == 0;
+}
+#define CT_CHECK_RESERVED(options, error)                         \
+    (ct_are_zeros((options)->reserved, sizeof(options)->reserved) \
+         ? CUTILE_OK                                              \
          : ct_invalid((error), "the options have reserved fields that are not zero"))
 /* Fills as much of a caller's struct as both sides know, and zeroes the rest. */
 cutile_status ct_write_sized(void *theirs, const void *ours, size_t size, cutile_error **error);

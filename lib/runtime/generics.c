@@ -160,9 +160,6 @@ cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_ca
     if (!*instance)
         CT_TRY(make_instance(family, &generics, instance, error));
 
-    call->contract = (*instance)->contract;
-    call->generics = (*instance)->description;
-    call->defined = &kernel->extents;
-    call->hints = kernel->hints;
+    ct_aim_call(call, kernel, *instance);
     return ct_check_shapes(call, error);
 }

@@ -25,16 +25,68 @@ cutile_status ct_require_device(const cutile_kernel *kernel, cutile_error **erro
     return CUTILE_OK;
 }
 
+/* A negative count gives a large number. */
+static inline uint32_t most_widths(const cutile_arg *args, size_t count)
+{
+    uint32_t most = 0;
+    for (size_t p = 0; p < count; p++)
+        if (args[p].kind == CUTILE_ARG_TENSOR && (uint32_t)args[p].width_count > most)
+            most = (uint32_t)args[p].width_count;
+    return most;
+}
+
+bool ct_is_usual_launch(cutile_kernel *kernel, size_t arg_count, ct_checked_launch *launch)
+{
+    ct_call *call = &launch->call;
+    if (!call->args || arg_count != (size_t)kernel->signature.parameter_count)
+        return false;
+    uint32_t widths = most_widths(call->args, arg_count);
+    ct_instance *instance = launch->instance =
+        widths <= CUTILE_MAX_WIDTHS
+            ? atomic_load_explicit(&kernel->recent[widths], memory_order_acquire)
+            : NULL;
+    if (!instance)
+        return false;
+    call->source = &instance->module->source;
+    call->signature = instance->signature;
+    ct_aim_call(call, kernel, instance);
+    return ct_check_usual_call(call, launch->device);
+}
+
+static __attribute__((noinline)) cutile_status check_in_steps(cutile_kernel *kernel,
+                                                              size_t arg_count,
+                                                              ct_checked_launch *launch,
+                                                              cutile_error **error)
+{
+    ct_call *call = &launch->call;
+    CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
+    CT_TRY(ct_check_views(call, launch->device, error));
+    if (!ct_is_gpu(launch->device)) {
+        classify_for_cpu(call);
+        return CUTILE_OK;
+    }
+    if (call->signature->kind == CT_EXTERN_KERNEL)
+        return ct_check_extern_call(call, error);
+    ct_classify(call);
+    _Atomic(ct_instance *) *recent = &kernel->recent[most_widths(call->args, arg_count)];
+    if (atomic_load_explicit(recent, memory_order_relaxed) != launch->instance)
+        atomic_store_explicit(recent, launch->instance, memory_order_release);
+    return CUTILE_OK;
+}
+
 cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
                               const cutile_launch_options *options, ct_checked_launch *launch,
                               cutile_error **error)
 {
     CT_TRY(ct_require_device(kernel, error));
     launch->device = kernel->family->module->device;
-    bool is_current = options && options->size == sizeof *options;
-    launch->options = is_current ? *options : (cutile_launch_options){0};
-    if (options && !is_current)
-        CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
+    if (options && options->size == sizeof *options) {
+        launch->options = *options;
+    } else {
+        launch->options = (cutile_launch_options){0};
+        if (options)
+            CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
+    }
     CT_TRY(CT_CHECK_RESERVED(&launch->options, error));
 
     ct_call *call = &launch->call;
@@ -42,15 +94,9 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     call->is_partial = false;
     call->key.overlapped = launch->options.overlaps_earlier && ct_is_gpu(launch->device) &&
                            kernel->family->module->target.arch == 90;
-    CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
-    CT_TRY(ct_check_views(call, launch->device, error));
-    if (kernel->family->has_classes)
-        ct_classify(call);
-    else if (ct_is_gpu(launch->device))
-        return ct_check_extern_call(call, error);
-    else
-        classify_for_cpu(call);
-    return CUTILE_OK;
+    return ct_is_usual_launch(kernel, arg_count, launch)
+               ? CUTILE_OK
+               : check_in_steps(kernel, arg_count, launch, error);
 }
 
 const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call)
@@ -103,8 +149,10 @@ CT_INLINE cutile_status choose_variant(ct_checked_launch *launch, const ct_varia
         repeats_a_view(call) ? ", with one view given twice" : "");
 }
 
-cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
-                            const cutile_launch_options *options, cutile_error **error)
+__attribute__((flatten)) cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args,
+                                                     size_t arg_count,
+                                                     const cutile_launch_options *options,
+                                                     cutile_error **error)
 {
     ct_checked_launch launch;
     CT_TRY(ct_check_launch(kernel, args, arg_count, options, &launch, error));

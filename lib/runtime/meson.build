@@ -29,6 +29,7 @@ runtime_lib = static_library(
     'stream.c',
     'tensor_map.c',
     'trace.c',
+    'usual_call.c',
     'validate.c',
     'views.c',
     'wire.c',

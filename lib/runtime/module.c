@@ -34,8 +34,6 @@ ct_family *ct_add_family(cutile_module *module, const ct_signature *signature)
     family->module = module;
     family->index = module->family_count++;
     family->signature = signature;
-    family->has_classes =
-        module->device && ct_is_gpu(module->device) && signature->kind != CT_EXTERN_KERNEL;
     pthread_mutex_init(&family->lock, NULL);
     return family;
 }

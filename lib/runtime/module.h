@@ -45,8 +45,6 @@ typedef struct ct_instance {
 typedef struct {
     cutile_module *module;
     int index;
-    bool
-        has_classes; /* a launch's strides and lengths select code: not on the CPU, nor if extern */
     const ct_signature *signature;
     cutile_kernel *plain; /* the handle with only the module's defines */
     _Atomic(ct_instance *) instances;
@@ -59,6 +57,8 @@ struct cutile_kernel {
     ct_generics generics;
     ct_defined_extents extents;
     ct_hints hints;
+    /* The instance of the latest launch that gave so many widths, and so set the same generics. */
+    _Atomic(ct_instance *) recent[CUTILE_MAX_WIDTHS + 1];
     cutile_signature signature; /* its arrays follow this struct */
 };
 
@@ -139,6 +139,15 @@ ct_instance *ct_find_instance(ct_family *family, const ct_generics *wanted);
 /* The generics that a handle and a call's arguments set. The call has passed ct_check_forms. */
 cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
                                ct_generics *generics, cutile_error **error);
+/* Gives a call what its handle and instance say. */
+static inline void ct_aim_call(ct_call *call, const cutile_kernel *kernel,
+                               const ct_instance *instance)
+{
+    call->contract = instance->contract;
+    call->generics = instance->description;
+    call->defined = &kernel->extents;
+    call->hints = kernel->hints;
+}
 /* Starts `call`, whose `args` and `is_partial` are set: reads the generics from the arguments,
  * finds or makes their instance, and checks the shapes against it. */
 cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_call *call,
@@ -159,6 +168,10 @@ cutile_status ct_require_device(const cutile_kernel *kernel, cutile_error **erro
 cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
                               const cutile_launch_options *options, ct_checked_launch *launch,
                               cutile_error **error);
+
+/* Whether a call with its `args` and `key.overlapped` set passes ct_check_usual_call for the
+ * instance that such calls had lately. */
+bool ct_is_usual_launch(cutile_kernel *kernel, size_t arg_count, ct_checked_launch *launch);
 
 /* Among those made so far; or NULL. */
 const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call);

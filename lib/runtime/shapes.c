@@ -105,7 +105,7 @@ static bool integer_fits(ct_dtype type, uint64_t bits, bool is_negative)
     return !is_negative && bits >> (width - 1) <= 1;
 }
 
-static cutile_status bind_scalar(ct_call *call, int p, cutile_error **error)
+cutile_status ct_bind_scalar(ct_call *call, int p, cutile_error **error)
 {
     const cutile_arg *arg = &call->args[p];
     const ct_param_decl *param = &call->signature->params[p];
@@ -184,7 +184,7 @@ static cutile_status bind_arguments(evaluation *e, cutile_error **error)
     }
     for (int p = 0; p < contract->param_count; p++)
         if (is_known_arg(call, p))
-            CT_TRY(contract->params[p].mode == CT_SCALAR ? bind_scalar(call, p, error)
+            CT_TRY(contract->params[p].mode == CT_SCALAR ? ct_bind_scalar(call, p, error)
                                                          : bind_tensor(e, p, error));
     return CUTILE_OK;
 }
@@ -203,7 +203,7 @@ static void evaluate_arith(evaluation *e, int t)
     e->values[t] = ct_arith_eval(terms[t].fn, terms[t].type, types, operands);
 }
 
-static void evaluate_terms(evaluation *e)
+CT_INLINE void evaluate_terms(evaluation *e)
 {
     const ct_call *call = e->call;
     for (int t = 0; t < call->contract->term_count; t++) {
@@ -355,7 +355,7 @@ CT_INLINE cutile_status measure_range(const evaluation *e, const ct_contract_ran
     return CUTILE_OK;
 }
 
-static cutile_status measure_grid(const evaluation *e, cutile_error **error)
+CT_INLINE cutile_status measure_grid(const evaluation *e, cutile_error **error)
 {
     ct_call *call = e->call;
     int64_t count = 1;
@@ -424,4 +424,33 @@ cutile_status ct_check_shapes(ct_call *call, cutile_error **error)
     for (int i = 0; i < contract->whole_axis_count; i++)
         CT_TRY(measure_range(&e, &contract->whole_axes[i], &call->launch.whole_lengths[i], error));
     return measure_grid(&e, error);
+}
+
+bool ct_bound_shapes_hold(ct_call *call)
+{
+    const ct_contract *contract = call->contract;
+    evaluation e;
+    e.call = call;
+    e.bound_extents = UINT64_MAX;
+    call->key.wide = false;
+    for (uint64_t left = call->defined->mask; left; left &= left - 1)
+        call->launch.extents[__builtin_ctzll(left)] = call->defined->values[__builtin_ctzll(left)];
+    evaluate_terms(&e);
+
+    for (int i = 0; i < contract->condition_count; i++)
+        if (!e.values[contract->conditions[i].term])
+            return false;
+    for (int p = 0; p < contract->param_count; p++) {
+        for (int d = 0; d < contract->params[p].rank; d++)
+            if ((int64_t)e.values[contract->params[p].extent_terms[d]] !=
+                call->launch.args[p].shape[d])
+                return false;
+        if (call->args[p].width_count && check_widths(call, p, NULL) != CUTILE_OK)
+            return false;
+    }
+    for (int i = 0; i < contract->whole_axis_count; i++)
+        if (measure_range(&e, &contract->whole_axes[i], &call->launch.whole_lengths[i], NULL) !=
+            CUTILE_OK)
+            return false;
+    return measure_grid(&e, NULL) == CUTILE_OK;
 }

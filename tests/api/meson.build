@@ -108,3 +108,14 @@ test(
   suite: 'api',
   timeout: 120,
 )
+
+if 'sim-sm90' in api_devices
+  usual_program = executable(
+    'test_usual_call',
+    ['test_usual_call.c', 'harness.c'],
+    c_args: '-Wno-unused-parameter',
+    dependencies: [jit_dep, cmocka],
+    link_language: 'cpp',
+  )
+  test('api-usual-call', usual_program, kwargs: api_devices['sim-sm90'], timeout: 300)
+endif
