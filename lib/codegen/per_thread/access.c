@@ -46,20 +46,42 @@ static ct_reg *shared_address(ct_thread_emitter *t, const ct_op *op, const index
     return ct_m_with(t->m, CT_ADD, address, offset);
 }
 
+/* A dimension's part of the address, if one multiplication of 32-bit numbers gives it in bytes. The
+ * strides of an aligned tensor are positive. */
+static ct_reg *short_byte_offset(ct_thread_emitter *t, const ct_op *op, int dim, index_parts index)
+{
+    const ct_variant_key *key = t->plan->key;
+    int bytes = ct_dtype_bytes(ct_array(t->plan->kernel, op->param)->type);
+    int64_t least = ct_facts_of(t->plan->facts, op->operands[dim])->range.lo;
+    if (key->wide || !key->tensors[op->param].aligned || bytes == 1 || bytes > 4 ||
+        ct_reg_type(index.variable) != CT_I32 || least < index.constant)
+        return NULL;
+    ct_reg *stride = ct_m_cast(t->m, CT_U32,
+                               ct_kernel_argument(t->e, (ct_slot){CT_SLOT_STRIDE, op->param, dim}));
+    return ct_m_binary(t->m, CT_MUL,
+                       ct_m_cast(t->m, CT_U64, ct_m_cast(t->m, CT_U32, index.variable)),
+                       ct_m_cast(t->m, CT_U64, ct_m_with(t->m, CT_MUL, stride, bytes)));
+}
+
 static ct_reg *tensor_address(ct_thread_emitter *t, const ct_op *op, const index_parts *indices)
 {
     const ct_param *tensor = ct_array(t->plan->kernel, op->param);
     int bytes = ct_dtype_bytes(tensor->type), unit = t->plan->key->tensors[op->param].unit_dim;
+    ct_reg *address = ct_kernel_argument(t->e, (ct_slot){CT_SLOT_POINTER, op->param, 0});
     ct_reg *elements = ct_m_int(t->m, CT_I64, 0);
     for (int d = 0; d < tensor->rank; d++) {
+        if (d == unit)
+            continue;
         ct_reg *index = ct_m_cast(t->m, CT_I64, indices[d].variable);
-        if (d != unit)
+        ct_reg *offset = short_byte_offset(t, op, d, indices[d]);
+        if (offset)
+            address = ct_m_binary(t->m, CT_ADD, address, offset);
+        else
             elements =
                 ct_m_binary(t->m, CT_ADD, elements,
                             ct_m_binary(t->m, CT_MUL, index, ct_tensor_stride(t->e, op->param, d)));
     }
-    ct_reg *address = add_scaled(
-        t, ct_kernel_argument(t->e, (ct_slot){CT_SLOT_POINTER, op->param, 0}), elements, bytes);
+    address = add_scaled(t, address, elements, bytes);
     if (unit >= 0) /* added last, as it is what changes from one access to the next */
         address = add_scaled(t, address, ct_m_cast(t->m, CT_I64, indices[unit].variable), bytes);
     for (int d = 0; d < tensor->rank; d++)
