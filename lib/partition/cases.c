@@ -140,6 +140,8 @@ static bool refute_each(const question *q, int place, const trips *cases)
     ct_prover *p = q->p;
     ct_side *outside[CT_SIDES] = {p->sides[0], p->sides[1]};
     for (int i = 0; i < cases->count; i++) {
+        /* A case costs a step even if no solver is needed. */
+        ct_solver_allow(p->solver, ct_solver_steps_left(p->solver) - 1);
         memcpy(p->sides, outside, sizeof outside);
         enter_loop(p, q->loops->at[place], cases->at[i]);
         if (!refute_from(q, place + 1))
@@ -153,8 +155,6 @@ static bool refute_from(const question *q, int first)
 {
     ct_prover *p = q->p;
     ct_side *outside[CT_SIDES] = {p->sides[0], p->sides[1]};
-    /* A case costs a step even if no solver is needed. */
-    ct_solver_allow(p->solver, ct_solver_steps_left(p->solver) - 1);
     if (first < q->loops->count) {
         for (int i = first; i < q->loops->count; i++)
             leave_open(p, q->loops->at[i]);

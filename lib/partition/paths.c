@@ -81,6 +81,12 @@ static bool is_cut(const ct_barriers *b, const ct_op *first, const ct_op *stop)
     return b->cuts_before[stop->id] > b->cuts_before[first->id];
 }
 
+bool ct_are_side_by_side(const ct_barriers *b, const ct_op *earlier, const ct_op *later)
+{
+    return earlier->parent == later->parent &&
+           b->next_with_barrier[earlier->id] == b->next_with_barrier[later->id];
+}
+
 static bool is_plainly_cut(const ct_barriers *b, const ct_path *path)
 {
     const ct_region *region = region_of(b, path);
@@ -96,6 +102,13 @@ static bool is_plainly_cut(const ct_barriers *b, const ct_path *path)
                (path->turns_often && cuts_in(b, region));
     /* One step with a barrier is an IF, and the accesses are in its two arms. */
     return from == to ? b->has_barrier[from->id] : is_cut(b, from->next, to);
+}
+
+bool ct_are_parted_for_good(const ct_barriers *b, const ct_op *earlier, const ct_op *later)
+{
+    const ct_op *step = step_in(b->p->kernel->body, later);
+    return b->order[earlier->id] < b->order[step->id] &&
+           is_plainly_cut(b, &(ct_path){.from = earlier, .to = step});
 }
 
 static void add_path(const ct_barriers *b, ct_path path, ct_paths *paths)

@@ -20,6 +20,11 @@ typedef CT_LIST(ct_path) ct_paths;
 
 ct_barriers *ct_map_barriers(ct_prover *p);
 
+/* Whether two ops of one region have nothing that holds a barrier between them. */
+bool ct_are_side_by_side(const ct_barriers *b, const ct_op *earlier, const ct_op *later);
+/* Whether barriers part `earlier` from `later`, and from everything after it. */
+bool ct_are_parted_for_good(const ct_barriers *b, const ct_op *earlier, const ct_op *later);
+
 /* Adds the paths between two accesses, in either direction, that no barrier plainly cuts. */
 void ct_find_paths(const ct_barriers *b, const ct_op *one, const ct_op *other, ct_paths *paths);
 /* Adds the loops around the two ends, as the path relates their trips. */

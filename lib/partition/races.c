@@ -1,8 +1,11 @@
 /* Asks, for each store to a shared array and each other access to it, whether two threads of a
  * block can meet there with no barrier between. */
 #include "partition/conflict.h"
+#include "partition/footprints.h"
 #include "partition/paths.h"
 #include "partition/proofs.h"
+
+#include <string.h>
 
 enum { MAX_STEPS = 100000 };
 
@@ -11,6 +14,7 @@ typedef CT_LIST(const ct_op *) accesses;
 typedef struct {
     ct_prover *p;
     const ct_barriers *barriers;
+    ct_footprints *footprints; /* may be NULL */
     const ct_param *array;
     ct_paths paths;
     ct_loop_choices loops;
@@ -49,6 +53,8 @@ static bool pair_is_safe(checker *k, const ct_op *one, const ct_op *other)
 {
     k->paths.count = 0;
     ct_find_paths(k->barriers, one, other, &k->paths);
+    if (k->paths.count > 0 && k->footprints && ct_footprints_are_apart(k->footprints, one, other))
+        return true;
     for (int i = 0; i < k->paths.count; i++) {
         k->path = &k->paths.at[i];
         k->loops.count = 0;
@@ -72,10 +78,18 @@ bool ct_load_is_undisturbed(ct_prover *p, const ct_op *load)
 
 static bool check_array(checker *k, const accesses *all)
 {
+    accesses live = {0};
     for (int i = 0; i < all->count; i++) {
-        for (int j = i; j >= 0; j--) {
-            bool only_reads = all->at[i]->code == CT_OP_LOAD && all->at[j]->code == CT_OP_LOAD;
-            if (only_reads || pair_is_safe(k, all->at[i], all->at[j]))
+        const ct_op *op = all->at[i];
+        int kept = 0;
+        for (int j = 0; j < live.count; j++)
+            if (!ct_are_parted_for_good(k->barriers, live.at[j], op))
+                live.at[kept++] = live.at[j];
+        live.count = kept;
+        CT_PUSH(k->p->kernel->c, live, op);
+        for (int j = live.count - 1; j >= 0; j--) {
+            bool only_reads = op->code == CT_OP_LOAD && live.at[j]->code == CT_OP_LOAD;
+            if (only_reads || pair_is_safe(k, op, live.at[j]))
                 continue;
             ct_report_conflict(k->p, (const ct_op *[]){k->path->from, k->path->to});
             return false;
@@ -84,18 +98,37 @@ static bool check_array(checker *k, const accesses *all)
     return true;
 }
 
+/* Whether a recent access reaches the same element at the same time, and conflicts with as much. */
+static bool is_covered(const checker *k, const accesses *earlier, const ct_op *op)
+{
+    size_t index_bytes = (size_t)ct_array(k->p->kernel, op->param)->rank * sizeof(ct_value *);
+    for (int i = earlier->count - 1; i >= 0 && ct_are_side_by_side(k->barriers, earlier->at[i], op);
+         i--) {
+        const ct_op *other = earlier->at[i];
+        if ((other->code != CT_OP_LOAD || op->code == CT_OP_LOAD) &&
+            memcmp(other->operands, op->operands, index_bytes) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool ct_prove_shared_race_free(const ct_kernel *kernel)
 {
     if (kernel->shared.count == 0)
         return true;
-    accesses *lists = CT_NEW_ARRAY(kernel->c, accesses, kernel->shared.count);
-    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op))
-        if ((ct_op_flags(op->code) & (CT_READS | CT_WRITES)) && ct_is_shared(kernel, op->param))
-            CT_PUSH(kernel->c, lists[op->param - kernel->params.count], op);
-
     checker k = {.p = ct_prover_create(kernel)};
     ct_solver_allow(k.p->solver, MAX_STEPS);
     k.barriers = ct_map_barriers(k.p);
+    k.footprints = ct_footprints_create(k.p);
+    accesses *lists = CT_NEW_ARRAY(kernel->c, accesses, kernel->shared.count);
+    for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
+        if (!(ct_op_flags(op->code) & (CT_READS | CT_WRITES)) || !ct_is_shared(kernel, op->param))
+            continue;
+        accesses *list = &lists[op->param - kernel->params.count];
+        if (!is_covered(&k, list, op))
+            CT_PUSH(kernel->c, *list, op);
+    }
+
     bool is_proved = true;
     for (int i = 0; i < kernel->shared.count; i++) {
         k.array = &kernel->shared.at[i];

@@ -1,4 +1,5 @@
-/* Shares nothing with the proof but the IR, so that a fault there cannot give a false witness. */
+/* Shares nothing with the solver or the translation, so that a fault there cannot give a false
+ * witness. */
 #include "partition/replay.h"
 
 enum { MAX_DEPTH = 400, MAX_WORK = 200000 };
@@ -16,6 +17,7 @@ typedef struct {
     int *computed_in;           /* the era in which each of the others was computed */
     int era, depth, work;
     bool read_data;
+    bool is_any_launch;      /* then only the lanes of `moment` count */
     const bool *has_barrier; /* NULL if barriers do not matter */
     int64_t barriers;
 } replay;
@@ -170,6 +172,10 @@ static concrete evaluate_map(replay *r, const ct_op *op)
 static concrete compute(replay *r, const ct_value *value)
 {
     const ct_op *op = value->op;
+    if (r->is_any_launch &&
+        (op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT || op->code == CT_OP_PARTITION ||
+         op->code == CT_OP_LOAD || ct_dtype_is_float(value->type)))
+        return unknown;
     ct_bits place = (ct_bits)r->moment->places[op->id];
     concrete first;
     switch (op->code) {
@@ -282,10 +288,9 @@ static bool positions_exist(replay *r)
     return true;
 }
 
-bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
-               ct_replayed *result)
+static replay begin_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment)
 {
-    replay r = {
+    return (replay){
         .kernel = kernel,
         .moment = moment,
         .axes = ct_access_axes(kernel, access),
@@ -293,8 +298,14 @@ bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *mo
         .pending = CT_NEW_ARRAY(kernel->c, concrete, kernel->value_count),
         .computed_in = CT_NEW_ARRAY(kernel->c, int, kernel->value_count),
         .era = 1,
-        .has_barrier = ct_is_shared(kernel, access->param) ? ct_find_barriers(kernel) : NULL,
     };
+}
+
+bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
+               ct_replayed *result)
+{
+    replay r = begin_replay(kernel, access, moment);
+    r.has_barrier = ct_is_shared(kernel, access->param) ? ct_find_barriers(kernel) : NULL;
     const ct_value *mask = ct_access_mask(kernel, access);
     if (!launch_is_allowed(&r, result) || !enter(&r, access->parent, 0) ||
         !count_barriers(&r, access->parent, access) || !positions_exist(&r) ||
@@ -309,5 +320,96 @@ bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *mo
     }
     result->barriers = r.barriers;
     result->read_data = r.read_data;
+    return true;
+}
+
+typedef struct {
+    replay r;
+    const ct_op *access;
+    ct_dependence followed;
+    int thread;
+    ct_touches *touches;
+} survey;
+
+static bool note_touch(survey *s)
+{
+    const ct_param *array = ct_array(s->r.kernel, s->access->param);
+    ct_touch touch = {0, s->thread};
+    for (int d = 0; d < array->rank; d++) {
+        int64_t index, extent = ct_shared_extent(array, d);
+        if (!evaluate_int(&s->r, s->access->operands[d], &index))
+            return false;
+        if (index < 0 || index >= extent)
+            return true;
+        touch.element = touch.element * extent + index;
+    }
+    CT_PUSH(s->r.kernel->c, *s->touches, touch);
+    return true;
+}
+
+static bool survey_region(survey *s, const ct_region *region);
+
+static bool survey_loop(survey *s, const ct_op *loop)
+{
+    replay *r = &s->r;
+    const ct_region *body = loop->regions[0];
+    if (!(s->followed & ct_trip_dependence(loop))) {
+        for (int i = 0; i < body->argument_count; i++)
+            r->values[body->arguments[i]->id] = unknown;
+        r->era++;
+        return survey_region(s, body);
+    }
+    int64_t lo = 0, hi = 0;
+    if (loop->code == CT_OP_FOR && !evaluate_bounds(r, loop, &lo, &hi))
+        return false;
+    set_carried(r, loop, loop->operands + ct_first_carried(loop));
+    for (int64_t trip = 0; begin_trip(r, loop, lo, hi, trip); trip++) {
+        if (r->work++ >= MAX_WORK || !survey_region(s, body))
+            return false;
+        concrete again = evaluate(r, body->last->operands[0]);
+        if (again.is_known && !again.bits)
+            break;
+        if (!again.is_known && loop->code == CT_OP_LOOP)
+            return false;
+        set_carried(r, loop, body->last->operands + 1);
+    }
+    return true;
+}
+
+/* A condition that is not known may hold. */
+static bool survey_region(survey *s, const ct_region *region)
+{
+    const ct_op *step = s->access;
+    const ct_region *inner = NULL;
+    for (; step->parent != region; step = inner->owner)
+        inner = step->parent;
+    if (!inner)
+        return note_touch(s);
+    if (ct_is_loop(step))
+        return survey_loop(s, step);
+    concrete condition = evaluate(&s->r, step->operands[0]);
+    return (condition.is_known && inner != step->regions[!condition.bits]) ||
+           survey_region(s, inner);
+}
+
+bool ct_list_touches(const ct_kernel *kernel, const ct_op *access, ct_dependence followed,
+                     int *work, ct_touches *touches)
+{
+    ct_moment moment = {.places = CT_NEW_ARRAY(kernel->c, int64_t, kernel->op_count)};
+    survey s = {begin_replay(kernel, access, &moment), access, followed, 0, touches};
+    s.r.is_any_launch = true;
+    *work -= kernel->value_count;
+    for (; s.thread < ct_block_threads(kernel); s.thread++) {
+        for (int d = kernel->partition.count - 1, rest = s.thread; d >= 0; d--) {
+            moment.lanes[d] = rest % kernel->partition.at[d].op->width;
+            rest /= (int)kernel->partition.at[d].op->width;
+        }
+        s.r.era++;
+        s.r.work = 0;
+        bool is_listed = survey_region(&s, kernel->body);
+        *work -= s.r.work;
+        if (!is_listed || *work < 0)
+            return false;
+    }
     return true;
 }

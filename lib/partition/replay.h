@@ -2,7 +2,7 @@
 #ifndef CT_PARTITION_REPLAY_H
 #define CT_PARTITION_REPLAY_H
 
-#include "tile_ir/ir.h"
+#include "partition/dependence.h"
 
 /* A launch in which read-only tensors hold zeros, and one moment of one of its blocks. */
 typedef struct {
@@ -25,6 +25,19 @@ typedef struct {
 /* True only if the signature allows the launch, and `access` then reaches an element. */
 bool ct_replay(const ct_kernel *kernel, const ct_op *access, const ct_moment *moment,
                ct_replayed *result);
+
+typedef struct {
+    int64_t element; /* in row-major order */
+    int thread;
+} ct_touch;
+
+typedef CT_LIST(ct_touch) ct_touches;
+
+/* Lists at least the elements of a shared array that each thread reaches through `access`, in any
+ * launch, by running the loops that `followed` names. False if they depend on more than lanes and
+ * constants, or `work` runs out. */
+bool ct_list_touches(const ct_kernel *kernel, const ct_op *access, ct_dependence followed,
+                     int *work, ct_touches *touches);
 
 /* By op id: whether it is a barrier, or holds one. */
 const bool *ct_find_barriers(const ct_kernel *kernel);

@@ -46,6 +46,7 @@ static bool gets_verdict(example e, const char *wanted)
     proof *p = prove_source(text, NULL);
     bool as_wanted = p->kernel && p->outcome == (wanted ? CT_REFUSED : CT_DONE) &&
                      (!wanted || strstr(p->messages, wanted));
+    if (p->seconds > 0.1)
     if (!as_wanted)
         print_error("%s { %.600s }\n%s\n", e.clauses, e.body,
                     p->outcome ? p->messages : "accepted");
@@ -164,6 +165,19 @@ TEST(threads_own_elements)
           {"partition(i: 1024 by 256)", "for (int j = i; j < L; j += 1024) y[j] = 1;"},
           {"partition(m: M, i: 128 by 128)", "for (int j = i; j < N; j += 128) z[m, j] = 1;"},
           {"partition(m: M, i: 128 by 128)", "for (int j = i; j < N; j += 128) y[m * N + j] = 1;"},
+          {"partition(i: 256 * M by 256)", "for (int j = i; j < L; j += 256 * M) y[j] = 1;"},
+          {"requires(t > 0) partition(i: (int)t * 256 by 256)",
+           "for (int j = i; j < L; j += (int)t * 256) y[j] = 1;"},
+          {"partition(g: M, i: 256 by 256)",
+           "for (int j = g * 256 + i; j < L; j += M * 256) y[j] = 1;"},
+          {"partition(g: M, i: 256 by 256)",
+           "for (int r = g; r < R; r += M) for (int j = i; j < C; j += 256) z[r, j] = 1;"},
+          {LINE, "if (i >= N) return; for (k: cdiv(L, N)) y[k * N + i] = 1;"},
+          {LINE, "if (i == N - 1) y[0] = 1;"}, {LINE, "z[i / C, i % C] = 1;"},
+          {LINE, "if (i == i.end - 1) y[i.block] = 1;"},
+          {LINE, "for (int j = i.lane; j < C; j += 256) z[i.block, j] = 1;"},
+          {LINE, "if (i < N) for (k: M) y[i * M + k] = 1;"},
+          {LINE, "for (int j = i % 32; j < C; j += 32) z[i / 32, j] = 1;"},
           {LINE, "for (int d = 1; d < 8; d *= 2) y[8 * i + d] = 1;"},
           {LINE, "z[i.block, i.lane ^ (t & 255)] = 1;"},
           {LINE, "if (i.lane == 0) a[0] = pos[i]; barrier(); z[i.block, a[0] + i.lane] = 1;"});
@@ -201,7 +215,30 @@ static const example idioms[] = {
     {LINE,
      "for (r: M) { a[i.lane] = x[r, i]; for (int d = 128; d > 0; d /= 2) { barrier(); if (i.lane < "
      "d) a[i.lane] += a[i.lane + d]; } if (i.lane == 0) z[r, i.block] = a[0]; barrier(); }"},
+    {LINE, "a[i.lane] = pos[i]; for (int n = i.end - i.start; n > 1; n = (n + 1) / 2) { barrier(); "
+           "auto h = (n + 1) / 2; if (i.lane + h < n) a[i.lane] += a[i.lane + h]; }"},
+    {LINE, "a[i.lane] = pos[i]; int d = 256; while ((d /= 2) > 0) { barrier(); if (i.lane >= d) "
+           "continue; a[i.lane] += a[i.lane + d]; }"},
+    {LINE, "a[i.lane] = pos[i]; for (k: 8) { barrier(); if (i.lane < 128 >> k) a[i.lane] += "
+           "a[i.lane + (128 >> k)]; }"},
+    {LINE, "a[i.lane] = pos[i]; for (int d = 1; d < s; d *= 2) { barrier(); if (i.lane % (2 * d) "
+           "== 0) a[i.lane] += a[i.lane + d]; }"},
+    {LINE, "a[i.lane] = pos[i]; for (i32 d = 1; d < t; d *= 2) { barrier(); if (i.lane % (2 * d) "
+           "== 0 && i.lane + d < t) a[i.lane] += a[i.lane + d]; }"},
+    {STRIP, "b[m.lane, n.lane] = x[m, n]; for (int d = 16; d > 0; d /= 2) { barrier(); if (n.lane "
+            "< d) b[m.lane, n.lane] += b[m.lane, n.lane + d]; }"},
+    {LINE,
+     "if (i.lane % 32 == clz(ballot(pos[i] > 0))) a[i.lane / 32] = 1; barrier(); y[i] = a[0];"},
     /* Scans. */
+    {LINE,
+     "a[i.lane] = pos[i]; for (int d = 1; d < 256; d *= 2) { barrier(); auto at = (i.lane + 1) * 2 "
+     "* d - 1; if (at < 256) a[at] += a[at - d]; } for (int d = 64; d > 0; d /= 2) { barrier(); "
+     "auto at = (i.lane + 1) * 2 * d - 1; if (at + d < 256) a[at + d] += a[at]; }"},
+    {LINE, "a[i.lane] = pos[i]; for (k: 8) { barrier(); if (i.lane >> k & 1) a[i.lane] += "
+           "a[(i.lane >> k << k) - 1]; }"},
+    {LINE, "i32 carry = 0; for (k: cdiv(P, 256)) { a[i.lane] = pos[256 * k + i.lane]; barrier(); "
+           "for (int d = 1; d < 256; d *= 2) { i32 v = a[i.lane - d]; barrier(); a[i.lane] += v; "
+           "barrier(); } carry += a[255]; barrier(); } y[i] = carry;"},
     {LINE, "a[i.lane] = pos[i]; for (int d = 1; d < 256; d *= 2) { barrier(); i32 v = a[i.lane - "
            "d]; barrier(); a[i.lane] += v; } y[i] = a[i.lane];"},
     {LINE, "int in = 0; two[0, i.lane] = pos[i]; barrier(); for (int d = 1; d < 256; d *= 2) { "
@@ -258,7 +295,26 @@ static const example idioms[] = {
      "for (k: M) { if (pos[k] < 0) continue; a[i.lane] = k; barrier(); y[i] += a[0]; barrier(); }"},
     {LINE, "a[i.lane] = 1; for (int d = 1; d < 256; d *= 2) { if (d > s) break; barrier(); if "
            "(i.lane % (2 * d) == 0) a[i.lane] += a[i.lane + d]; }"},
-    /* Sorts. */
+    {LINE, "for (k: cdiv(P, 16)) { for (j: 4) { auto at = i.lane + 256 * j; a[at % 16 * 64 + at / "
+           "16] = x[at / 16, 16 * k + at % 16]; } barrier(); for (j: 16) for (r: 4) y[i] += a[64 * "
+           "j + i.lane / 16 * 4 + r]; barrier(); }"},
+    /* Permutations and sorts. */
+    {LINE, "int r = 0; for (k: 8) r |= (i.lane >> k & 1) << 7 - k; a[r] = pos[i]; barrier(); y[i] "
+           "= a[i.lane];"},
+    {LINE, "int r = 0, v = i.lane; for (k: 8) { r = 2 * r + v % 2; v /= 2; } a[r] = pos[i]; "
+           "barrier(); y[i] = a[i.lane];"},
+    {LINE, "for (k: 4) { auto at = 256 * k + i.lane; a[at ^ (at >> 5 & 31)] = pos[at]; } "
+           "barrier(); y[i] = a[4 * i.lane];"},
+    {LINE, "a[i.lane * 5 % 256] = pos[i]; barrier(); y[i] = a[i.lane];"},
+    {LINE, "a[i.lane ^ i.lane >> 5] = pos[i]; barrier(); y[i] = a[i.lane];"},
+    {LINE, "a[i.lane ^ i.lane >> 1] = pos[i]; barrier(); y[i] = a[i.lane];"},
+    {LINE,
+     "a[i.lane / 32 * 32 + (i.lane % 32 ^ i.lane / 32)] = pos[i]; barrier(); y[i] = a[i.lane];"},
+    {LINE, "for (int h = 1; h <= 256; h *= 2) { auto p = i.lane / h * 2 * h + (i.lane & h - 1); "
+           "i32 u = a[p], v = a[p + h]; a[p] = u + v; a[p + h] = u - v; barrier(); }"},
+    {LINE, "for (int k = 2; k <= 512; k <<= 1) for (int j = k >> 1; j > 0; j >>= 1) { barrier(); "
+           "auto p = 2 * i.lane - (i.lane & j - 1); i32 u = a[p], v = a[p + j]; a[p] = min(u, v); "
+           "a[p + j] = max(u, v); }"},
     {LINE, "auto l = i.lane; a[l] = pos[i]; barrier(); for (int k = 2; k <= 256; k *= 2) for (int "
            "j = k / 2; j > 0; j /= 2) {"
            "auto p = l ^ j; if (p > l && (a[l] > a[p]) == ((l & k) == 0)) { i32 v = a[l]; a[l] = "
@@ -298,6 +354,7 @@ TEST(shared_arrays)
           {"partition(m: M)", "a[pos[m]] = a[3] + 1;"});
     CHECK(
         WITNESSED, {LINE, "a[0] = 1;"}, {LINE, "a[pos[i]] += 1;"}, {LINE, "a[i.lane / 2] = 1;"},
+        {LINE, "a[i.lane * 6 % 256] = 1;"}, {LINE, "for (k: 2) a[i.lane ^ k] = 1;"},
         {STRIP, "a[n.lane] = 1;"}, {LINE, "a[i < N ? i.lane : 0] = 1;"},
         {LINE, "if (i.lane % 2 == 0) a[i.lane] = 1; else y[i] = a[i.lane - 1];"},
         {LINE, "a[i.lane] = 1; if (s > 0) barrier(); y[i] = a[0];"},
