@@ -30,7 +30,7 @@ jit_lib = static_library(
     'tune/tune.c',
     'variant.c',
   ),
-  c_args: '-DCT_BUILD_TOOLKIT="@0@"'.format(nvrtc_dir),
+  c_args: '-DCT_BUILD_TOOLKIT="@0@"'.format(nvrtc_dir.replace('\\', '\\\\').replace('"', '\\"')),
   dependencies: [jit_layers, xxhash_header],
   pic: true,
 )

@@ -159,6 +159,16 @@ class Kernel(_native.Launcher):
         """The generated code, for contiguous and aligned tensors. It needs no GPU."""
         return _native.emit(self._declaration, position(format, Format)).decode(errors="replace")
 
+    def explain(self, /, *arguments: Any, svg: bool = False, line: int | None = None) -> str:
+        """The path that each load, store and dot takes on a GPU, and why. Nothing runs.
+
+        With no arguments, tensors count as contiguous and aligned. `svg` draws the partition and
+        the largest tile instead, or the largest of a `line`.
+        """
+        borrowed = self._borrow(self._arrange(*arguments)) if arguments else None
+        call = None if borrowed is None else self._describe(borrowed)
+        return _native.explain(self._declaration, call, svg, line or 0).decode(errors="replace")
+
     def _borrow(self, given: list[Any]) -> Arguments:
         borrowed = Arguments(self._name, self._parameters, given)
         borrowed.allocate_outputs(self._handle(borrowed.device))

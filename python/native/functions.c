@@ -265,6 +265,31 @@ static PyObject *native_tune(PyObject *Py_UNUSED(self), PyObject *arguments)
     return settings;
 }
 
+/* Takes `text`. */
+static PyObject *bytes_of(char *text)
+{
+    PyObject *bytes = PyBytes_FromString(text);
+    cutile_text_destroy(text);
+    return bytes;
+}
+
+static PyObject *native_explain(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    call c = {0};
+    PyObject *given;
+    int is_svg;
+    cutile_explain_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "O&Opi", unwrap_kernel, &c.kernel, &given, &is_svg,
+                          &options.line) ||
+        (given != Py_None && !read_call(given, &c)))
+        return NULL;
+    options.format = is_svg ? CUTILE_EXPLAIN_SVG : CUTILE_EXPLAIN_TEXT;
+    options.args = given != Py_None ? c.args : NULL;
+    options.arg_count = c.count;
+    char *text;
+    return UNLOCKED(cutile_explain(c.kernel, &options, &text, &error)) ? bytes_of(text) : NULL;
+}
+
 static PyObject *native_emit(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     cutile_kernel *kernel;
@@ -274,11 +299,7 @@ static PyObject *native_emit(PyObject *Py_UNUSED(self), PyObject *arguments)
         return NULL;
     options.format = (cutile_format)format;
     char *text;
-    if (!UNLOCKED(cutile_emit(kernel, &options, &text, &error)))
-        return NULL;
-    PyObject *bytes = PyBytes_FromString(text);
-    cutile_text_destroy(text);
-    return bytes;
+    return UNLOCKED(cutile_emit(kernel, &options, &text, &error)) ? bytes_of(text) : NULL;
 }
 
 static PyObject *native_synchronize(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -298,6 +319,7 @@ PyMODINIT_FUNC PyInit__native(void)
     static PyMethodDef functions[] = {
         {"compile", native_compile, METH_VARARGS, NULL},
         {"emit", native_emit, METH_VARARGS, NULL},
+        {"explain", native_explain, METH_VARARGS, NULL},
         {"freeze", native_freeze, METH_O, NULL},
         {"kernels", native_kernels, METH_O, NULL},
         {"kind", native_kind, METH_O, NULL},

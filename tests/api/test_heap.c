@@ -24,7 +24,29 @@ static cutile_status use_a_module(const cutile_tensor *z, cutile_error **error)
     return status;
 }
 
-static void each_allocation_may_fail(void **state)
+/* NVRTC and debug code on a GPU, or the CPU's checks; then a failure that is expected. */
+static cutile_status use_other_options(const cutile_tensor *z, cutile_error **error)
+{
+    static const char source[] = "kernel ours(inout f32 z[N]) { z[0] = z[N]; }\n"
+                                 "extern kernel theirs(inout f32 z[N]);";
+    cutile_cuda_file file = {"k.cu", "__global__ void theirs(float *z) { int idle; }", 0};
+    cutile_compile_options options = {.size = sizeof options,
+                                      .uncached = true,
+                                      .cuda_files = &file,
+                                      .cuda_file_count = 1,
+                                      .debug = CUTILE_DEBUG_FULL,
+                                      .checks = on_gpu() ? 0 : CUTILE_CHECK_ALL};
+    cutile_module *module = NULL;
+    cutile_status status = cutile_compile(device, source, &options, &module, error);
+    for (int k = 0; k < 2 && status == CUTILE_OK; k++)
+        status = cutile_launch(cutile_module_kernel_at(module, k), ARGS(arg(z)), NULL, error);
+    if (status == CUTILE_OK)
+        status = cutile_launch(cutile_module_kernel_at(module, 1), NULL, 0, NULL, error);
+    cutile_module_destroy(module);
+    return status;
+}
+
+static void fail_each_allocation(__typeof__(use_a_module) *use, cutile_status last)
 {
     const cutile_tensor *z = vector_of(CUTILE_F32, VALUES(0, 0));
     long live = heap_live_blocks();
@@ -32,14 +54,20 @@ static void each_allocation_may_fail(void **state)
     for (long n = 0; failed; n++) {
         cutile_error *error = NULL;
         heap_fail_after(n);
-        cutile_status status = use_a_module(z, &error);
+        cutile_status status = use(z, &error);
         failed = heap_has_failed();
         heap_fail_after(-1);
-        assert_true(status == CUTILE_LAUNCH_REFUSED || (failed && status == CUTILE_NO_MEMORY));
+        assert_true(status == last || (failed && status == CUTILE_NO_MEMORY));
         assert_true(*cutile_error_message(error));
         cutile_error_destroy(error);
         assert_int_equal(heap_live_blocks(), live);
     }
+}
+
+static void each_allocation_may_fail(void **state)
+{
+    fail_each_allocation(use_a_module, CUTILE_LAUNCH_REFUSED);
+    fail_each_allocation(use_other_options, on_gpu() ? CUTILE_LAUNCH_REFUSED : CUTILE_CHECK_FAILED);
 }
 
 static void a_prepared_gpu_launch_allocates_nothing(void **state)

@@ -116,6 +116,21 @@ static void an_epilogue_takes_one_as_a_generic(void **state)
     }
 }
 
+static void only_positions_that_exist_are_passed(void **state)
+{
+    static const char *const widths[] = {"B=7", "B=96", "B=4096"};
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        cutile_tensor *y = counting_tensor(CUTILE_F32, SHAPE(1001));
+        LAUNCH(compile_with(
+                   "extern f32 f(f32 x);\n"
+                   "kernel k<int B>(inout f32 y[N]) partition(i: N by B) { y[i] = f(N - i); }",
+                   widths[i],
+                   WITH_CUDA("__device__ float f(float x) { if (x <= 0) __trap(); return x; }")),
+               arg(y));
+        assert_true(read_doubles(y)[0] == 1001 && read_doubles(y)[1000] == 1);
+    }
+}
+
 static void debug_code_calls_them_too(void **state)
 {
     cutile_compile_options options = WITH_CUDA("__device__ float f(float x) { return x * x; }");
@@ -168,9 +183,13 @@ static void the_cache_sees_files_options_and_headers(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(any_kind_of_definition_serves), TEST(cudas_own_functions_need_no_file),
-        TEST(every_type_passes_both_ways),   TEST(an_epilogue_takes_one_as_a_generic),
-        TEST(debug_code_calls_them_too),     TEST(the_cache_sees_files_options_and_headers),
+        TEST(any_kind_of_definition_serves),
+        TEST(cudas_own_functions_need_no_file),
+        TEST(every_type_passes_both_ways),
+        TEST(an_epilogue_takes_one_as_a_generic),
+        TEST(only_positions_that_exist_are_passed),
+        TEST(debug_code_calls_them_too),
+        TEST(the_cache_sees_files_options_and_headers),
     };
     return RUN_TESTS(tests);
 }

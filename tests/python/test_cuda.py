@@ -1,6 +1,7 @@
 """Per-thread kernels, CUDA C++, and the options for debugging."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from backends import BACKENDS
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import cutile
 
@@ -26,7 +27,11 @@ SHIFT = """__global__ void shift(float *y, const float *x, float amount, int N) 
 NEIGHBOUR = """simt kernel k(out f32 y[N], f32 x[N]) partition(i: N by 2) {
     y[i] = shuffle_xor(x[i], 1);
 }"""
-GPUS = [pytest.param(name, marks=kind.marks) for name, kind in BACKENDS.items() if kind.marks]
+GPUS = [
+    pytest.param(name, marks=kind.marks)
+    for name, kind in BACKENDS.items()
+    if kind.marks and "jax" not in name
+]
 
 
 def test_a_per_thread_kernel_runs(backend):
@@ -41,6 +46,18 @@ def test_cuda_runs(name):
     module = cutile.compile(SOURCE, cuda=[TRIPLE, SHIFT], cuda_options=["-DFACTOR=3"])
     assert (module.apply.kind, module.shift.kind) == ("tile", "extern")
     assert_array_equal(backend.get(module.shift(module.apply(backend.put(X)), 0.5)), 3 * X + 0.5)
+
+
+@pytest.mark.parametrize("name", GPUS)
+def test_the_manuals_example_runs(name, tmp_path):
+    manual = (Path(__file__).resolve().parents[2] / "docs/cuda.md").read_text()
+    for file, text in re.findall(r"^// (ops\.\w+)\n(.*?)^```", manual, re.DOTALL | re.MULTILINE):
+        (tmp_path / file).write_text(text)
+    module = cutile.load(tmp_path / "ops.tile", cuda=tmp_path / "ops.cu")
+    backend = BACKENDS[name]()
+    y = module.activate(backend.put(X))
+    module.saxpy(y, backend.put(X), 2)
+    assert_allclose(backend.get(y), X / (1 + X) + 2 * X, rtol=1e-6)
 
 
 def test_cuda_comes_as_text_or_paths(tmp_path):
@@ -100,6 +117,13 @@ def test_checks_raise_after_the_kernel_has_run():
     assert_array_equal(cutile.compile(source, checks=["stores", "nan"]).k(X), y)
     with pytest.raises(ValueError, match="loads, stores"):
         cutile.compile(source, checks=["all"])
+
+
+def test_explain_follows_the_arguments(kernels):
+    x = np.zeros(512, np.float32)
+    assert kernels.add.explain(x[:256], x[:256]) != kernels.add.explain(x[::2], x[::2])
+    assert "x[i]" in kernels.add.explain()
+    assert "</svg>" in kernels.add.explain(svg=True)
 
 
 def test_code_has_lines_unless_told_otherwise(source):

@@ -27,11 +27,11 @@ def test_the_public_names_are_kept():
     assert set(cutile.__all__) >= {
         *("compile", "load", "library", "synchronize", "Module", "Kernel", "Parameter"),
         *("Measurement", "Error", "CompileError", "LaunchError", "KernelAssertionError"),
-        *("DeviceError", "CompileWarning"),
+        *("DeviceError", "CompileWarning", "CheckError"),
     }
     assert public(cutile.Kernel) >= {
         *("name", "parameters", "defines", "specialize", "overlapping", "prepare", "measure"),
-        *("tune", "emit"),
+        *("tune", "emit", "explain", "kind"),
     }
     manual = (ROOT / "docs/python.md").read_text()
     for name in {*cutile.__all__, *public(cutile.Kernel), *public(cutile.Module)}:
