@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_STEPS = 100000 };
+enum { MAX_STEPS = 50000 };
 
 typedef CT_LIST(const ct_op *) accesses;
 

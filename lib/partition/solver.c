@@ -16,6 +16,7 @@ enum {
     MAX_QUERY_STEPS = 1500,
     MAX_ISL_OPERATIONS = 1000000, /* in one small query */
     FEW_COLUMNS = 32,
+    FEW_STEPS = 100,
     MAX_SPLIT_DEPTH = 200,
 };
 
@@ -391,7 +392,8 @@ static ct_verdict search(ct_solver *s, int depth)
 static unsigned long operations_allowed(const ct_solver *s)
 {
     unsigned long size = (unsigned long)s->point->count, digits = (unsigned long)s->wide_factors;
-    return MAX_ISL_OPERATIONS / (1 + size * size / 1000) / (1 + digits * digits / 16);
+    unsigned long allowed = MAX_ISL_OPERATIONS / (s->steps_left < FEW_STEPS ? 16 : 1);
+    return allowed / (1 + size * size / 1000) / (1 + digits * digits / 16);
 }
 
 static ct_verdict search_with_isl(ct_solver *s)

@@ -6,6 +6,7 @@
 enum {
     /* One more root, on which carried values are unknowns, checks how they step. */
     CHECKING_ROOT = CT_THREAD_OF_SAME_BLOCK + 1,
+    MAX_SYMBOLIC_TRIPS = 4,
     MAX_SIDES = 20000,
     MAX_UNROLLING_DEPTH = 8,
     MAX_SUM_LENGTH = 24,
@@ -456,9 +457,12 @@ static translation *given_value(ct_translator *t, ct_side *side, const ct_value 
 
 static ct_symbolic translate_carried(ct_translator *t, ct_side *side, const ct_value *carried)
 {
-    const translation *given = given_value(t, side, carried);
-    if (given)
-        return given->value;
+    translation *given = given_value(t, side, carried);
+    if (given) {
+        /* Through many trips, anything but a constant grows into a large problem. */
+        bool is_far = side->trip->constant > MAX_SYMBOLIC_TRIPS;
+        return is_far && !ct_constant_form(t->l, &given->value) ? (ct_symbolic){0} : given->value;
+    }
     if (value_in_state(side, carried))
         return (ct_symbolic){.exact = value_in_state(side, carried)};
     induction how = induction_of(t, side, carried);
