@@ -5,7 +5,10 @@
 
 enum { FIRST_BUCKET_COUNT = 1024, PTX_FOR_AMPERE = 70, PTX_FOR_HOPPER = 80 };
 
-enum { MAX_NODES = 500000 }; /* bounds LLVM's time and memory */
+enum {
+    MAX_INSTRUCTIONS = 500000,   /* bounds LLVM's time and memory */
+    LIBDEVICE_INSTRUCTIONS = 50, /* about what one call becomes */
+};
 
 enum { PADDED_MAP_BYTES = 192, FEW_PARAMETER_BYTES = 4096, PTX_FOR_MANY_PARAMETERS = 81 };
 
@@ -101,11 +104,12 @@ ct_reg *ct_record(ct_machine *m, const ct_reg *node)
     if (equal)
         return equal;
 
-    if (m->node_count == MAX_NODES)
+    m->instructions += node->kind == CT_NODE_LIBDEVICE ? LIBDEVICE_INSTRUCTIONS : 1;
+    if (m->instructions > MAX_INSTRUCTIONS)
         ct_fail(m->c, m->loc,
                 "the kernel is too long for the GPU: here it passes the limit of %d instructions "
                 "for each thread; use a loop, or smaller tiles",
-                MAX_NODES);
+                MAX_INSTRUCTIONS);
     ct_reg *copy = CT_NEW(m->c, ct_reg);
     *copy = *node;
     copy->hash = hash;

@@ -91,7 +91,7 @@ struct ct_machine {
     ct_codegen_options options;
     int ptx_version; /* the lowest that has every instruction so far, times ten */
     size_t parameter_bytes;
-    int node_count;
+    int node_count, instructions;
     ct_reg_list program;
     ct_reg_list visible;         /* the program's nodes that are in scope, oldest first */
     ct_reg_list entry_values;    /* the nodes that are in scope everywhere */

@@ -177,8 +177,11 @@ static LLVMCodeGenOptLevel effort_for(const ct_machine *m)
     int nodes = 0, branches = 0;
     for (int i = 0; i < m->program.count; i++) {
         const ct_reg *node = m->program.at[i];
-        nodes += node->live;
-        branches += node->live && (node->kind == CT_NODE_IF || node->kind == CT_NODE_LOOP);
+        if (!node->live)
+            continue;
+        nodes++;
+        branches += node->kind == CT_NODE_IF || node->kind == CT_NODE_LOOP ||
+                    node->kind == CT_NODE_LIBDEVICE;
     }
     bool is_long = nodes > MAX_OPTIMIZED_NODES || branches > MAX_OPTIMIZED_BRANCHES;
     return m->options.debug || is_long ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess;
