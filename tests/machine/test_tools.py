@@ -121,7 +121,9 @@ class ToolsTest(unittest.TestCase):
         output = self.run_under(["compute-sanitizer", "--print-limit", "1"], "stray")
         self.assertRegex(output, rf"Invalid __global__ read[^\n]*\n.*k\.tile:{line_of('wild')}\b")
 
-    def stop_and_print(self, kernel: str, comment: str, focus: str, expected: dict[str, str]) -> None:
+    def stop_and_print(
+        self, kernel: str, comment: str, focus: str, expected: dict[str, str]
+    ) -> None:
         line = line_of(comment)
         steps = ["set breakpoint pending on", f"break k.tile:{line} if {focus}", "run"]
         steps += [*(f"print {name}" for name in expected), "info locals", "kill"]
