@@ -102,9 +102,13 @@ CUresult cuInit(unsigned Flags)
     return CUDA_SUCCESS;
 }
 
+/* By default it is older than any assembler, so that tests spend no time on machine code. */
 CUresult cuDriverGetVersion(int *driverVersion)
 {
-    *driverVersion = CUDA_VERSION;
+    uint64_t version = 11080;
+    if (!read_number("CUTILE_SIM_DRIVER", 1, INT32_MAX, &version))
+        return CUDA_ERROR_INVALID_VALUE;
+    *driverVersion = (int)version;
     return CUDA_SUCCESS;
 }
 

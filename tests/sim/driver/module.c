@@ -1,6 +1,7 @@
 /* Modules, and the attributes of their kernels. */
 #include "driver/driver.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,12 +24,35 @@ static CUresult load(CUmodule *module, const char *text, char message[SIM_MESSAG
     return CUDA_SUCCESS;
 }
 
+/* A cubin with source lines holds its PTX, with a NUL after each line. That is what runs. */
+static CUresult load_cubin(CUmodule *module, const char *cubin, char message[SIM_MESSAGE_BYTES])
+{
+    const Elf64_Ehdr *header = (const void *)cubin;
+    const Elf64_Shdr *sections = (const void *)(cubin + header->e_shoff);
+    const char *names = cubin + sections[header->e_shstrndx].sh_offset;
+    for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
+        if (strcmp(names + section->sh_name, ".nv_debug_ptx_txt") != 0)
+            continue;
+        char *text = calloc(section->sh_size + 1, 1);
+        if (!text)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        for (size_t i = 0; i < section->sh_size; i++)
+            text[i] = cubin[section->sh_offset + i] ? cubin[section->sh_offset + i] : '\n';
+        CUresult result = load(module, text, message);
+        free(text);
+        return result;
+    }
+    snprintf(message, SIM_MESSAGE_BYTES, "this cubin holds no PTX to run");
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned numOptions,
                             CUjit_option *options, void **optionValues)
 {
     SIM_ENTER(true);
     char message[SIM_MESSAGE_BYTES], *log = NULL;
-    CUresult result = load(module, image, message);
+    bool is_cubin = strncmp(image, ELFMAG, SELFMAG) == 0;
+    CUresult result = (is_cubin ? load_cubin : load)(module, image, message);
     if (result == CUDA_SUCCESS)
         return result;
     unsigned log_size = 0;
