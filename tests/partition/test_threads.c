@@ -361,6 +361,11 @@ TEST(shared_arrays)
         {LINE, "a[i.lane] = 1; for (k: M) barrier(); y[i] = a[0];"},
         {LINE, "a[i.lane] = 1; y[i] = shuffle(t, 0); y[i] += a[i.lane ^ 1];"},
         {LINE, "for (k: M) a[i.lane + k] = 1;"},
+        {LINE, "for (k: 3) { if (k == 0) { barrier(); a[i.lane] = 1; } } y[i] = a[0];"},
+        {LINE, "a[i.lane] = 1; for (k: 3) { if (k == 2) { y[i] = a[0]; barrier(); } }"},
+        {LINE, "a[i.lane] = 1; for (k: 3) if (pos[k] > 0) barrier(); y[i] = a[0];"},
+        {LINE,
+         "int at = 1; for (k: M) { barrier(); a[k > 4 ? i.lane * at : i.lane] = 1; at ^= 1; }"},
         {LINE, "for (k: M) { a[i.lane + k] = 1; if (k % 2 == 0) barrier(); }"},
         {LINE, "for (k: M) { if (k == 0) a[i.lane] = 1; if (k == 5) y[i] = a[0]; if (k > 7) "
                "barrier(); }"},

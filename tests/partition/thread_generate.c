@@ -15,6 +15,9 @@ typedef struct {
     int threads;
     const node *lane, *owned, *toggle;
     int barriers, accidents, warp_operations; /* percentages */
+    /* Some programs have just a few accesses, all in conflict, in a maze of uniform control. */
+    bool is_maze;
+    int accesses;
 } thread_generator;
 
 typedef enum { BLOCK, WARP, THREAD } spread;
@@ -103,10 +106,24 @@ static const node *shared_index(thread_generator *t, const scopes *s, bool is_st
     return chance(t, t->accidents) ? disturb(g, &s->thread, index) : index;
 }
 
+static const node *maze_test(thread_generator *t, const scopes *s)
+{
+    generator *g = &t->g;
+    const node *left = s->stride && chance(t, 70) ? s->stride
+                       : chance(t, 50)            ? t->toggle
+                                                  : extent(g);
+    left = chance(t, 15) ? with_number(t, N_REMAINDER, left, 2) : left;
+    node_kind kind = RANDOM_OF(&g->random, node_kind, N_LESS, N_EQUAL, N_EQUAL, N_UNEQUAL);
+    const node *right = small_number(g, 0, 3);
+    return chance(t, 50) ? apply(g, kind, left, right) : apply(g, kind, right, left);
+}
+
 static const node *test(thread_generator *t, const scopes *s, spread among)
 {
     generator *g = &t->g;
     const scope *names = scope_of(s, among);
+    if (t->is_maze)
+        return maze_test(t, s);
     if (chance(t, 25))
         return condition(g, names, 0, 1);
     node_kind kind = RANDOM_OF(&g->random, node_kind, N_LESS, N_EQUAL, N_UNEQUAL, N_AT_MOST);
@@ -130,7 +147,7 @@ static const statement *statements(thread_generator *t, scopes s, int depth, int
 static void choose_steps(thread_generator *t, const node *counter, statement *loop)
 {
     generator *g = &t->g;
-    int kind = below(t, 4);
+    int kind = below(t, t->is_maze ? 3 : 4);
     loop->replaces = kind < 2;
     if (kind == 0) {
         loop->lo = chance(t, 70) ? number(g, t->threads / 2) : loop->hi;
@@ -197,7 +214,7 @@ static void choose_assignment(thread_generator *t, const scopes *s, statement *s
 
 static void choose_branch(thread_generator *t, scopes s, int depth, statement *st)
 {
-    spread among = chance(t, 35) ? THREAD : pick_spread(t);
+    spread among = chance(t, 35) && !t->is_maze ? THREAD : pick_spread(t);
     st->condition = test(t, &s, among);
     s.is_divergent |= among != BLOCK;
     st->body = statements(t, s, depth - 1, 1 + below(t, 2));
@@ -263,6 +280,34 @@ static void fill_statement(thread_generator *t, scopes *s, int depth, statement 
     }
 }
 
+static void fill_maze_statement(thread_generator *t, scopes *s, int depth, statement *st)
+{
+    generator *g = &t->g;
+    int kind = below(t, 20);
+    bool has_room = g->name_count < MAX_NAMES && g->program->statement_count < MAX_STATEMENTS / 4;
+    if (kind < 8 && has_room && t->accesses < 3 && (t->accesses < 2 || chance(t, 20))) {
+        bool stores = (t->accesses++ + t->threads) % 2;
+        const node *index = stores ? t->lane : number(g, 0);
+        if (chance(t, 40))
+            index = apply(g, N_ADD, index, with_number(t, N_MULTIPLY, t->toggle, t->threads));
+        *st = (statement){
+            .kind = stores ? S_SHARED_STORE : S_SHARED_LOAD, .value = t->lane, .indices = {index}};
+        if (stores)
+            st->condition = chance(t, 40) ? maze_test(t, s) : NULL;
+        else
+            st->name = g->name_count++;
+    } else if (kind < 15 && has_room && depth > 0) {
+        st->kind =
+            RANDOM_OF(&g->random, statement_kind, S_IF, S_RANGE_LOOP, S_RANGE_LOOP, S_COUNTED_LOOP);
+        fill_statement(t, s, depth, st);
+    } else if (kind >= 17) {
+        st->kind = kind == 19 || !s->block.in_loop ? S_ASSIGN : kind == 18 ? S_BREAK : S_CONTINUE;
+        fill_statement(t, s, depth, st);
+    } else {
+        *st = (statement){.kind = S_BARRIER, .condition = chance(t, 80) ? maze_test(t, s) : NULL};
+    }
+}
+
 static statement_kind choose_kind(thread_generator *t, const scopes *s, int depth)
 {
     generator *g = &t->g;
@@ -307,7 +352,7 @@ static const statement *statements(thread_generator *t, scopes s, int depth, int
     if (count == 0)
         return NULL;
     statement *st = add_statement(t, choose_kind(t, &s, depth));
-    fill_statement(t, &s, depth, st);
+    (t->is_maze ? fill_maze_statement : fill_statement)(t, &s, depth, st);
     st->next = after_barrier(t, &s, statements(t, s, depth, count - 1), t->barriers);
     return after_barrier(t, &s, st, t->barriers / 5);
 }
@@ -326,7 +371,7 @@ static void choose_grid(thread_generator *t, scopes *s)
             range->width = d ? RANDOM_OF(&g->random, int, 16, 24, 32, 33)
                              : RANDOM_OF(&g->random, int, 8, 32, 40, 64, 64, 65);
         else
-            range->width = RANDOM_OF(&g->random, int, 2, 3, 4, 4, 8, 8);
+            range->width = RANDOM_OF(&g->random, int, 2, 3, 3, 4, 5, 8);
         const node *position = declare(t, s, range, range->width ? THREAD : BLOCK);
         const node *lane = range->width ? named(g, N_LANE, range->name, false) : number(g, 0);
         int width = range->width ? range->width : 1;
@@ -357,6 +402,11 @@ void generate_thread_program(index_program *program, uint64_t seed)
     t.barriers = RANDOM_OF(&g->random, int, 15, 35, 55, 75);
     t.accidents = RANDOM_OF(&g->random, int, 0, 0, 5, 20);
     t.warp_operations = RANDOM_OF(&g->random, int, 0, 0, 0, 40);
+    t.is_maze = chance(&t, 40);
+    if (t.is_maze) {
+        t.barriers /= 5;
+        t.accidents = t.warp_operations = 0;
+    }
     choose_grid(&t, &s);
 
     const node *block = named(g, N_BLOCK, program->grid[program->grid_count - 1].name, false);

@@ -145,7 +145,10 @@ static void run_together(block_state *b, const statement *st, thread_set active)
         run_loop(b, st, active);
         break;
     case S_BARRIER:
-        wait_at_barrier(b, active);
+        CT_EACH_THREAD (t, b, active)
+            chosen |= !st->condition || evaluate(&b->threads[t], st->condition) ? ONLY(t) : 0;
+        if (chosen)
+            wait_at_barrier(b, chosen);
         break;
     case S_SHUFFLE:
     case S_SHUFFLE_XOR:
