@@ -56,6 +56,22 @@ foreach candidate : get_option('wheel') ? [] : [cuda_dir, '']
   endif
 endforeach
 
+# NVIDIA's PTX compiler library: the toolkit's, or else the one that scripts/setup unpacks.
+assembler_root = ''
+assembler_version = ''
+unpacked = meson.current_source_dir() / '.deps/assembler/nvidia/cu13'
+foreach place : [[cuda_dir, 'lib64'], [cuda_dir, 'lib'], [unpacked, 'lib']]
+  archive = place[0] / place[1] / 'libnvptxcompiler_static.a'
+  if assembler_root == '' and get_option('assembler').allowed() and import('fs').exists(archive)
+    assembler_root = place[0]
+    assembler_archive = archive
+    assembler_version = run_command('grep', '-aoE', '-m1', 'V[0-9]+[.][0-9]+[.][0-9]+', archive,
+                                    check: true).stdout().split()[0].substring(1)
+  endif
+endforeach
+get_option('assembler').require(assembler_root != '',
+                                error_message: 'run scripts/setup to fetch libnvptxcompiler_static.a')
+
 subdir('kernels')
 subdir('lib')
 subdir('tools/cutile')
@@ -82,4 +98,5 @@ if not meson.is_subproject()
   endif
 endif
 
-summary({'CUDA': cuda_dir, 'LLVM and MLIR': llvm_libdir})
+summary({'CUDA': cuda_dir, 'Assembler': assembler_version == '' ? 'the driver\'s' : assembler_version,
+         'LLVM and MLIR': llvm_libdir})

@@ -1,6 +1,7 @@
 /* An entry is a file named for its key, in one of 16 folders that each hold their share of the
  * limit, so that trimming reads few names. Writers rename, readers check, and nobody locks. */
 #include "jit/cache.h"
+#include "jit/assembler.h"
 #include "jit/cuda/cuda.h"
 #include "jit/folders.h"
 
@@ -66,7 +67,8 @@ typedef struct {
     ct_target target;
     bool precise;
     cutile_debug_level debug;
-    const char *source_path;
+    const char *source_path, *assembler;
+    int compute_capability, driver_version;
     /* NVRTC's own output stands for the C++ files, their headers and their options. */
     ct_cuda_code cuda;
 
@@ -90,6 +92,9 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(13, recipe, cuda.nvrtc_version, .kind = CT_WIRE_NUMBER),
     CT_FIELD(14, recipe, cuda.ptx, .kind = CT_WIRE_TEXT),
     CT_FIELD(15, recipe, cuda.entry, .kind = CT_WIRE_TEXT),
+    CT_FIELD(16, recipe, assembler, .kind = CT_WIRE_TEXT),
+    CT_FIELD(17, recipe, compute_capability, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(18, recipe, driver_version, .kind = CT_WIRE_NUMBER),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -152,6 +157,9 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
         .target = module->target,
         .precise = module->precise,
         .debug = module->debug,
+        .assembler = ct_assembler_version(),
+        .compute_capability = module->device->info.compute_capability,
+        .driver_version = module->device->driver_version,
         .instance = instance,
         .hashed = key,
     };
@@ -166,6 +174,7 @@ static const ct_field entry_fields[] = {
     CT_FIELD(1, ct_cache_entry, key, .kind = CT_WIRE_BLOB),
     CT_FIELD(2, ct_cache_entry, image, .kind = CT_WIRE_STRUCT, .fields = ct_image_fields),
     CT_FIELD(3, ct_cache_entry, warnings, .kind = CT_WIRE_TEXT),
+    CT_FIELD(4, ct_cache_entry, cubin, .kind = CT_WIRE_BLOB),
     {0},
 };
 static const ct_file_format entry_format = {"\211ctcode\n", 1, entry_fields};
@@ -320,13 +329,15 @@ static void insert(ct_compilation *c, void *data)
 }
 
 void ct_write_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
-                    const ct_image *image, const char *warnings)
+                    const ct_image *image, ct_blob cubin, const char *warnings)
 {
     insertion job = {
-        .entry = {{key->hash, sizeof key->hash}, *image, warnings},
+        .entry = {{key->hash, sizeof key->hash}, *image, warnings, cubin},
         .name = name_of(key),
         .limit = module->cache_bytes / SHARDS,
     };
+    if (cubin.size)
+        job.entry.image.ptx = "";
     job.shard = open_shard(module, &job.name, true);
     if (job.shard < 0)
         return;

@@ -1,7 +1,6 @@
 /* The disk cache of generated code. No trouble with it is an error: it only costs a compilation.
  *
- * Entries hold PTX, and the driver's own cache holds the machine code for that. The driver gives
- * out machine code only through its linker, whose relocatable code ignores `setmaxnreg`. */
+ * An entry holds machine code; or, if there was no assembler for it, PTX. */
 #ifndef CT_JIT_CACHE_H
 #define CT_JIT_CACHE_H
 
@@ -16,6 +15,7 @@ typedef struct {
     ct_blob key;
     ct_image image;
     const char *warnings;
+    ct_blob cubin; /* if it is not empty, the image's PTX is */
 } ct_cache_entry;
 
 /* Sets the module's folder and limit. */
@@ -30,6 +30,6 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
 bool ct_read_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
                    ct_cache_entry *entry);
 void ct_write_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
-                    const ct_image *image, const char *warnings);
+                    const ct_image *image, ct_blob cubin, const char *warnings);
 
 #endif

@@ -1,4 +1,5 @@
 /* From an instance and a key to code that runs. Different variants compile in parallel. */
+#include "jit/assembler.h"
 #include "jit/cache.h"
 #include "jit/cuda/cuda.h"
 #include "partition/partition.h"
@@ -195,14 +196,31 @@ static bool fill_from_cache(ct_variant *variant, const ct_instance *instance,
     if (!ct_read_cache(variant->c, module, key, &entry))
         return false;
     char *warnings = ct_heap_copy(entry.warnings);
-    if (!warnings ||
-        ct_program_load(instance, &entry.image, &variant->program, NULL) != CUTILE_OK) {
+    bool is_loaded =
+        warnings &&
+        (entry.cubin.size
+             ? ct_program_load_cubin(instance, &entry.image, entry.cubin, &variant->program)
+             : ct_program_load(instance, &entry.image, &variant->program, NULL) == CUTILE_OK);
+    if (!is_loaded) {
         ct_heap_free(warnings);
         return false;
     }
     variant->warnings = warnings;
     module->cache_hits++;
     return true;
+}
+
+/* Gives the cubin that it has loaded; or an empty one, and then the driver must take the PTX. */
+static ct_blob assemble_and_load(ct_variant *variant, const ct_instance *instance,
+                                 const ct_image *image)
+{
+    const cutile_device *gpu = instance->module->device;
+    ct_assembly assembly;
+    bool is_loaded =
+        ct_assembler_suits(gpu) &&
+        ct_assemble(variant->c, image, variant->arch, gpu->info.compute_capability, &assembly) &&
+        ct_program_load_cubin(instance, image, assembly.cubin, &variant->program);
+    return is_loaded ? assembly.cubin : (ct_blob){0};
 }
 
 static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instance,
@@ -222,9 +240,12 @@ static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instan
     variant->warnings = ct_render_diagnostics(c);
     if (!variant->warnings)
         return ct_no_memory(error);
-    CT_TRY(ct_program_load(instance, image, &variant->program, error));
+    /* With no cache of ours, the driver's may still have the machine code. */
+    ct_blob cubin = uses_cache ? assemble_and_load(variant, instance, image) : (ct_blob){0};
+    if (!cubin.size)
+        CT_TRY(ct_program_load(instance, image, &variant->program, error));
     if (uses_cache)
-        ct_write_cache(c, module, &key, image, variant->warnings);
+        ct_write_cache(c, module, &key, image, cubin, variant->warnings);
     module->compilations++;
     return CUTILE_OK;
 }

@@ -101,6 +101,7 @@ static cutile_status describe_usable_gpu(cutile_device *device, cutile_error **e
 {
     const cutile_device_info *info = &device->info;
     CT_TRY(describe_gpu(&device->cu, device->gpu, &device->info, error));
+    (void)device->cu.cuDriverGetVersion(&device->driver_version);
     if (info->arch == 0)
         return ct_error(error, CUTILE_NO_DEVICE,
                         "%s (%s) has compute capability %d.%d, but cutile needs 8.0 or newer",

@@ -13,6 +13,7 @@ struct cutile_device {
 
     CUcontext context; /* NULL for the CPU, which uses none of this group */
     CUdevice gpu;
+    int driver_version; /* 13000 for CUDA 13.0 */
     bool retains_primary;
     ct_driver cu;
 

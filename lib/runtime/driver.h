@@ -9,6 +9,7 @@
 /* cuda.h's macros add the version suffixes, to the fields and to the symbols alike. */
 #define CT_DRIVER_CALLS(X)                         \
     X(cuInit)                                      \
+    X(cuDriverGetVersion)                          \
     X(cuGetErrorName)                              \
     X(cuGetErrorString)                            \
     X(cuDeviceGetCount)                            \

@@ -105,11 +105,7 @@ static cutile_status load_variant(ct_instance *instance, const ct_stored_variant
     variant->arch = arch_of(stored);
     insert_variant(instance, variant);
 
-    /* The driver takes a cubin where it takes PTX, but only one for its GPU and of its own age. */
-    ct_image assembled = stored->image;
-    assembled.ptx = stored->cubin.data;
-    if (stored->cubin.size &&
-        ct_program_load(instance, &assembled, &variant->program, NULL) == CUTILE_OK)
+    if (ct_program_load_cubin(instance, &stored->image, stored->cubin, &variant->program))
         return CUTILE_OK;
     return ct_program_load(instance, &stored->image, &variant->program, error);
 }

@@ -340,6 +340,15 @@ cutile_status ct_program_load(const ct_instance *instance, const ct_image *image
     return status;
 }
 
+/* The driver takes a cubin where it takes PTX, but only one for its GPU and of its own age. */
+bool ct_program_load_cubin(const ct_instance *instance, const ct_image *image, ct_blob cubin,
+                           ct_program **program)
+{
+    ct_image assembled = *image;
+    assembled.ptx = cubin.data;
+    return cubin.size && ct_program_load(instance, &assembled, program, NULL) == CUTILE_OK;
+}
+
 void ct_program_unload(ct_program *program)
 {
     if (!program)

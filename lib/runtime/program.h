@@ -3,6 +3,7 @@
 #define CT_RUNTIME_PROGRAM_H
 
 #include "runtime/call.h"
+#include "runtime/wire.h"
 
 typedef struct ct_program ct_program;
 struct ct_instance;
@@ -11,6 +12,9 @@ struct ct_instance;
  * not fit the module's GPU. */
 cutile_status ct_program_load(const struct ct_instance *instance, const ct_image *image,
                               ct_program **program, cutile_error **error);
+/* The same with a cubin in place of the image's PTX. False if there is none, or on any failure. */
+bool ct_program_load_cubin(const struct ct_instance *instance, const ct_image *image, ct_blob cubin,
+                           ct_program **program);
 /* Waits for the device first. */
 void ct_program_unload(ct_program *program);
 

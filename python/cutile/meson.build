@@ -30,7 +30,7 @@ python_package = [shared_module(
     python_dep.partial_dependency(compile_args: true, includes: true).as_system(),
   ],
   link_args: '-Wl,--version-script=' + native_exports,
-  link_depends: native_exports,
+  link_depends: [native_exports, assembler_plugin],
   kwargs: native_options,
 )]
 

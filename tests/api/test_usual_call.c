@@ -14,7 +14,8 @@ static const char source[] =
     "    z[n] += sum<j>(z[j]);\n"
     "}";
 
-enum { Y, X, Z, S, W, A, PARAMS, ROUNDS = 200000, MOST_TWISTS = 2 };
+enum { Y, X, Z, S, W, A, PARAMS };
+enum { ROUNDS = 200000, MOST_TWISTS = 2 };
 
 typedef struct {
     cutile_tensor tensors[PARAMS];

@@ -24,11 +24,10 @@ static void any_kind_of_definition_serves(void **state)
         "static __device__ __forceinline__ float f(const float &x) noexcept { return 2 * x; }",
         "__device__ int f(int x) { return 0; } __device__ float f(float x) { return 2 * x; }",
         "template <class T> __device__ T f(T x) { return 2 * x; }",
-        "__device__ __noinline__ float g(float x) { return x + x; }\n"
-        "__device__ float f(float x) { return g(x); }\n"
-        "extern \"C\" __global__ void apply() {}",
-        "__device__ const float table[] = {0, 2, 4, 6};\n"
-        "__device__ float f(float x) { return table[(int)x & 3]; }",
+        ("__device__ __noinline__ float g(float x) { return x + x; }\n"
+         "__device__ float f(float x) { return g(x); }\n"
+         "extern \"C\" __global__ void apply() {}"),
+        "__device__ float t[] = {0, 2, 4, 6}; __device__ float f(float x) { return t[(int)x]; }",
     };
     for (size_t i = 0; i < COUNT_OF(definitions); i++)
         if (apply_to_3(WITH_CUDA(definitions[i])) != 6)
@@ -100,9 +99,10 @@ static void an_epilogue_takes_one_as_a_generic(void **state)
         b[i] = (int32_t)random_below(&seed, 7) - 3;
     double *expected = scratch(sizeof(double[M][N]));
     for (int i = 0; i < M * N; i++) {
+        int sum = 0;
         for (int k = 0; k < K; k++)
-            expected[i] += a[i / N * K + k] * b[k * N + i % N];
-        expected[i] *= expected[i] > 0 ? 1 : 0.25;
+            sum += a[i / N * K + k] * b[k * N + i % N];
+        expected[i] = sum * (sum > 0 ? 1 : 0.25);
     }
     for (int has_lines = 0; has_lines < 2; has_lines++) {
         cutile_compile_options options =

@@ -43,6 +43,15 @@ foreach entry : programs
   endforeach
 endforeach
 
+if assembler_root != ''
+  program = executable('test_machine_code', 'test_machine_code.c',
+                       dependencies: [api_harness_dep, libdl])
+  foreach label : ['sim-sm90', 'sim-sm80', 'gpu', 'gpu-sm80']
+    test('embedding-machine-code-' + label, program, args: assembler_plugin, kwargs: api_devices[label],
+         timeout: 120)
+  endforeach
+endif
+
 test('embedding-build', find_program('test_build.py'),
      args: [cutile_command, libcutile_rt, ptxas.full_path(), get_option('b_sanitize')],
      suite: 'api', timeout: 120)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_cuda_comes_as_text_or_paths(tmp_path):
             attempt()
         assert (raised.value.file, raised.value.line) == (file, 5)
     with pytest.raises(TypeError, match="not bytes"):
-        cutile.compile(SOURCE, cuda=b"")
+        cutile.compile(SOURCE, cuda=b"")  # type: ignore[arg-type]
     with pytest.raises(cutile.CompileError, match="needs a GPU"):
         cutile.load(tile, cuda=[cuda], cuda_options="-DFACTOR=1").apply(X)
 
@@ -109,14 +110,15 @@ def test_without_nvrtc_the_error_says_what_to_install(monkeypatch):
 def test_checks_raise_after_the_kernel_has_run():
     source = "kernel k(out f32 y[N], f32 x[N]) partition(i: N by 8) {\n y[i] = x[i + 1];\n}"
     y = np.zeros_like(X)
-    for checks in True, "loads", ["nan", "loads"]:
+    choices: list[Any] = [True, "loads", ["nan", "loads"]]
+    for checks in choices:
         with pytest.raises(cutile.CheckError, match="outside") as raised:
             cutile.compile(source, checks=checks).k(y, X)
         assert raised.value.line == 2
     assert_array_equal(y[:-1], X[1:])
     assert_array_equal(cutile.compile(source, checks=["stores", "nan"]).k(X), y)
     with pytest.raises(ValueError, match="loads, stores"):
-        cutile.compile(source, checks=["all"])
+        cutile.compile(source, checks=["all"])  # type: ignore[list-item]
 
 
 def test_explain_follows_the_arguments(kernels):
@@ -130,4 +132,4 @@ def test_code_has_lines_unless_told_otherwise(source):
     assert ".loc" not in cutile.compile(source, debug="none").add.emit().replace(".local", "")
     assert '"mine.tile"' in cutile.compile(source, name="mine.tile").add.emit()
     with pytest.raises(ValueError, match="lines, full, none"):
-        cutile.compile(source, debug=True)
+        cutile.compile(source, debug=True)  # type: ignore[arg-type]
