@@ -345,6 +345,28 @@ static factors without_factor(const ct_var *product, int place)
     return rest;
 }
 
+/* If `product` is x * (x + gap), for a constant gap that is not negative, gives x. */
+static const ct_sum *root_of_quadratic(ct_logic *l, const ct_var *product, ct_wide *gap)
+{
+    const ct_sum *const *both = product->key.arguments;
+    const ct_sum *apart = ct_minus(l, both[1], both[0]);
+    if (product->key.argument_count != 2 || apart->count != 0)
+        return NULL;
+    *gap = apart->constant < 0 ? -apart->constant : apart->constant;
+    return both[apart->constant < 0];
+}
+
+/* Two values of one quadratic differ by (y - x) * (x + y + gap). */
+static ct_formula *relate_quadratics(ct_logic *l, ct_var *a, ct_var *b)
+{
+    ct_wide gap = 0, other_gap = 0;
+    const ct_sum *x = root_of_quadratic(l, a, &gap), *y = root_of_quadratic(l, b, &other_gap);
+    if (!x || !y || gap != other_gap)
+        return &l->always;
+    const ct_sum *p = ct_sum_of(l, a), *q = ct_sum_of(l, b);
+    return order_products(l, ct_offset(l, ct_plus(l, x, y), gap), x, p, y, q);
+}
+
 /* Products that differ in just one factor are ordered as those factors are. */
 static ct_formula *relate_products(ct_logic *l, ct_var *a, ct_var *b)
 {
@@ -367,7 +389,7 @@ static ct_formula *relate_products(ct_logic *l, ct_var *a, ct_var *b)
         }
     }
     if (common.count != count - 1 || !own[0] || !own[1])
-        return &l->always;
+        return relate_quadratics(l, a, b);
     const ct_sum *p = ct_sum_of(l, a), *q = ct_sum_of(l, b);
     return order_products(l, product_of(l, &common), own[0], p, own[1], q);
 }

@@ -80,6 +80,13 @@ static ct_formula *compare(ct_logic *l, ct_arith fn, ct_symbolic *const *x)
     return fn == CT_EQ ? ct_equal(l, a, b) : ct_negate(l, ct_equal(l, a, b));
 }
 
+const ct_sum *ct_bound_product(ct_logic *l, const ct_sum *product)
+{
+    ct_interval limit = {-CT_PRODUCT_LIMIT, CT_PRODUCT_LIMIT};
+    ct_learn_ranges(ct_in_range(l, product, limit));
+    return ct_bounded(l, product, limit);
+}
+
 static ct_symbolic multiply(ct_logic *l, ct_symbolic *x, ct_symbolic *y, bool is_bounded)
 {
     bool is_exact;
@@ -91,9 +98,7 @@ static ct_symbolic multiply(ct_logic *l, ct_symbolic *x, ct_symbolic *y, bool is
     const ct_sum *product = ct_multiply(l, a, b, &is_exact);
     if (!is_bounded || !is_exact)
         return low_bits_of(l, product);
-    ct_interval limit = {-CT_PRODUCT_LIMIT, CT_PRODUCT_LIMIT};
-    ct_learn_ranges(ct_in_range(l, product, limit));
-    return exactly(ct_bounded(l, product, limit));
+    return exactly(ct_bound_product(l, product));
 }
 
 static ct_symbolic bitwise(ct_logic *l, ct_arith fn, ct_dtype type, const ct_sum *a,

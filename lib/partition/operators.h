@@ -19,6 +19,9 @@ ct_formula *ct_truth_form(ct_logic *l, ct_symbolic *value);
 /* The value, if it is plainly a constant; else NULL. */
 const ct_sum *ct_constant_form(ct_logic *l, ct_symbolic *value);
 
+/* `product`, which a launch keeps within CT_PRODUCT_LIMIT. */
+const ct_sum *ct_bound_product(ct_logic *l, const ct_sum *product);
+
 /* Leaves the result's type for the caller to set. `is_bounded` says that a launch keeps the
  * result, a product, within CT_PRODUCT_LIMIT. */
 ct_symbolic ct_apply_operator(ct_logic *l, ct_arith fn, ct_dtype type, ct_symbolic *const *operands,

@@ -170,14 +170,37 @@ static const ct_ceiling *reach(finder *f, const ct_value *value, direction way, 
     return facts->ceilings[way];
 }
 
+static void add_bound(finder *f, ct_bounded_product product)
+{
+    const ct_ceiling *ceiling = product.ceiling;
+    if (ceiling && !ceiling->is_constant && ceiling->most > (double)CT_PRODUCT_LIMIT)
+        CT_PUSH(f->c, f->found.list, product);
+}
+
 static void consider_product(finder *f, const ct_value *value, const ct_op *store)
 {
     double factor = constant_factor(value->op);
     if (factor > MAX_STRIDE || (factor >= 0 && f->facts[value->id].at_launch))
         return;
-    const ct_ceiling *ceiling = map_reach(f, value->op, ABOVE, 0);
-    if (ceiling && !ceiling->is_constant && ceiling->most > (double)CT_PRODUCT_LIMIT)
-        CT_PUSH(f->c, f->found.list, ((ct_bounded_product){value, store, ceiling}));
+    add_bound(f, (ct_bounded_product){value, NULL, store, map_reach(f, value->op, ABOVE, 0)});
+}
+
+/* For a value that a FOR carries, as with `at += N`. */
+static void consider_steps(finder *f, const ct_value *carried, const ct_op *store)
+{
+    const ct_op *loop = carried->op;
+    const ct_value *next =
+        loop->regions[0]->last->operands[1 + carried->index - ct_first_carried(loop)];
+    const ct_op *sum = ct_mapped_by(next, CT_ADD);
+    if (!sum || (sum->operands[0] != carried && sum->operands[1] != carried))
+        return;
+    const ct_value *step = sum->operands[sum->operands[0] == carried];
+    ct_bits bits;
+    if (ct_is_constant(step, &bits) && fabs((double)(int64_t)bits) > MAX_STRIDE)
+        return;
+    const ct_ceiling *trips = range_reach(f, loop, false, ABOVE, 0);
+    add_bound(f, (ct_bounded_product){carried, step, store,
+                                      combine(f, CT_MUL, trips, magnitude(f, step, 0))});
 }
 
 /* Follows only the operations through which a wrapped product would make an index meaningless. */
@@ -198,7 +221,9 @@ static void search_index(finder *f, const ct_value *value, const ct_op *store, i
         else if (op->fn != CT_ADD && op->fn != CT_SUB && op->fn != CT_NEG && op->fn != CT_MIN &&
                  op->fn != CT_MAX)
             return;
-    } else if (op->code == CT_OP_LOOP && value->is_argument) {
+    } else if (ct_is_loop(op) && value->is_argument && value->index >= ct_first_carried(op)) {
+        if (op->code == CT_OP_FOR)
+            consider_steps(f, value, store);
         first = value->index;
         end = first + 1;
     } else if (op->code != CT_OP_BROADCAST && op->code != CT_OP_AXIS) {

@@ -22,7 +22,8 @@ typedef struct ct_ceiling {
 
 typedef struct {
     const ct_value *value;
-    const ct_op *store; /* one that it is part of an index of */
+    const ct_value *step; /* if set, `value` is carried, and the product is this times the trip */
+    const ct_op *store;   /* one that it is part of an index of */
     const ct_ceiling *ceiling;
 } ct_bounded_product;
 

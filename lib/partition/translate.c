@@ -37,7 +37,8 @@ typedef struct translation {
 
 typedef struct {
     translation *translations;
-    bool is_bounded_product, is_analysed;
+    const ct_bounded_product *bound; /* may be NULL */
+    bool is_analysed;
     induction induction;
 } value_entry;
 
@@ -473,6 +474,9 @@ static ct_symbolic translate_carried(ct_translator *t, ct_side *side, const ct_v
     const ct_sum *initial = ct_exact(t, side, loop->operands[carried->index]);
     bool is_exact;
     const ct_sum *travelled = ct_multiply(t->l, ct_place(t, side, loop), step, &is_exact);
+    const ct_bounded_product *bound = entry_of(t, carried)->bound;
+    if (bound && bound->step == how.step && is_exact && side->is_certain)
+        travelled = ct_bound_product(t->l, travelled);
     if (how.may_wrap || !is_exact || !is_in_real_trip(side, loop))
         return (ct_symbolic){.residue = ct_add_scaled_modular(t->l, initial, how.sign, travelled)};
     const ct_sum *value = ct_add_scaled(t->l, initial, how.sign, travelled);
@@ -498,7 +502,7 @@ static ct_symbolic translate_map(ct_translator *t, ct_side *side, const ct_value
     for (int i = 0; i < op->operand_count; i++)
         operands[i] = translated(t, side, op->operands[i]);
     return ct_apply_operator(t->l, op->fn, value->type, operands,
-                             entry_of(t, value)->is_bounded_product && side->is_certain);
+                             entry_of(t, value)->bound && side->is_certain);
 }
 
 static ct_symbolic translate_if(ct_translator *t, ct_side *side, const ct_value *value)
@@ -746,7 +750,7 @@ ct_translator *ct_translator_create(const ct_kernel *kernel, ct_logic *l, ct_sol
     t->entries = CT_NEW_ARRAY(kernel->c, value_entry *, kernel->value_count);
     ct_bounded_products products = ct_find_bounded_products(kernel);
     for (int i = 0; i < products.list.count; i++)
-        entry_of(t, products.list.at[i].value)->is_bounded_product = true;
+        entry_of(t, products.list.at[i].value)->bound = &products.list.at[i];
     add_launch_facts(t);
     return t;
 }

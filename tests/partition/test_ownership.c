@@ -122,11 +122,14 @@ TEST(mixed_radix)
           {"requires(s >= H) " PAIRS, "y[b * s + h] = 1;"}, {GRID, "y[m * N + n] = 1;"},
           {"partition(b: B, g: D)", "for (r: H / D) z[b, g * (H / D) + r] = 1;"},
           {ROWS, "for (j: min(pos[m], N)) y[m * N + j] = 1;"},
-          {ROWS, "for (j: N) y[j * M + m] = 1;"});
+          {ROWS, "for (j: N) y[j * M + m] = 1;"}, {ROWS, "y[m * m] = 1;"},
+          {ROWS, "for (j: 2 * m + 1) y[m * m + j] = 1;"},
+          {"requires(M <= 1000000000) " ROWS, "for (j: m + 1) y[m * (m + 1) / 2 + j] = 1;"});
     CHECK(WITNESSED, {PAIRS, "y[b * D + h] = 1;"}, {PAIRS, "y[b * (H - 1) + h] = 1;"},
           {"partition(b: B)", "for (h: H + 1) y[b * H + h] = 1;"}, {PAIRS, "y[b * h] = 1;"},
           {PAIRS, "axis d: D; y[(b * H + h) * N + d] = 1;"},
-          {PAIRS, "y[b * H + h] = y[h * B + b];"});
+          {PAIRS, "y[b * H + h] = y[h * B + b];"}, {"partition(m: -1..M)", "y[m * m] = 1;"},
+          {ROWS, "y[m * (m - 1)] = 1;"}, {ROWS, "for (j: 2 * m + 2) y[m * m + j] = 1;"});
 }
 
 TEST(data)
@@ -183,10 +186,15 @@ TEST(counted_loops)
           {ROWS, "int j = m; while (j < L) { y[j] = 1; j += M; }"},
           {ROWS, "for (int j = m; j < L; j += M) { if (pos[j] < 0) break; y[j] += 1; }"},
           {ROWS, "int at = m * 8; for (j: 8) { y[at] = 1; at += 1; }"},
+          {ROWS, "int at = m; for (j: N) { y[at] = 1; at += M; }"},
+          {TILES, "int at = 0; for (j: M) { y[at + i] = 1; at += N; }"},
+          {ROWS, "int at = m * N; for (j: N) { y[at] = 1; at += 1; }"},
+          {PAIRS, "int at = b * H * D + h; for (j: D) { y[at] = 1; at += H; }"},
           {ROWS, "for (int j = 0; j < 8; j++) { if (pos[j] < 0) continue; y[m * 8 + j] = 1; }"});
     CHECK(WITNESSED, {ROWS, "for (int j = 0; j <= N; j++) y[m * N + j] = 1;"},
           {ROWS, "for (int j = m; j < L; j += 5) y[j] = 1;"},
           {ROWS, "int j = 0; do { y[m * 8 + j] = 1; j++; } while (j < 9);"},
+          {ROWS, "int at = m; for (j: N) { y[at] = 1; at += P; }"},
           {ROWS, "int at = m * 8; for (j: 9) { y[at] = 1; at += 1; }"});
     CHECK(UNPROVED, {"partition(m: 2)", "for (i8 j = 0; j < 8; j -= 100) y[m * 100 + j] = 1;"});
 }
@@ -313,6 +321,14 @@ TEST(contract_keeps_products_from_wrapping)
     assert_null(failed_condition(p->contract, extents, (ct_bits[]){0, 1 << 28, 1 << 28}));
     /* Blocks 0 and 4 would both write y[0]. */
     assert_non_null(failed_condition(p->contract, extents, (ct_bits[]){0, 5, UINT64_C(1) << 62}));
+    proof_destroy(p);
+
+    p = prove_source("kernel k(out f32 y[L], int K) partition(m: L) { int at = m; for (k: K) { "
+                     "y[at] = 1; at += L; } }",
+                     NULL);
+    assert_non_null(p->contract);
+    assert_null(failed_condition(p->contract, extents, (ct_bits[]){0, 1 << 28}));
+    assert_non_null(failed_condition(p->contract, extents, (ct_bits[]){0, UINT64_C(1) << 60}));
     proof_destroy(p);
 }
 
