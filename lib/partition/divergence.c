@@ -10,11 +10,11 @@ typedef CT_LIST(const ct_value *) values;
 
 typedef struct {
     const ct_kernel *kernel;
-    ct_prover *p; /* NULL until it is needed */
+    ct_prover *p; /* these two are NULL until they are needed */
+    const ct_barriers *barriers;
     /* By value id. */
     const ct_dependence *dependences;
     ct_uniformity *proved;
-    unsigned *tried; /* a bit for each uniformity */
 } checker;
 
 static bool is_uniform(const checker *k, const ct_value *value, ct_uniformity among)
@@ -104,7 +104,9 @@ static bool reads_settled_element(checker *k, const ct_op *load, ct_uniformity a
             (ct_given_by(index, CT_OP_LOAD) || !threads_agree(k, index, among)))
             return false;
     }
-    return ct_load_is_undisturbed(prover_of(k), load);
+    if (!k->barriers)
+        k->barriers = ct_map_barriers(prover_of(k));
+    return ct_load_is_undisturbed(k->p, k->barriers, load);
 }
 
 static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among)
@@ -137,33 +139,52 @@ static bool counts_agree(checker *k, const ct_op *loop, ct_uniformity among)
     return cannot_hold(p, ct_both(p->l, runs, ends));
 }
 
-/* Empties `pending`. Gives whether it proved anything. */
-static bool refine(checker *k, values *pending, ct_uniformity among)
+static ct_uniformity needed_by(const ct_op *op)
 {
-    bool has_proved = false;
-    while (pending->count > 0) {
-        const ct_value *value = pending->at[--pending->count];
-        if (is_uniform(k, value, among) || k->tried[value->id] >> among & 1)
+    if (op->code == CT_OP_BARRIER)
+        return CT_PER_BLOCK;
+    return ct_op_flags(op->code) & CT_COLLECTIVE ? CT_PER_WARP : CT_PER_THREAD;
+}
+
+static values list_controls(const checker *k, ct_uniformity among)
+{
+    bool *is_listed = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->op_count);
+    values controls = {0};
+    for (const ct_op *op = k->kernel->body->first; op; op = ct_next_op(op)) {
+        const ct_op *outer = needed_by(op) == among ? op->parent->owner : NULL;
+        for (; outer && !is_listed[outer->id]; outer = outer->parent->owner) {
+            is_listed[outer->id] = true;
+            add_controls(k, outer, &controls);
+        }
+    }
+    return controls;
+}
+
+/* Adds to the dependences what the solver can show about the control of collective ops. */
+static void refine(checker *k, ct_uniformity among)
+{
+    bool *is_tried = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->value_count), has_proved = false;
+    for (values pending = list_controls(k, among); pending.count > 0;) {
+        const ct_value *value = pending.at[--pending.count];
+        if (is_uniform(k, value, among) || is_tried[value->id])
             continue;
-        k->tried[value->id] |= 1U << among;
+        is_tried[value->id] = true;
         if (threads_agree(k, value, among)) {
             k->proved[value->id] = among;
             has_proved = true;
         } else {
-            add_sources(k, value, pending);
+            add_sources(k, value, &pending);
         }
     }
-    return has_proved;
+    if (has_proved)
+        k->dependences = ct_find_dependences(k->kernel, k->proved);
 }
 
 /* The value that may take threads different ways at `op`, or NULL. */
 static const ct_value *find_divergent_control(checker *k, const ct_op *op, ct_uniformity among)
 {
-    values controls = {0}, pending = {0};
+    values controls = {0};
     add_controls(k, op, &controls);
-    add_controls(k, op, &pending);
-    if (refine(k, &pending, among))
-        k->dependences = ct_find_dependences(k->kernel, k->proved);
     for (int i = 0; i < controls.count; i++) {
         bool is_bound = op->code == CT_OP_FOR && i < 2;
         if (!is_uniform(k, controls.at[i], among) && !(is_bound && counts_agree(k, op, among)))
@@ -236,7 +257,7 @@ static void report(const checker *k, const ct_op *collective, const ct_op *outer
 /* `settled` is by op id: among which threads it is known not to diverge. */
 static bool check_collective(checker *k, const ct_op *collective, ct_uniformity *settled)
 {
-    ct_uniformity among = collective->code == CT_OP_BARRIER ? CT_PER_BLOCK : CT_PER_WARP;
+    ct_uniformity among = needed_by(collective);
     for (const ct_op *outer = collective->parent->owner; outer; outer = outer->parent->owner) {
         if (settled[outer->id] >= among)
             continue;
@@ -256,8 +277,9 @@ bool ct_prove_convergence(const ct_kernel *kernel)
         .kernel = kernel,
         .dependences = ct_find_dependences(kernel, NULL),
         .proved = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->value_count),
-        .tried = CT_NEW_ARRAY(kernel->c, unsigned, kernel->value_count),
     };
+    refine(&k, CT_PER_BLOCK);
+    refine(&k, CT_PER_WARP);
     ct_uniformity *settled = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->op_count);
     int faults = 0;
     for (const ct_op *op = kernel->body->first; op && faults < CT_MAX_DIAGNOSTICS;

@@ -120,9 +120,9 @@ static ct_symbolic bitwise(ct_logic *l, ct_arith fn, ct_dtype type, const ct_sum
 /* Equal operands give equal results, and no more is known. */
 static ct_symbolic uninterpreted(ct_logic *l, ct_arith fn, ct_dtype type, ct_symbolic *const *x)
 {
-    const ct_sum *arguments[3];
+    const ct_sum *arguments[3] = {ct_exact_form(l, x[0])};
     ct_var_key key = {CT_VAR_FUNCTION, {fn, type}, ct_arith_arity(fn), arguments};
-    for (int i = 0; i < key.argument_count; i++)
+    for (int i = 1; i < key.argument_count; i++)
         arguments[i] = ct_exact_form(l, x[i]);
     ct_interval range = ct_type_range(type);
     if (fn == CT_POPCOUNT || fn == CT_CLZ)

@@ -2,7 +2,7 @@
 #ifndef CT_PARTITION_PROOFS_H
 #define CT_PARTITION_PROOFS_H
 
-#include "partition/prover.h"
+#include "partition/paths.h"
 
 bool ct_prove_convergence(const ct_kernel *kernel);
 /* These two rely on that one. */
@@ -11,6 +11,6 @@ bool ct_prove_shared_race_free(const ct_kernel *kernel);
 
 /* Whether no other thread writes what a load from a shared array reads, between the same barriers.
  * Reports nothing. */
-bool ct_load_is_undisturbed(ct_prover *p, const ct_op *load);
+bool ct_load_is_undisturbed(ct_prover *p, const ct_barriers *barriers, const ct_op *load);
 
 #endif

@@ -66,9 +66,9 @@ static bool pair_is_safe(checker *k, const ct_op *one, const ct_op *other)
     return true;
 }
 
-bool ct_load_is_undisturbed(ct_prover *p, const ct_op *load)
+bool ct_load_is_undisturbed(ct_prover *p, const ct_barriers *barriers, const ct_op *load)
 {
-    checker k = {.p = p, .barriers = ct_map_barriers(p), .array = ct_array(p->kernel, load->param)};
+    checker k = {.p = p, .barriers = barriers, .array = ct_array(p->kernel, load->param)};
     for (const ct_op *op = p->kernel->body->first; op; op = ct_next_op(op))
         if ((ct_op_flags(op->code) & CT_WRITES) && op->param == load->param &&
             !pair_is_safe(&k, op, load))

@@ -398,7 +398,7 @@ bool ct_list_touches(const ct_kernel *kernel, const ct_op *access, ct_dependence
     ct_moment moment = {.places = CT_NEW_ARRAY(kernel->c, int64_t, kernel->op_count)};
     survey s = {begin_replay(kernel, access, &moment), access, followed, 0, touches};
     s.r.is_any_launch = true;
-    *work -= kernel->value_count;
+    *work -= 8 * kernel->value_count; /* for the tables */
     for (; s.thread < ct_block_threads(kernel); s.thread++) {
         for (int d = kernel->partition.count - 1, rest = s.thread; d >= 0; d--) {
             moment.lanes[d] = rest % kernel->partition.at[d].op->width;

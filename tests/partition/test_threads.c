@@ -381,6 +381,32 @@ TEST(shared_arrays)
     assert_int_equal(wrong, 0);
 }
 
+/* `line` takes one number, up to twice. */
+static bool accepts_repeated(const char *line, int count)
+{
+    char *body;
+    size_t size;
+    FILE *out = open_memstream(&body, &size);
+    for (int i = 0; i < count; i++)
+        fprintf(out, line, i, i);
+    fclose(out);
+    bool is_accepted = gets_verdict((example){LINE, body}, ACCEPTED);
+    free(body);
+    return is_accepted;
+}
+
+/* With one query for each pair, these would exhaust the bound on work. */
+TEST(large_kernels)
+{
+    assert_true(accepts_repeated("a[2 * i.lane + s] += pos[i + %d];\n", 1000));
+    assert_true(accepts_repeated("a[i.lane] = %d; barrier(); y[i] += a[%d]; barrier();\n", 1000));
+    assert_true(accepts_repeated(
+        "for (k: M) { a[i.lane] = %d; barrier(); y[i] += a[%d]; barrier(); }\n", 1000));
+    assert_true(
+        accepts_repeated("if (x[i / 32 + %d, 0] * alpha > 1) y[i] += shuffle(t, %d);\n", 500));
+    assert_true(accepts_repeated("if (i.lane < 8) a[128 * i.lane + %d] += %d;\n", 128));
+}
+
 static void expect_messages(const char *body, const char *expected)
 {
     char *text;
@@ -468,6 +494,7 @@ int main(void)
         cmocka_unit_test(threads_own_elements),
         cmocka_unit_test(idioms_need_each_barrier),
         cmocka_unit_test(shared_arrays),
+        cmocka_unit_test(large_kernels),
         cmocka_unit_test(messages_say_what_to_change),
         cmocka_unit_test(every_allocation_may_fail),
     };
