@@ -721,18 +721,13 @@ typedef struct cutile_explain_options {
     int32_t arch;
     const cutile_arg *args;
     size_t arg_count;
-    /* Sets `registers`, `local_bytes` and the static `shared_bytes` that ptxas finds in the code.
-     * If it is NULL or gives false, they are the driver's where the module's GPU runs this code,
-     * and otherwise the text gives bounds. */
-    bool (*inspect)(const char *ptx, int32_t compute_capability, cutile_resources *found,
-                    void *data);
-    void *inspect_data;
     int32_t line; /* of the source, whose largest tile the SVG shows; 0 for any line */
     uint8_t reserved[4];
 } cutile_explain_options;
 
 /* The grid, who owns what, the path that each load, store and dot took and why, and the resources.
- * It is for people, so its form may change. The caller releases `*text` with cutile_text_destroy.
+ * Those are the driver's if the module's GPU runs this code; else the assembler's, or bounds. The
+ * text is for people, so its form may change. The caller releases `*text` with cutile_text_destroy.
  */
 CUTILE_API cutile_status cutile_explain(cutile_kernel *kernel,
                                         const cutile_explain_options *options, char **text,

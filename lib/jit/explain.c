@@ -2,7 +2,11 @@
 #include "codegen/explain/explain.h"
 
 #include "codegen/account.h"
+#include "jit/assembler.h"
 #include "jit/cuda/cuda.h"
+
+#include <limits.h>
+#include <stdlib.h>
 
 typedef struct {
     const ct_preview *preview;
@@ -33,33 +37,57 @@ static void generate(ct_compilation *c, void *data)
     };
 }
 
-static cutile_status ask_driver(const ct_instance *instance, ct_subject *s, cutile_error **error)
+/* Of the machine code that a launch would load. */
+static cutile_status ask_driver(const ct_preview *p, ct_subject *s, cutile_error **error)
 {
+    const cutile_device *gpu = p->instance->module->device;
     ct_program *program;
-    CT_TRY(ct_program_load(instance, s->image, &program, error));
+    ct_assembly assembly;
+    if (!ct_assembler_suits(gpu) ||
+        !ct_assemble(p->c, s->image, p->target.arch, gpu->info.compute_capability, &assembly) ||
+        !ct_program_load_cubin(p->instance, s->image, assembly.cubin, &program))
+        CT_TRY(ct_program_load(p->instance, s->image, &program, error));
     cutile_status status = ct_program_usage(program, &s->usage, error);
     ct_program_unload(program);
     s->witness = "the driver";
     return status;
 }
 
-static cutile_status find_usage(explanation *job, cutile_error **error)
+/* The largest number that `words` follow, or 0. */
+static int number_before(const char *log, const char *words)
 {
-    const cutile_module *module = job->preview->instance->module;
-    ct_subject *s = &job->subject;
-    int arch = job->preview->target.arch;
-    cutile_resources found = {.size = sizeof found};
-    if (job->chosen.inspect &&
-        job->chosen.inspect(s->image->ptx, arch, &found, job->chosen.inspect_data)) {
-        if (found.registers < 0 || found.registers > UINT8_MAX || found.local_bytes < 0 ||
-            found.shared_bytes < 0 || found.shared_bytes > CT_MAX_SHARED_BYTES)
-            return ct_invalid(error, "the assembler's figures are impossible");
-        s->usage = (ct_usage){found.registers, found.local_bytes, found.shared_bytes, -1};
-        s->witness = "ptxas";
-        return CUTILE_OK;
+    long most = 0;
+    for (const char *found = log; (found = strstr(found, words)); found++) {
+        const char *digits = found;
+        while (digits > log && digits[-1] >= '0' && digits[-1] <= '9')
+            digits--;
+        long number = digits < found ? strtol(digits, NULL, 10) : 0;
+        most = number > most && number <= INT_MAX ? number : most;
     }
-    bool can_load = module->device && ct_is_gpu(module->device) && arch == module->target.arch;
-    return can_load ? ask_driver(job->preview->instance, s, error) : CUTILE_OK;
+    return (int)most;
+}
+
+static void ask_assembler(const ct_preview *p, ct_subject *s)
+{
+    ct_assembly assembly;
+    if (!ct_assemble(p->c, s->image, p->target.arch, p->target.arch, &assembly))
+        return;
+    int frame = number_before(assembly.log, " bytes stack frame");
+    int stack = number_before(assembly.log, " bytes cumulative stack size");
+    s->usage = (ct_usage){.registers = number_before(assembly.log, " registers"),
+                          .local_bytes = frame > stack ? frame : stack,
+                          .static_shared_bytes = number_before(assembly.log, " bytes smem"),
+                          .resident_blocks = -1};
+    s->witness = s->usage.registers ? "the assembler" : NULL;
+}
+
+static cutile_status find_usage(const ct_preview *p, ct_subject *s, cutile_error **error)
+{
+    const cutile_module *module = p->instance->module;
+    if (module->device && ct_is_gpu(module->device) && p->target.arch == module->target.arch)
+        return ask_driver(p, s, error);
+    ask_assembler(p, s);
+    return CUTILE_OK;
 }
 
 static void put_into_words(ct_compilation *c, void *data)
@@ -80,7 +108,7 @@ static cutile_status explain(const ct_preview *preview, void *data, const char *
         CT_TRY(ct_require_nvrtc(preview->instance->module, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, generate, job), error));
     if (job->chosen.format == CUTILE_EXPLAIN_TEXT)
-        CT_TRY(find_usage(job, error));
+        CT_TRY(find_usage(preview, &job->subject, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, put_into_words, job), error));
     *text = job->text;
     if (!job->text)

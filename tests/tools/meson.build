@@ -5,7 +5,7 @@ test('tools-check', find_program('test_check.py'), args: [cutile_command], suite
 
 explain_tests = find_program('test_explain.py')
 test('tools-explain', explain_tests, args: [cutile_command], suite: 'tools', timeout: 600,
-     env: {'CUTILE_TEST_PTXAS': ptxas.full_path()})
+     env: {'CUTILE_TEST_PTXAS': ptxas.full_path(), 'CUTILE_TEST_ASSEMBLER': assembler_version})
 
 example_tests = find_program('test_examples.py')
 explain_calls = executable('test_explain_calls', 'test_explain_calls.c',

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """`cutile explain`: its claims against the PTX, and its advice by taking it.
 
-CUTILE_TEST_PTXAS names the assembler.
+CUTILE_TEST_PTXAS names ptxas. CUTILE_TEST_ASSEMBLER is the library's own version of it, or empty.
 """
 
 import collections
+import math
 import os
 import re
 import subprocess
@@ -13,7 +14,7 @@ from xml.etree import ElementTree
 
 from command_case import ROOT, CommandCase, Word, main
 
-PTXAS = os.environ["CUTILE_TEST_PTXAS"]
+PTXAS, ASSEMBLER = os.environ["CUTILE_TEST_PTXAS"], os.environ["CUTILE_TEST_ASSEMBLER"]
 KERNELS, EXAMPLES = ROOT / "bench" / "kernels", ROOT / "examples"
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -116,7 +117,12 @@ def widest_accesses(ptx: str) -> dict[tuple[int, str], int]:
 class ExplainCase(CommandCase):
     def setUp(self) -> None:
         super().setUp()
-        self.environment["PATH"] = str(self.folder)
+        self.environment["CUTILE_ASSEMBLER"] = "driver"
+
+    def use_assembler(self) -> None:
+        if not ASSEMBLER:
+            self.skipTest("cutile was built without its assembler")
+        del self.environment["CUTILE_ASSEMBLER"]
 
     def explain(self, *words: Word) -> str:
         return self.cutile("explain", *words).stdout
@@ -156,7 +162,7 @@ class TileTest(ExplainCase):
             key = entry.line, "st" if entry.path.startswith("store") else "ld"
             for size in re.findall(r"\((\d+) bytes?\)", entry.path):
                 claimed[key] = max(claimed[key], int(size))
-            if "of one" in entry.path:
+            if "of one" in entry.path or entry.path.startswith("atomic"):
                 widest.pop(key, None)
         if "for an address" in paths:  # a pipeline makes those loads at its loop's line
             widest = {key: size for key, size in widest.items() if key in claimed}
@@ -219,29 +225,26 @@ class ResourcesTest(ExplainCase):
         log = subprocess.run(command, cwd=self.folder, check=True, capture_output=True, text=True)
         (registers,) = re.findall(r"Used (\d+) registers", log.stderr)
 
-        bounded = self.cutile("explain", *words)
-        self.assertEqual(bounded.stderr, "")
-        (bound,) = re.findall(r"at most (\d+) in each thread: a bound", bounded.stdout)
+        (bound,) = re.findall(r"at most (\d+) in each thread: a bound", self.explain(*words))
         self.assertLessEqual(int(registers), int(bound))
-        counted = self.explain(*words, "--ptxas", PTXAS)
-        self.assertIn(f" {registers} in each thread, from ptxas", counted)
+        self.use_assembler()
+        counted = self.explain(*words)
         self.assertNotIn("at most", counted)
-        (self.folder / "ptxas").symlink_to(PTXAS)
-        self.assertEqual(self.explain(*words), counted)
+        version = subprocess.run([PTXAS, "--version"], check=True, capture_output=True, text=True)
+        if ASSEMBLER in version.stdout:
+            self.assertIn(f" {registers} in each thread, from the assembler", counted)
 
-    def test_an_assembler_that_fails(self) -> None:
-        words = self.changed(COPY, [])
-        self.write("ptxas", "#!/bin/sh\necho too old >&2\nexit 1\n")
-        (self.folder / "ptxas").chmod(0o755)
-        found = self.cutile("explain", *words)
-        self.assertIn("too old", found.stderr)
-        self.assertIn("a bound", found.stdout)
-        for program in "./ptxas", "./missing":
-            self.assertEqual(
-                self.cutile("explain", *words, "--ptxas", program, status=1).stdout, ""
-            )
+    def test_registers_can_set_the_occupancy(self) -> None:
+        self.use_assembler()
+        holding = ("x[m, n]", "x[m, n] - max<n>(x[m, n])")
+        words = self.changed(COPY, [holding, "-DB=16384", "-Dhint.warps=8"])
+        text = unwrapped(self.explain(*words))
+        (registers,) = re.findall(r"(\d+) in each thread, from the assembler", text)
+        blocks = 65536 // (256 * math.ceil(int(registers) / 8) * 8)
+        self.assertIn(f"({8 * blocks} of 64 warps) on each SM of an H100, set by registers", text)
 
     def test_an_extern_kernel(self) -> None:
+        self.use_assembler()
         self.write("k.tile", "extern kernel k(out f32 y[N]) partition(i: N by 48);")
         self.write(
             "k.cu",
@@ -252,7 +255,7 @@ class ResourcesTest(ExplainCase):
                 y[threadIdx.x] = s[47 - threadIdx.x];
             }""",
         )
-        text = unwrapped(self.explain("k.tile", "k", "--cuda=k.cu", "--ptxas", PTXAS))
+        text = unwrapped(self.explain("k.tile", "k", "--cuda=k.cu"))
         for claim in "48 threads", "16 idle lanes", "outside the proof", "40000 bytes in each":
             self.assertIn(claim, text)
         self.assertIn("5 thread blocks (10 of 64 warps) on each SM of an H100, set by shared", text)

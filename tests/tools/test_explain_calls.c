@@ -38,7 +38,7 @@ static void a_gpu_gives_the_figures_of_a_launch(void **state)
 {
     cutile_kernel *kernel = compile_kernel(copy, "");
     if (!on_gpu()) {
-        assert_says(kernel, NULL, "a bound");
+        assert_says(kernel, NULL, "on each SM of an H100");
         return;
     }
     cutile_tensor *y = blank_tensor(CUTILE_F32, SHAPE(4096));
@@ -49,25 +49,6 @@ static void a_gpu_gives_the_figures_of_a_launch(void **state)
     snprintf(claim, sizeof claim, " %d in each thread, from the driver", used.registers);
     assert_says(kernel, NULL, claim);
     assert_says(kernel, NULL, "on each SM, from the driver");
-}
-
-static bool claim_registers(const char *ptx, int32_t compute_capability, cutile_resources *found,
-                            void *data)
-{
-    found->registers = *(const int *)data;
-    return compute_capability == 80 && strstr(ptx, ".target sm_80");
-}
-
-static void the_callers_assembler_comes_first(void **state)
-{
-    cutile_kernel *kernel = compile_kernel(copy, "hint.warps=8");
-    int registers = 65;
-    cutile_explain_options options = {
-        .size = sizeof options, .arch = 80, .inspect = claim_registers, .inspect_data = &registers};
-    assert_says(kernel, &options, "3 thread blocks (24 of 64 warps)");
-    char *text;
-    registers = -1;
-    FAILS(CUTILE_INVALID_ARGUMENT, "impossible", cutile_explain, kernel, &options, &text);
 }
 
 static void bad_requests_are_refused(void **state)
@@ -90,7 +71,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(real_views_choose_the_variant),
         TEST(a_gpu_gives_the_figures_of_a_launch),
-        TEST(the_callers_assembler_comes_first),
         TEST(bad_requests_are_refused),
     };
     return RUN_TESTS(tests);

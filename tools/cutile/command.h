@@ -37,11 +37,10 @@ enum {
     OPTION_SEARCH = 512, /* --again, --any-result and --seconds */
     OPTION_BUILD = 1024, /* those of build alone, and its wider --arch */
     OPTION_JSON = 2048,
-    OPTION_PTXAS = 4096,
-    OPTION_CUDA = 8192,   /* --cuda and --cuda-option */
-    OPTION_DEBUG = 16384, /* --no-lines and --debug */
-    OPTION_CHECK = 32768,
-    OPTION_SVG = 65536, /* --svg and --at */
+    OPTION_CUDA = 4096,  /* --cuda and --cuda-option */
+    OPTION_DEBUG = 8192, /* --no-lines and --debug */
+    OPTION_CHECK = 16384,
+    OPTION_SVG = 32768, /* --svg and --at */
 };
 
 /* The words after the command's name. */
@@ -115,18 +114,13 @@ exit_status tune_kernel(session *s, const command_line *line);
 char *format_header(const command_line *line, cutile_kernel *const *kernels, int count,
                     const void *artifact, size_t size);
 
-/* ptxas.c: an `assemble` function for cutile_build_options, and an `inspect` function for
- * cutile_explain_options. Their data is an `assembler`. */
+/* ptxas.c: an `assemble` function for cutile_build_options, whose data is an `assembler`. */
 typedef struct {
     const char *program;
-    bool is_optional; /* it is no error if there is no such program */
-    bool has_failed;  /* to inspect */
-    char *cubin;      /* the latest; the owner frees it */
+    char *cubin; /* the latest; the owner frees it */
 } assembler;
 bool run_ptxas(const char *ptx, int32_t compute_capability, const void **cubin, size_t *size,
                void *data);
-bool inspect_with_ptxas(const char *ptx, int32_t compute_capability, cutile_resources *found,
-                        void *data);
 
 /* filling.c: for contiguous tensors. Floats are normal, and other types take any value. */
 exit_status fill_with_noise(const cutile_tensor *tensor, uint64_t seed);

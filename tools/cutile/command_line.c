@@ -178,7 +178,7 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
         return permit(allowed, OPTION_BUILD, "--header");
     case 'x':
         line->ptxas = optarg;
-        return permit(allowed, OPTION_PTXAS, "--ptxas");
+        return permit(allowed, OPTION_BUILD, "--ptxas");
     case 'm':
         line->same[line->same_count++] = optarg;
         return permit(allowed, OPTION_BUILD, "--same");

@@ -12,21 +12,14 @@ exit_status explain_kernel(session *s, const command_line *line)
     TRY(load_source(s, line));
     TRY(check_kernel(s->kernel));
 
-    /* A GPU's driver knows best, unless an assembler was asked for. */
-    assembler ptxas = {.program = line->ptxas ? line->ptxas : "ptxas", .is_optional = !line->ptxas};
-    bool asks_ptxas = line->ptxas || !cutile_device_context(s->device);
     cutile_explain_options options = {
         .size = sizeof options,
         .format = line->svg ? CUTILE_EXPLAIN_SVG : CUTILE_EXPLAIN_TEXT,
         .line = line->at,
-        .inspect = asks_ptxas ? inspect_with_ptxas : NULL,
-        .inspect_data = &ptxas,
     };
     char *text;
     TRY(CALL(cutile_explain, s->kernel, &options, &text));
-    bool is_whole = ptxas.is_optional || !ptxas.has_failed;
-    if (is_whole)
-        fputs(text, stdout);
+    fputs(text, stdout);
     cutile_text_destroy(text);
-    return is_whole ? SUCCEEDED : REFUSED;
+    return SUCCEEDED;
 }

@@ -33,7 +33,6 @@ static const char help[] =
     "  --check[=LIST]                   on the CPU, report loads,stores,collisions,nan (run)\n"
     "  --svg                            draw the partition and a tile's layout (explain)\n"
     "  --at LINE                        the source line whose tile --svg draws (explain)\n"
-    "  --ptxas PROGRAM                  counts registers; ptxas by default (explain)\n"
     "  --records FOLDER                 where tuned settings are kept (run, bench, tune)\n"
     "  --untuned                        ignore them (run, bench)\n"
     "  --json                           print the result as JSON (check, bench, tune)\n"
@@ -127,16 +126,16 @@ enum {
 static const command commands[] = {
     {"check", "FILE [KERNEL]", 1, 2, SOURCE_OPTIONS | OPTION_JSON, check_file},
     {"emit", "FILE KERNEL", 2, 2, CODE_OPTIONS | OPTION_DEBUG | OPTION_TO, emit_kernel},
-    {"explain", "FILE KERNEL", 2, 2,
-     CODE_OPTIONS | OPTION_DEBUG | OPTION_DEVICE | OPTION_PTXAS | OPTION_SVG, explain_kernel},
+    {"explain", "FILE KERNEL", 2, 2, CODE_OPTIONS | OPTION_DEBUG | OPTION_DEVICE | OPTION_SVG,
+     explain_kernel},
     {"run", "FILE KERNEL NAME=VALUE...", 2, INT_MAX,
      LAUNCH_OPTIONS | OPTION_DEBUG | OPTION_UNTUNED | OPTION_CHECK, run_kernel},
     {"bench", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX,
      TIMING_OPTIONS | OPTION_DEBUG | OPTION_UNTUNED | OPTION_ROUNDS, bench_kernel},
     {"tune", "FILE KERNEL [NAME=VALUE]...", 2, INT_MAX, TIMING_OPTIONS | OPTION_SEARCH,
      tune_kernel},
-    {"build", "FILE [KERNEL]...", 1, INT_MAX,
-     CODE_OPTIONS | OPTION_DEBUG | OPTION_PTXAS | OPTION_BUILD, build_artifact},
+    {"build", "FILE [KERNEL]...", 1, INT_MAX, CODE_OPTIONS | OPTION_DEBUG | OPTION_BUILD,
+     build_artifact},
     {"devices", "no operands", 0, 0, 0, list_devices},
 };
 

@@ -28,7 +28,7 @@ static const char *registers_text(const ct_subject *s)
     if (!s->witness) {
         int share = QUARTER_REGISTERS / (ct_ceil_div(warp_count(s), SM_QUARTERS) * CT_WARP);
         return ct_format(s->c,
-                         "at most %d in each thread: a bound, as no driver or ptxas was asked",
+                         "at most %d in each thread: a bound, as there is no assembler to ask",
                          ct_min(share - share % CT_REGISTER_STEP, MOST_THREAD_REGISTERS));
     }
     const ct_plan *plan = s->account->plan;
@@ -46,7 +46,7 @@ static const char *shared_text(const ct_subject *s)
 {
     const ct_plan *plan = s->account->plan;
     if (s->kernel->kind == CT_EXTERN_KERNEL && !s->witness)
-        return "not known, as no driver or ptxas was asked";
+        return "not known, as there is no assembler to ask";
     ct_text text = {0};
     ct_append(s->c, &text, "%d bytes in each thread block, of %d allowed", shared_bytes(s),
               s->options->target.shared_limit);
