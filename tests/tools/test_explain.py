@@ -59,6 +59,7 @@ OBSTACLES: list[tuple[str, list[str | tuple[str, str]], str]] = [
     (COPY, ["-DB=256", "-Dhint.warps=8"], "not wider: the tile is small for 256 threads"),
     (COPY, [("y[m, n] =", "if (at[n] > 0) y[m, n] =")], "where its condition is only partly"),
     (COPY, [("out T y", "atomic T y"), ("n] =", "n] +="), "-DT=i16"], "loop of compare-and-swap"),
+    (PRODUCT, ["--debug", "-DBM=64", "-DBN=32"], "not TMA: code for a debugger never uses it"),
     (PRODUCT, ["--arch=sm_80"], "not wgmma: only sm_90 has it"),
     (PRODUCT, ["-DT=f32", "-DBM=32", "-DBN=32"], "not tensor cores: they do not multiply f32"),
     (PRODUCT, ["-DBM=32", "-DBN=32"], "not wgmma: it takes 64 rows at a time"),

@@ -98,7 +98,7 @@ static const char *explain_load(const ct_subject *s, const ct_op *op, ct_entry *
     const char *path = explain_vectors(s, op, entry);
     if (chosen->obstacle)
         ct_remark(s->c, entry, "not %s: %s",
-                  s->options->target.arch == 90 ? "TMA or cp.async" : "cp.async",
+                  plan->options->target.arch == 90 ? "TMA or cp.async" : "cp.async",
                   ct_obstacle_text(s, op));
     return path;
 }

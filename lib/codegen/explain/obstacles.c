@@ -127,7 +127,8 @@ const char *ct_obstacle_text(const ct_subject *s, const ct_op *op)
     case CT_NO_OBSTACLE:
         return NULL;
     case CT_NEEDS_HOPPER:
-        return "only sm_90 has it";
+        return s->options->target.arch == 90 ? "code for a debugger never uses it"
+                                             : "only sm_90 has it";
     case CT_WIDE_LAUNCH:
         return "an extent, stride or block count is 2^30 or more; split the launch";
     case CT_TOO_MANY_DIMENSIONS:
