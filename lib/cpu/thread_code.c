@@ -1,6 +1,9 @@
 /* Flattens a `simt kernel`'s regions into steps. */
 #include "cpu/threads.h"
 
+/* An H100's, so that the CPU does not pass a kernel that is too large for every GPU. */
+enum { SHARED_LIMIT = 227 << 10 };
+
 typedef struct {
     ct_compilation *c;
     ct_cpu_program *program;
@@ -130,9 +133,26 @@ static void flatten_region(flattener *f, const ct_region *region)
     }
 }
 
+static void check_shared_limit(const ct_kernel *kernel)
+{
+    const ct_param *largest = kernel->shared.at;
+    int total = 0;
+    for (int i = 0; i < kernel->shared.count; i++) {
+        total += (int)ct_shared_bytes(&kernel->shared.at[i]);
+        if (ct_shared_bytes(&kernel->shared.at[i]) > ct_shared_bytes(largest))
+            largest = &kernel->shared.at[i];
+    }
+    if (total > SHARED_LIMIT)
+        ct_fail(kernel->c, largest->loc,
+                "the shared arrays of '%s' need %d bytes of shared memory, and the CPU's limit, "
+                "like an H100's, is %d; the largest is '%s'",
+                kernel->name, total, SHARED_LIMIT, largest->name);
+}
+
 void ct_cpu_prepare_threads(ct_cpu_program *program)
 {
     const ct_kernel *kernel = program->kernel;
+    check_shared_limit(kernel);
     ct_thread_code *code = CT_NEW(kernel->c, ct_thread_code);
     code->thread_count = ct_block_threads(kernel);
     code->shared_count = kernel->shared.count;

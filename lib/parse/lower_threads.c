@@ -69,8 +69,8 @@ static bool lower_shared_extents(ct_lowering *l, const ct_decl *decl, ct_param *
         }
         if (extents[dim] > (CT_MAX_SHARED_BYTES - l->shared_bytes) / bytes) {
             ct_error(l, decl->loc,
-                     "'%s' is too large: a block's shared arrays may take %d MiB together, and a "
-                     "GPU has far less shared memory than that",
+                     "'%s' is too large: the shared arrays would take over %d MiB, far beyond any "
+                     "device's limit on shared memory",
                      array->name, CT_MAX_SHARED_BYTES >> 20);
             return false;
         }

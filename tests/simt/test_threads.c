@@ -141,6 +141,21 @@ static void one_thread_can_fail_an_assert(void **state)
     LAUNCH(kernel, arg(y), cutile_int_arg(-1));
 }
 
+static void shared_memory_has_a_limit(void **state)
+{
+    const char *source = "simt kernel k<int ROOM = 1>(out i32 y[N]) partition(i: N by 4) {\n"
+                         "    shared i32 small[4];\n"
+                         "    shared i32 large[ROOM];\n"
+                         "    y[i] = small[i] + large[ROOM - 1] + 1;\n"
+                         "}";
+    cutile_tensor *y = blank_tensor(CUTILE_I32, SHAPE(2));
+    LAUNCH(compile_kernel(source, on_gpu() ? "ROOM=12000" : "ROOM=58108"), arg(y));
+    assert_tensor_equal(y, VALUES(1, 1));
+    const cutile_error *error = LAUNCH_FAILS(CUTILE_PROGRAM_REFUSED, "shared memory",
+                                             compile_kernel(source, "ROOM=58109"), arg(y));
+    assert_int_equal(cutile_error_line(error), 3);
+}
+
 static const char *printed_by(cutile_kernel *kernel, const cutile_arg *args, size_t count)
 {
     enum { MOST_BYTES = 256 };
@@ -180,6 +195,7 @@ int main(int argc, char **argv)
         TEST(one_function_gives_the_same_in_both_kinds),
         TEST(strided_and_repeated_views_work),
         TEST(one_thread_can_fail_an_assert),
+        TEST(shared_memory_has_a_limit),
         TEST(each_thread_prints_for_itself),
     };
     if (argc > 1)
