@@ -62,6 +62,44 @@ static void a_block_must_fit_the_device(void **state)
                  arg(x));
 }
 
+static void an_artifact_says_what_does_not_fit(void **state)
+{
+    cutile_device_info info = {.size = sizeof info};
+    SUCCEEDS(cutile_device_describe, device, &info);
+    if (info.arch != 80 || info.shared_bytes >= 200000)
+        skip();
+    cutile_module *module, *loaded;
+    cutile_kernel *kernel;
+    cutile_artifact *artifact;
+    const void *bytes;
+    size_t size;
+    SUCCEEDS(cutile_check, mirror, NULL, &module);
+    SUCCEEDS(cutile_specialize, cutile_module_kernel(module, "mirror"), DEFINES("ROOM=50000"),
+             &kernel);
+    SUCCEEDS(cutile_artifact_create, module, &artifact);
+    SUCCEEDS(cutile_artifact_add, artifact, kernel, NULL);
+    SUCCEEDS(cutile_artifact_bytes, artifact, &bytes, &size);
+    FAILS(CUTILE_NO_DEVICE, "a block of 'mirror' needs 200000 bytes of shared memory",
+          cutile_module_load, device, bytes, size, &loaded);
+    cutile_artifact_destroy(artifact);
+    cutile_module_destroy(module);
+}
+
+static void options_for_debugging_are_checked(void **state)
+{
+    cutile_module *module;
+    cutile_compile_options options = {.size = sizeof options, .debug = (cutile_debug_level)3};
+    FAILS(CUTILE_INVALID_ARGUMENT, "unknown debug level 3", cutile_compile, device, mirror,
+          &options, &module);
+    options = (cutile_compile_options){.size = sizeof options, .checks = UINT32_MAX};
+    FAILS(CUTILE_INVALID_ARGUMENT, "unknown checks", cutile_compile, device, mirror, &options,
+          &module);
+    options.checks = CUTILE_CHECK_NAN;
+    if (on_gpu())
+        FAILS(CUTILE_INVALID_ARGUMENT, "only on the CPU", cutile_compile, device, mirror, &options,
+              &module);
+}
+
 static void graphs_and_overlap_work(void **state)
 {
     cutile_kernel *kernel = compile_kernel(mirror, "");
@@ -144,8 +182,12 @@ static void they_are_measured_and_tuned(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(queries_give_the_block),      TEST(a_block_must_fit_the_device),
-        TEST(graphs_and_overlap_work),     TEST(artifacts_hold_them),
+        TEST(queries_give_the_block),
+        TEST(a_block_must_fit_the_device),
+        TEST(an_artifact_says_what_does_not_fit),
+        TEST(options_for_debugging_are_checked),
+        TEST(graphs_and_overlap_work),
+        TEST(artifacts_hold_them),
         TEST(they_are_measured_and_tuned),
     };
     return RUN_TESTS(tests);

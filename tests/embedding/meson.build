@@ -33,7 +33,9 @@ runtime_program = executable(
   c_args: '-Wno-unused-parameter',
   dependencies: [cutile_rt_dep, xxhash_header, cmocka],
 )
-programs += [['runtime', runtime_program, [files('stored/version1.cutile'), small_artifact],
+programs += [['runtime', runtime_program,
+              [files('stored/version1.cutile'), small_artifact,
+               files('stored/version1_threads.cutile')],
               ['sim-sm90', 'sim-sm80', 'gpu']]]
 
 foreach entry : programs

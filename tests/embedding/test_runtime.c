@@ -1,5 +1,5 @@
 /* libcutile-rt alone: the stored artifact of version 1, typed launchers, and damaged artifacts.
- * Usage: test_runtime STORED_ARTIFACT SMALL_ARTIFACT */
+ * Usage: test_runtime STORED_ARTIFACT SMALL_ARTIFACT STORED_ARTIFACT_OF_THREADS */
 #include "typed.h"
 
 #include <setjmp.h>
@@ -19,7 +19,7 @@ enum { HEADER_BYTES = 16, VERSION_AT = 8, SIZE_AT = 12, HASH_BYTES = 16, MOST_BY
 enum { SIDE = 256, ROOM = SIDE * SIDE * 4 };
 
 static cutile_device *device;
-static const char *stored_path, *small_path;
+static const char *stored_path, *small_path, *threads_path;
 static char *memory;
 static float values[SIDE * SIDE];
 
@@ -111,6 +111,23 @@ static void an_artifact_of_version_1_still_runs(void **state)
     cutile_counters counters = {.size = sizeof counters};
     OK(cutile_module_counters, module, &counters);
     assert_int_equal(counters.compilations, 0);
+    cutile_module_destroy(module);
+}
+
+static void so_do_its_per_thread_and_extern_kernels(void **state)
+{
+    enum { ROWS = 3, COLUMNS = 44 };
+    cutile_module *module;
+    OK(cutile_module_load_file, device, threads_path, &module);
+    cutile_tensor y = tensor_at(0, CUTILE_F32, ROWS, COLUMNS, 1),
+                  x = tensor_at(1, CUTILE_F32, ROWS, COLUMNS, ROWS * COLUMNS);
+    cutile_arg args[] = {cutile_tensor_arg(&y), cutile_tensor_arg(&x)};
+    OK(cutile_launch, cutile_module_kernel(module, "mirror"), args, 2, NULL);
+    args[1] = cutile_float_arg(10);
+    OK(cutile_launch, cutile_module_kernel(module, "shift"), args, 2, NULL);
+    const float *found = fetch(&y);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        assert_true(found[i] == (float)(2 * (i ^ 3) + 10 * ROWS));
     cutile_module_destroy(module);
 }
 
@@ -223,10 +240,11 @@ static void a_faulty_writer_cannot_crash_the_host(void **state)
 
 int main(int count, char **words)
 {
-    if (count != 3)
+    if (count != 4)
         return 2;
     stored_path = words[1];
     small_path = words[2];
+    threads_path = words[3];
     void *allocated;
     if (cutile_device_open("cuda", &device, NULL) != CUTILE_OK)
         return 77;
@@ -236,6 +254,7 @@ int main(int count, char **words)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(typed_launchers_run_the_embedded_artifact),
         cmocka_unit_test(an_artifact_of_version_1_still_runs),
+        cmocka_unit_test(so_do_its_per_thread_and_extern_kernels),
         cmocka_unit_test(any_damage_is_refused),
         cmocka_unit_test(what_a_later_release_adds_is_skipped_or_refused),
         cmocka_unit_test(a_faulty_writer_cannot_crash_the_host),
