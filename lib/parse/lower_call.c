@@ -170,7 +170,10 @@ static ct_operand lower_site(ct_lowering *l, const call_site *site)
     ct_frame frame;
     int watched_count = l->watched_count;
     ct_enter_frame(l, &frame, site->function, site->loc);
+    ct_loc outer_call = l->kernel->open_call;
+    l->kernel->open_call = outer_call.length ? outer_call : site->loc;
     ct_operand result = lower_body(l, site);
+    l->kernel->open_call = outer_call;
     ct_at(l, site->loc);
     ct_unwatch_since(l, watched_count);
     l->frame = frame.caller;

@@ -64,6 +64,10 @@ static bool check_width(ct_lowering *l, const ct_decl *decl, ct_loc loc, int64_t
     const char *name = decl->name->text;
     if (width < 1)
         ct_error(l, loc, "the width of '%s' must be positive, but is %" PRId64, name, width);
+    else if (width > CT_MAX_TILE_ELEMENTS && ct_is_per_thread(l))
+        ct_error(l, loc, "the width of '%s' is %" PRId64 ", and %s %d", name, width,
+                 l->in_body ? "the limit is" : "the limit on a block's threads is",
+                 l->in_body ? CT_MAX_TILE_ELEMENTS : CT_MAX_THREADS);
     else if (width > CT_MAX_TILE_ELEMENTS)
         ct_error(l, loc,
                  "axis '%s' has %" PRId64 " positions, and a tile's limit is %d; take it in steps, "

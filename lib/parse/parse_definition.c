@@ -262,6 +262,9 @@ static void parse_kernel(ct_parser *p, ct_definition *kernel)
         end_extern(p, kernel);
         return;
     }
+    if (ct_sees(p, 0, CT_TOKEN_SEMICOLON) && !ct_sees(p, 1, CT_TOKEN_OPEN_BRACE))
+        ct_syntax_error(p, p->next->loc,
+                        "a kernel needs a body; one that CUDA C++ supplies is an 'extern kernel'");
     if (!ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
         ct_expected(p, kernel->partition.count > 0 ? "'requires' or '{'"
                                                    : "'requires', 'partition' or '{'");
@@ -340,6 +343,9 @@ static void parse_item(ct_parser *p, struct ct_unit *unit)
     definition->hints = ct_parse_hints(p, true);
     bool has_hints = p->next != first;
     definition->is_extern = accept_prefix(p, "extern");
+    if (definition->is_extern && accept_prefix(p, "simt"))
+        ct_syntax_error(p, p->next[-1].loc,
+                        "remove 'simt': an 'extern kernel' always runs once for each thread");
     if (definition->is_extern)
         definition->kind = CT_EXTERN_KERNEL;
     else if (accept_prefix(p, "simt"))

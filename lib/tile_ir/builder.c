@@ -63,6 +63,7 @@ ct_op *ct_insert_op(ct_builder *b, ct_opcode code, int count, ct_value *const *o
     op->id = b->kernel->op_count++;
     op->code = code;
     op->loc = b->loc;
+    op->call = b->kernel->open_call;
     op->operand_count = count;
     if (count)
         op->operands = CT_NEW_ARRAY(b->kernel->c, ct_value *, capacity_for(count));

@@ -163,6 +163,12 @@ ct_op *ct_next_op(const ct_op *op)
     return op->next;
 }
 
+void ct_note_call(const ct_kernel *kernel, const ct_op *op)
+{
+    if (op->call.length)
+        ct_report(kernel->c, CT_NOTE, op->call, "in this call");
+}
+
 bool ct_is_loop(const ct_op *op)
 {
     return op->code == CT_OP_FOR || op->code == CT_OP_LOOP;

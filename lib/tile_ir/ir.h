@@ -94,10 +94,10 @@ enum {
  * SHUFFLE    (x, lane) -> x, of any type, from the warp's thread `lane` & 31; `lane` is an i32.
  *            0 if the block has no such thread.
  * SHUFFLE_XOR (x, mask) -> the same from (this thread's place in its warp ^ mask) & 31
- * BALLOT     (condition) -> a u32 whose bit n is the bool of the warp's thread n, or 0 if it is
- * missing WATCH      ([x]) `index`, `text`. For a debugger, which sees a stack of variables: number
- * `index`, named `text`, now holds scalar x; the next number declares one. Without x, only the
- *            first `index` stay visible. Only ct_instantiate_watched makes these.
+ * BALLOT     (condition) -> a u32 whose bit n is the bool of the warp's thread n, 0 if missing
+ * WATCH      ([x]) `index`, `text`. For a debugger, which sees a stack of variables: number
+ *            `index`, named `text`, now holds scalar x; the next number declares one. Without x,
+ *            only the first `index` stay visible. Only ct_instantiate_watched makes these.
  * CHECK      (mask, values…) `index`, an opcode. For the CPU's checking mode, where the mask holds:
  *            a LOAD, STORE or ATOMIC (`ordered`) has reached array `param` at these indices; or a
  *            MAP has made a NaN from these numbers; or a REDUCE, standing for any op over axes, has
@@ -160,6 +160,7 @@ struct ct_op {
     int id; /* dense within a kernel, for side tables */
     ct_opcode code;
     ct_loc loc;
+    ct_loc call; /* the call in the kernel's body that it was inlined for; or empty */
     ct_region *parent;
     ct_op *prev, *next;
     int operand_count, result_count;
@@ -233,6 +234,7 @@ typedef struct {
     CT_LIST(ct_axis *) whole_axes; /* the first axis with each whole_index */
     ct_region *body;
     int value_count, op_count, axis_count;
+    ct_loc open_call; /* the `call` of new ops */
 } ct_kernel;
 
 const char *ct_op_name(ct_opcode code);
@@ -267,6 +269,9 @@ bool ct_is_constant(const ct_value *value, ct_bits *bits);
 bool ct_is_inside(const ct_op *op, const ct_op *outer);
 /* The next op in program order, entering regions; NULL at the kernel's end. */
 ct_op *ct_next_op(const ct_op *op);
+
+/* Adds a note to the last diagnostic if `op` is from a function, which may have many callers. */
+void ct_note_call(const ct_kernel *kernel, const ct_op *op);
 
 bool ct_is_loop(const ct_op *op); /* FOR or LOOP */
 /* Where carried values begin, among both a loop's operands and its region's arguments. */

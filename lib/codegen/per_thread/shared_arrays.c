@@ -224,10 +224,10 @@ void ct_place_shared_arrays(ct_thread_plan *plan)
             largest = i;
     }
     if (total > limit)
-        ct_fail(
-            plan->c, kernel->shared.at[largest].loc,
-            "the shared arrays of '%s' need %d bytes of shared memory, and the GPU's limit is %d",
-            kernel->name, total, limit);
+        ct_fail(plan->c, kernel->shared.at[largest].loc,
+                "the shared arrays of '%s' need %d bytes of shared memory, and the GPU's limit is "
+                "%d; the largest is '%s'",
+                kernel->name, total, limit, kernel->shared.at[largest].name);
     find_visible_zeros(plan);
     place_arrays(plan, true);
     plan->zeroed_bytes = plan->shared_bytes;
