@@ -34,6 +34,39 @@ static void any_kind_of_definition_serves(void **state)
             fail_msg("wrong result from %s", definitions[i]);
 }
 
+#define DOUBLED_BY(ptx) \
+    "__device__ float f(float x) { float y; asm(\"" ptx "\" : \"=f\"(y) : \"f\"(x)); return y; }"
+#define DOUBLED_IN(table)                            \
+    "__device__ float " table "[] = {0, 2, 4, 6};\n" \
+    "__device__ float f(float x) { return " table "[(int)x]; }"
+
+static void names_and_comments_are_not_taken_for_code(void **state)
+{
+    static const char *const definitions[] = {
+        DOUBLED_IN("ret"),
+        DOUBLED_IN("cutile_apply"),
+        DOUBLED_BY("/* } ret; // \\\" */ add.f32 %0, %1, %1; // { .local"),
+        DOUBLED_BY("{ .pragma \\\"nounroll\\\"; add.f32 %0, %1, %1; }"),
+        DOUBLED_BY("{ .reg .f32 ret; add.f32 ret, %1, %1; mov.f32 %0, ret; }"),
+        DOUBLED_BY("{ add.f32 %0, %1, %1; bra ret; mov.f32 %0, %1; ret: }"),
+        DOUBLED_BY(".reg .f32 ct_out; add.f32 %0, %1, %1;"),
+    };
+    for (size_t i = 0; i < COUNT_OF(definitions); i++)
+        if (apply_to_3(WITH_CUDA(definitions[i])) != 6)
+            fail_msg("wrong result from %s", definitions[i]);
+}
+
+static void macros_leave_the_glue_alone(void **state)
+{
+    static const char *const flags[] = {"-DV=float", "-DA=1",    "-DB=2",  "-DF=3",    "-DR=4",
+                                        "-DTo=5",    "-DBits=6", "-Dat=7", "-Dbits=8", "-Dcode=9"};
+    cutile_compile_options options =
+        WITH_CUDA("#define from 2\n#define type 1\n__device__ V f(V x) { return from * x; }");
+    options.cuda_options = flags;
+    options.cuda_option_count = COUNT_OF(flags);
+    assert_true(apply_to_3(options) == 6);
+}
+
 static void cudas_own_functions_need_no_file(void **state)
 {
     cutile_tensor *y = vector_of(CUTILE_F32, VALUES(-8, 27));
@@ -184,6 +217,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(any_kind_of_definition_serves),
+        TEST(names_and_comments_are_not_taken_for_code),
+        TEST(macros_leave_the_glue_alone),
         TEST(cudas_own_functions_need_no_file),
         TEST(every_type_passes_both_ways),
         TEST(an_epilogue_takes_one_as_a_generic),

@@ -12,6 +12,7 @@ typedef struct {
     const char *cursor;
     const char *parameter_prefix;
     ct_text body;
+    bool at_opcode, in_guard;
 } inliner;
 
 static bool accept(inliner *in, const char *text)
@@ -61,27 +62,50 @@ static bool give_result(inliner *in, const char *type)
     return bits == 64 || (bits == 32 && !ct_token_starts(ct_next_token(&after), "%rd"));
 }
 
+/* A name like ours would hide the call's own registers. */
 static bool needs_own_function(ct_ptx_token token)
 {
     return ct_token_is(token, ".local") || ct_token_is(token, ".param") ||
-           ct_token_is(token, ".shared") || ct_token_starts(token, "call") ||
-           ct_token_starts(token, "alloca");
+           ct_token_is(token, ".shared") || ct_token_starts(token, "ct_");
+}
+
+static bool is_opcode(ct_ptx_token token, const char *name)
+{
+    return ct_token_is(token, name) ||
+           (ct_token_starts(token, name) && token.at[strlen(name)] == '.');
+}
+
+/* Opcodes are not reserved, so only its place tells `ret` from a variable of that name. */
+static bool is_instruction(inliner *in, ct_ptx_token token)
+{
+    bool could_be = in->at_opcode;
+    in->at_opcode = strchr(";:{}", *token.at) || (in->in_guard && *token.at != '!');
+    in->in_guard = *token.at == '@' || (in->in_guard && *token.at == '!');
+    const char *after = in->cursor;
+    return could_be && !strchr(",:}", *ct_next_token(&after).at);
 }
 
 /* The callee's lines are dropped, so that its time counts against the line that calls it. */
 static bool copy_token(inliner *in, ct_ptx_token token)
 {
-    if (ct_token_starts(token, "ld.param."))
-        return take_parameter(in, token.at + strlen("ld.param."));
-    if (ct_token_starts(token, "st.param."))
-        return give_result(in, token.at + strlen("st.param."));
-    if (ct_token_is(token, ".loc"))
+    if (ct_token_is(token, ".loc")) {
         in->cursor += strcspn(in->cursor, "\n");
-    else if (ct_token_is(token, "ret") || ct_token_is(token, "ret.uni"))
-        ct_append(in->c, &in->body, "bra ct_return");
-    else
-        ct_append(in->c, &in->body, "%.*s", (int)token.length, token.at);
-    return !needs_own_function(token) && !ct_token_starts(token, in->parameter_prefix);
+        return true;
+    }
+    if (is_instruction(in, token)) {
+        if (ct_token_starts(token, "ld.param."))
+            return take_parameter(in, token.at + strlen("ld.param."));
+        if (ct_token_starts(token, "st.param."))
+            return give_result(in, token.at + strlen("st.param."));
+        if (is_opcode(token, "call") || is_opcode(token, "alloca"))
+            return false;
+        if (is_opcode(token, "ret")) {
+            ct_append(in->c, &in->body, "bra ct_return");
+            return true;
+        }
+    }
+    ct_append(in->c, &in->body, "%.*s", (int)token.length, token.at);
+    return !needs_own_function(token);
 }
 
 const char *ct_inline_body(ct_compilation *c, const char *definition, ct_ptx_token name, int copies)

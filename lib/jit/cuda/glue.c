@@ -45,39 +45,43 @@ const char *ct_cuda_type_name(ct_dtype type)
     return NULL;
 }
 
-/* `pick` takes a plain function as it is, and uses the declared type to choose among overloads. */
+/* `pick` takes a plain function as it is, and uses the declared type to choose among overloads.
+ * Every name has our prefix, as the options and the files may define any other as a macro. */
 static const char templates[] =
-    "template <class T> constexpr int ct_code<const T> = ct_code<T>;\n"
-    "template <class T> constexpr int ct_code<volatile T> = ct_code<T>;\n"
-    "template <class T> constexpr int ct_code<const volatile T> = ct_code<T>;\n"
-    "template <class T> constexpr int ct_code<T *> = ct_pointer(ct_code<T>, 0);\n"
-    "template <class T> constexpr int ct_code<const T *> = ct_pointer(ct_code<T>, 1);\n"
-    "template <class T> struct ct_bare { using type = T; };\n"
-    "template <class T> struct ct_bare<const T &> { using type = T; };\n"
-    "template <class T> using ct_value = typename ct_bare<T>::type;\n"
-    "template <class T> constexpr bool ct_is_number = ct_is_number_code(ct_code<ct_value<T>>);\n"
-    "template <class F> struct ct_types;\n"
-    "template <class R, class... A> struct ct_types<R (*)(A...)> {\n"
-    "    unsigned char at[2 + sizeof...(A)] = {sizeof...(A) < 255 ? sizeof...(A) : 255,\n"
-    "                                          ct_code<R>, ct_code<A>...};\n"
+    "template <class ct_T> constexpr int ct_code<const ct_T> = ct_code<ct_T>;\n"
+    "template <class ct_T> constexpr int ct_code<volatile ct_T> = ct_code<ct_T>;\n"
+    "template <class ct_T> constexpr int ct_code<const volatile ct_T> = ct_code<ct_T>;\n"
+    "template <class ct_T> constexpr int ct_code<ct_T *> = ct_pointer(ct_code<ct_T>, 0);\n"
+    "template <class ct_T> constexpr int ct_code<const ct_T *> = ct_pointer(ct_code<ct_T>, 1);\n"
+    "template <class ct_T> struct ct_bare { using ct_type = ct_T; };\n"
+    "template <class ct_T> struct ct_bare<const ct_T &> { using ct_type = ct_T; };\n"
+    "template <class ct_T> using ct_value = typename ct_bare<ct_T>::ct_type;\n"
+    "template <class ct_T> constexpr bool ct_is_number =\n"
+    "    ct_is_number_code(ct_code<ct_value<ct_T>>);\n"
+    "template <class ct_F> struct ct_types;\n"
+    "template <class ct_R, class... ct_A> struct ct_types<ct_R (*)(ct_A...)> {\n"
+    "    unsigned char ct_at[2 + sizeof...(ct_A)] = {\n"
+    "        sizeof...(ct_A) < 255 ? sizeof...(ct_A) : 255, ct_code<ct_R>, ct_code<ct_A>...};\n"
     "};\n"
-    "template <class Declared> struct ct_pick {\n"
-    "    template <class R, class... A>\n"
-    "    static constexpr __device__ auto from(R (*f)(A...), int) { return f; }\n"
-    "    static constexpr __device__ Declared *from(Declared *f, long) { return f; }\n"
+    "template <class ct_Declared> struct ct_pick {\n"
+    "    template <class ct_R, class... ct_A>\n"
+    "    static constexpr __device__ auto ct_from(ct_R (*ct_f)(ct_A...), int) { return ct_f; }\n"
+    "    static constexpr __device__ ct_Declared *ct_from(ct_Declared *ct_f, long)\n"
+    "    { return ct_f; }\n"
     "};\n"
-    "template <class To, class From> __device__ __forceinline__ To ct_bits(From from)\n"
+    "template <class ct_To, class ct_From>\n"
+    "__device__ __forceinline__ ct_To ct_bits(ct_From ct_from)\n"
     "{\n"
-    "    To to{};\n"
-    "    memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);\n"
-    "    return to;\n"
+    "    ct_To ct_to{};\n"
+    "    memcpy(&ct_to, &ct_from, sizeof ct_to < sizeof ct_from ? sizeof ct_to : sizeof ct_from);\n"
+    "    return ct_to;\n"
     "}\n"
-    "template <class Bits, auto f, class R, class... A, class... B>\n"
-    "__device__ __forceinline__ Bits ct_call(R (*)(A...), B... bits)\n"
+    "template <class ct_Bits, auto ct_f, class ct_R, class... ct_A, class... ct_B>\n"
+    "__device__ __forceinline__ ct_Bits ct_call(ct_R (*)(ct_A...), ct_B... ct_words)\n"
     "{\n"
-    "    if constexpr (sizeof...(A) == sizeof...(B) && (ct_is_number<R> && ... && "
-    "ct_is_number<A>))\n"
-    "        return ct_bits<Bits>(f(ct_bits<ct_value<A>>(bits)...));\n"
+    "    if constexpr (sizeof...(ct_A) == sizeof...(ct_B) &&\n"
+    "                  (ct_is_number<ct_R> && ... && ct_is_number<ct_A>))\n"
+    "        return ct_bits<ct_Bits>(ct_f(ct_bits<ct_value<ct_A>>(ct_words)...));\n"
     "    else\n"
     "        return 0;\n"
     "}\n";
@@ -85,17 +89,17 @@ static const char templates[] =
 static ct_text begin_glue(ct_compilation *c, const ct_cuda_files *files)
 {
     ct_text glue = {0};
-    ct_append(
-        c, &glue,
-        "#line 1000000\n"
-        "struct __half; struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;\n"
-        "constexpr __device__ bool ct_is_number_code(int code) { return code && code < %d; }\n"
-        "constexpr __device__ int ct_pointer(int code, bool to_const)\n"
-        "{ return code < %d ? code + %d + to_const * %d : 0; }\n"
-        "template <class T> constexpr int ct_code = 0;\n"
-        "template <class T> constexpr int ct_code<const T &> = ct_code<T> | %d;\n"
-        "template <> constexpr int ct_code<void> = %d;\n",
-        VOID, POINTER, POINTER, TO_CONST, REFERENCE, VOID);
+    ct_append(c, &glue,
+              "#line 1000000\n"
+              "struct __half; struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;\n"
+              "constexpr __device__ bool ct_is_number_code(int ct_byte)\n"
+              "{ return ct_byte && ct_byte < %d; }\n"
+              "constexpr __device__ int ct_pointer(int ct_byte, bool ct_to_const)\n"
+              "{ return ct_byte < %d ? ct_byte + %d + ct_to_const * %d : 0; }\n"
+              "template <class ct_T> constexpr int ct_code = 0;\n"
+              "template <class ct_T> constexpr int ct_code<const ct_T &> = ct_code<ct_T> | %d;\n"
+              "template <> constexpr int ct_code<void> = %d;\n",
+              VOID, POINTER, POINTER, TO_CONST, REFERENCE, VOID);
     for (int i = 0; i < CT_COUNT_OF(cuda_types); i++)
         ct_append(c, &glue, "template <> constexpr int ct_code<%s> = %d;\n", cuda_types[i].name,
                   cuda_types[i].type + 1);
@@ -141,7 +145,7 @@ const char *ct_function_glue(ct_compilation *c, const ct_cuda_files *files, cons
     for (int n = 0; n < kernel->externs.count; n++) {
         const ct_extern *function = &kernel->externs.at[n];
         const char *address =
-            ct_format(c, "ct_pick<%s%s>::from(&::%s, 0)",
+            ct_format(c, "ct_pick<%s%s>::ct_from(&::%s, 0)",
                       require_type(c, function->result, function->name, function->loc),
                       declared_parameters(c, function), function->name);
         const char *result = bits_type(function->result);
@@ -162,7 +166,8 @@ const char *ct_kernel_glue(ct_compilation *c, const ct_cuda_files *files, const 
 {
     ct_text glue = begin_glue(c, files);
     ct_append(c, &glue,
-              "#line 1\nusing ct_kernel_type = decltype(ct_pick<void()>::from(&::%s, 0)); ", name);
+              "#line 1\nusing ct_kernel_type = decltype(ct_pick<void()>::ct_from(&::%s, 0)); ",
+              name);
     append_types_array(c, &glue, 0, "ct_kernel_type");
     return glue.data;
 }
