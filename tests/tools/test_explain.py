@@ -152,6 +152,7 @@ class TileTest(ExplainCase):
             r"\b(atom|red)\.": "atomic update" in paths,
         }
         self.assertEqual({key: bool(re.search(key, ptx)) for key in claims}, claims, text)
+        self.assertNotIn("optimised away", paths)
         shape = r"m\d+n\d+k\d+"
         self.assertEqual(set(re.findall(shape, paths)), set(re.findall(shape, ptx)), text)
         (threads,) = re.findall(r"has (\d+) threads", flat)
@@ -204,6 +205,18 @@ class TileTest(ExplainCase):
         self.assertEqual(found, wanted)
         self.assertIn("m: 300 by 128, in 3 blocks", text)
         self.assertIn("each block owns c[m, n] of line 11, bf16[m: 128, n: 128]", text)
+
+    def test_what_the_code_lacks_is_marked(self) -> None:
+        source = """kernel k(inout i32 y[N], i32 x[N], i32 s) partition(n: N by 64) {
+            y[n] = x[n];
+            if ((s & 1) > 1)
+                y[n] = x[0];
+        }"""
+        entries = entries_of(self.explain(*self.changed(source, [])))
+        self.assertEqual([e.line for e in entries if "optimised away" in e.path], [4, 4])
+        words = self.changed(source, [("y[n] = x[n];", ""), "--no-lines"])
+        self.assertNotRegex(self.cutile("emit", *words).stdout, r"(ld|st)\.global")
+        self.assertEqual(self.explain(*words).count("optimised away"), 2)
 
     def test_a_product_with_a_vector(self) -> None:
         vector = [("a[m, k]", "a[0, k]"), ("c[m, n] = total", "c[m, n] = total + 1")]

@@ -62,6 +62,13 @@ static void remark_on_tma(const ct_subject *s, const ct_stream *stream, ct_entry
                       stream->load->operands[d]->axes.at[0]->name);
 }
 
+/* A pipeline's instructions belong to its loop's line. */
+static void expect_copies(ct_entry *entry)
+{
+    entry->traces = CT_TRACE_COPY;
+    entry->is_elsewhere = true;
+}
+
 static const char *explain_stream(const ct_subject *s, const ct_stream *stream, ct_entry *entry)
 {
     const ct_ring *ring = stream->ring;
@@ -84,6 +91,8 @@ static const char *explain_load(const ct_subject *s, const ct_op *op, ct_entry *
     const ct_plan *plan = s->account->plan;
     const ct_op_plan *chosen = &plan->ops[op->id];
     bool is_held = ct_is_emitted(plan, op);
+    if (chosen->pieces.count || chosen->stream)
+        expect_copies(entry);
     if (chosen->pieces.count)
         return "TMA to shared memory, behind the loop's own tiles, then to registers";
     if (chosen->stream) {
@@ -93,6 +102,7 @@ static const char *explain_load(const ct_subject *s, const ct_op *op, ct_entry *
         return ct_format(s->c, "%s; and again for its other uses, %s", path,
                          explain_vectors(s, op, entry));
     }
+    entry->is_elsewhere = !is_held;
     if (!is_held)
         return "1 element at a time, where another load's copy needs it for an address";
     const char *path = explain_vectors(s, op, entry);
@@ -107,8 +117,10 @@ static const char *explain_store(const ct_subject *s, const ct_op *op, ct_entry 
 {
     const ct_plan *plan = s->account->plan;
     const ct_op_plan *chosen = &plan->ops[op->id];
-    if (chosen->staged_store && plan->store_boxes)
+    if (chosen->staged_store && plan->store_boxes) {
+        expect_copies(entry);
         return "TMA from shared memory, where each warp stages its rows";
+    }
     const char *path = explain_vectors(s, op, entry);
     ct_contiguity near = ct_contiguity_of(plan->facts, op);
     const ct_value *mask = op->operands[op->operand_count - 1];
@@ -128,7 +140,7 @@ static const char *explain_store(const ct_subject *s, const ct_op *op, ct_entry 
 ct_entry ct_explain_access(const ct_subject *s, const ct_op *op)
 {
     ct_axes axes = ct_working_axes(op);
-    ct_entry entry = {.loc = op->loc};
+    ct_entry entry = {.loc = op->loc, .traces = ct_trace_of(s->kernel, op)};
     const char *path;
     if (op->code == CT_OP_ATOMIC) {
         path = "1 element at a time";
@@ -141,6 +153,7 @@ ct_entry ct_explain_access(const ct_subject *s, const ct_op *op)
     } else {
         path = (op->code == CT_OP_LOAD ? explain_load : explain_store)(s, op, &entry);
     }
-    entry.path = ct_format(s->c, "%s of %s: %s", ct_access_name(op), ct_accessed_text(s, op), path);
+    entry.what = ct_format(s->c, "%s of %s", ct_access_name(op), ct_accessed_text(s, op));
+    entry.path = path;
     return entry;
 }

@@ -61,6 +61,8 @@ static const char *explain_planned(const ct_subject *s, const ct_op *op, ct_entr
                   ct_obstacle_text(s, op));
     if (dot->kind == CT_DOT_FMA)
         return "ordinary multiply-adds, on operands in shared memory";
+    entry->traces = CT_TRACE_TENSOR_CORE;
+    entry->is_elsewhere = dot->kind == CT_DOT_WGMMA; /* it may be postponed, or have a twin */
     remark_on_operand(s, &dot->a, dot->m, entry);
     remark_on_operand(s, &dot->b, dot->n, entry);
     remark_on_padding(s, dot->m, dot->m_size, entry);
@@ -102,7 +104,7 @@ bool ct_explain_dot(const ct_subject *s, const ct_op *written, ct_entry *entry)
         ct_remark(s->c, entry, "its operands are widened to f16 first: %s",
                   s->options->precise ? "8-bit float instructions are not precise"
                                       : "only wgmma multiplies 8-bit floats");
-    entry->path =
-        ct_format(s->c, "dot of %s and %s: %s", ct_value_text(s, x), ct_value_text(s, y), path);
+    entry->what = ct_format(s->c, "dot of %s and %s", ct_value_text(s, x), ct_value_text(s, y));
+    entry->path = path;
     return true;
 }

@@ -47,18 +47,16 @@ static ct_entry explain_site(const ct_subject *s, const site *access)
     const ct_op *op = access->op;
     const ct_traffic *traffic = &access->traffic;
     bool is_shared = ct_is_shared(s->kernel, op->param);
-    ct_entry entry = {.loc = op->loc};
-    const char *pattern =
-        traffic->is_unknown     ? "its pattern depends on values known only at run time"
-        : traffic->threads == 0 ? "no thread of the first block makes it on a first trip"
-        : is_shared             ? explain_shared(s, op, traffic, &entry)
-                                : explain_global(s, op, traffic, &entry);
+    ct_entry entry = {.loc = op->loc, .traces = ct_trace_of(s->kernel, op)};
+    entry.path = traffic->is_unknown     ? "its pattern depends on values known only at run time"
+                 : traffic->threads == 0 ? "no thread of the first block makes it on a first trip"
+                 : is_shared             ? explain_shared(s, op, traffic, &entry)
+                                         : explain_global(s, op, traffic, &entry);
     ct_remark_on_atomic(s, op, &entry);
-    entry.path =
-        ct_format(s->c, "%s%s of one %s in each thread%s, %s: %s", is_shared ? "shared " : "",
-                  ct_access_name(op), ct_dtype_name(ct_array(s->kernel, op->param)->type),
-                  access->copies > 1 ? ct_format(s->c, ", %d times", access->copies) : "",
-                  access->checked ? "checking bounds" : "proved in bounds", pattern);
+    entry.what = ct_format(s->c, "%s%s of one %s in each thread%s, %s", is_shared ? "shared " : "",
+                           ct_access_name(op), ct_dtype_name(ct_array(s->kernel, op->param)->type),
+                           access->copies > 1 ? ct_format(s->c, ", %d times", access->copies) : "",
+                           access->checked ? "checking bounds" : "proved in bounds");
     return entry;
 }
 

@@ -158,10 +158,9 @@ static void collect_tile_entries(const ct_subject *s, ct_entries *entries)
             if (!changes_layout(plan, value))
                 continue;
             entry = (ct_entry){.loc = op->loc};
-            entry.path = ct_format(s->c,
-                                   "exchange of %s: through shared memory, as a use needs it "
-                                   "spread over the threads in another way",
-                                   ct_value_text(s, value));
+            entry.what = ct_format(s->c, "exchange of %s", ct_value_text(s, value));
+            entry.path = "through shared memory, as a use needs it spread over the threads in "
+                         "another way";
             CT_PUSH(s->c, *entries, entry);
         }
     }
@@ -183,7 +182,7 @@ static paragraph paragraph_of(ct_compilation *c, const ct_entry *entry, int orde
     ct_text text = {0};
     int line = ct_line_number(c, entry->loc);
     ct_append(c, &text, "  line %d: %s\n", line, ct_quote(c, entry->loc));
-    ct_append_wrapped(c, &text, "    ", entry->path);
+    ct_append_wrapped(c, &text, "    ", ct_format(c, "%s: %s", entry->what, entry->path));
     for (int i = 0; i < entry->remarks.count; i++)
         ct_append_wrapped(c, &text, "    - ", entry->remarks.at[i]);
     return (paragraph){line, order, text.data};
@@ -211,6 +210,7 @@ static void tell_operations(report *r)
         say(r, "None.");
         return;
     }
+    ct_compare_with_code(r->s, &entries);
     paragraph *paragraphs = CT_NEW_ARRAY(r->c, paragraph, entries.count);
     for (int i = 0; i < entries.count; i++)
         paragraphs[i] = paragraph_of(r->c, &entries.at[i], i);

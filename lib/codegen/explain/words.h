@@ -5,10 +5,23 @@
 #include "codegen/account.h"
 #include "codegen/explain/explain.h"
 
+/* Kinds of instruction, as bits. */
+typedef enum {
+    CT_TRACE_LOAD = 1 << 0,
+    CT_TRACE_STORE = 1 << 1,
+    CT_TRACE_ATOMIC = 1 << 2,
+    CT_TRACE_SHARED_LOAD = 1 << 3,
+    CT_TRACE_SHARED_STORE = 1 << 4,
+    CT_TRACE_COPY = 1 << 5, /* TMA or cp.async, in either direction */
+    CT_TRACE_TENSOR_CORE = 1 << 6,
+} ct_trace;
+
 /* The path that one operation took. */
 typedef struct {
     ct_loc loc;
-    const char *path;
+    const char *what, *path; /* "load of f32[i: 128]", and how */
+    unsigned traces;         /* the code has one of these if it has the operation; 0 if unknown */
+    bool is_elsewhere;       /* and it may be on another line */
     CT_LIST(const char *) remarks;
 } ct_entry;
 
@@ -49,6 +62,11 @@ const char *ct_obstacle_text(const ct_subject *s, const ct_op *op);
 const char *ct_narrowness_text(const ct_subject *s, const ct_op *access);
 /* Adds a remark if the op is an atomic that the hardware lacks. */
 void ct_remark_on_atomic(const ct_subject *s, const ct_op *op, ct_entry *entry);
+
+/* traces.c */
+ct_trace ct_trace_of(const ct_kernel *kernel, const ct_op *access);
+/* Corrects the entries for what later optimisation removed. */
+void ct_compare_with_code(const ct_subject *s, ct_entries *entries);
 
 /* resources.c */
 void ct_explain_resources(const ct_subject *s, ct_text *text);
