@@ -120,7 +120,7 @@ static void files_headers_and_options_combine(void **state)
     fclose(header);
 
     cutile_cuda_file files[] = {
-        {"odd \"name\"\n#error injected\\(1): error: ", "#include <header.h> ignored", 19},
+        {"odd \xff \"name\"\n#error injected\\(1): error: ", "#include <header.h> ignored", 19},
         {NULL, "__device__ float act(float x) { return twice(x); }", 0}};
     const char *flags[] = {include, "-DREAL=float"};
     cutile_compile_options options = {.size = sizeof options,
@@ -134,6 +134,9 @@ static void files_headers_and_options_combine(void **state)
     flags[1] = "--nonsense";
     FAILS(CUTILE_PROGRAM_REFUSED, "NVRTC: unrecognized option --nonsense", cutile_check, function,
           &options, NULL);
+    files[0].text = "#define twice(x) x ";
+    flags[1] = "-std=c++14";
+    FAILS(CUTILE_PROGRAM_REFUSED, "needs C++17 or later", cutile_check, function, &options, NULL);
     unlink(path);
     rmdir(folder);
 

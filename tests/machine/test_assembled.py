@@ -4,6 +4,7 @@
 Usage: test_assembled.py PATH/TO/cutile PATH/TO/ptxas PATH/TO/bench/kernels
 """
 
+import os
 import re
 import shutil
 import struct
@@ -132,6 +133,26 @@ class AssembledTest(unittest.TestCase):
         )
         self.assemble(self.emit(source, "k", "--cuda", cuda), "-lineinfo")
         self.assemble(self.emit(source, "k", "--cuda", cuda, "--debug"), "-g")
+
+    def test_the_cuda_may_be_anywhere_and_have_debug_code(self) -> None:
+        source = self.write(
+            "k.tile",
+            "extern f32 f(f32 x);\nextern kernel e(inout f32 y[1]);\n"
+            "kernel k(inout f32 y[1]) { y[0] = f(y[0]); }",
+        )
+        self.folder /= 'a" \\'
+        self.folder.mkdir()
+        self.write(
+            "f.cu",
+            "__device__ float f(float x) { return x * x; }\n"
+            "__global__ void e(float *y) { *y = f(*y); }",
+        )
+        self.addCleanup(os.chdir, Path.cwd())
+        os.chdir(self.folder)
+        for kernel in "k", "e":
+            self.assemble(self.emit(source, kernel, "--cuda", "f.cu"), "-lineinfo")
+            debug = ["--debug", "--cuda-option=-G"]
+            self.assemble(self.emit(source, kernel, "--cuda", "f.cu", *debug), "-g")
 
     def test_too_long_a_program_is_refused(self) -> None:
         text = "[[warps(1)]] kernel k(inout f32 y[N]) partition(i: N by 8192) {\nauto v = y[i];\n"

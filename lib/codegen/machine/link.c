@@ -118,6 +118,15 @@ static void copy_ours(const linker *l, const char *copied, ct_text *text)
     ct_append(l->c, text, "%s", copied);
 }
 
+/* Any other debugging section would contradict ours. */
+static bool serves_line_table(const ct_ptx_item *item)
+{
+    const char *cursor = item->start;
+    ct_ptx_token directive = ct_next_token(&cursor);
+    return ct_token_is(directive, ".file") || (ct_token_is(directive, ".section") &&
+                                               ct_token_is(ct_next_token(&cursor), ".debug_str"));
+}
+
 /* Of a module, which starts with it. */
 static ct_ptx_token version_of(const char *ptx)
 {
@@ -149,8 +158,7 @@ const char *ct_link_extern(ct_machine *m, const ct_machine_entry *entry, const c
             copy_definition(&l, items->at[i], !m->options.debug, &text);
     copy_ours(&l, body, &text);
     for (int i = 0; i < items->count; i++)
-        if (ct_token_is(ct_first_token(items->at[i]), ".file") ||
-            ct_token_is(ct_first_token(items->at[i]), ".section"))
+        if (serves_line_table(items->at[i]))
             copy_item(&l, items->at[i], &text);
     return text.data;
 }

@@ -90,7 +90,7 @@ static ct_text begin_glue(ct_compilation *c, const ct_cuda_files *files)
 {
     ct_text glue = {0};
     ct_append(c, &glue,
-              "#line 1000000\n"
+              "#line %d\n"
               "struct __half; struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;\n"
               "constexpr __device__ bool ct_is_number_code(int ct_byte)\n"
               "{ return ct_byte && ct_byte < %d; }\n"
@@ -99,7 +99,7 @@ static ct_text begin_glue(ct_compilation *c, const ct_cuda_files *files)
               "template <class ct_T> constexpr int ct_code = 0;\n"
               "template <class ct_T> constexpr int ct_code<const ct_T &> = ct_code<ct_T> | %d;\n"
               "template <> constexpr int ct_code<void> = %d;\n",
-              VOID, POINTER, POINTER, TO_CONST, REFERENCE, VOID);
+              CT_GLUE_PRELUDE_LINE, VOID, POINTER, POINTER, TO_CONST, REFERENCE, VOID);
     for (int i = 0; i < CT_COUNT_OF(cuda_types); i++)
         ct_append(c, &glue, "template <> constexpr int ct_code<%s> = %d;\n", cuda_types[i].name,
                   cuda_types[i].type + 1);

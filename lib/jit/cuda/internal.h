@@ -35,8 +35,9 @@ ct_nvrtc_output ct_run_nvrtc(ct_compilation *c, const ct_nvrtc *nvrtc, const ct_
 
 /* glue.c: the C++ that includes the files, and connects them to their declarations. */
 
-/* The glue for declaration n counts as line n + 1 of this file. */
+/* The glue for declaration n counts as line n + 1 of this file. What they all share comes last. */
 #define CT_GLUE_FILE "<extern>"
+enum { CT_GLUE_PRELUDE_LINE = 1000000 };
 #define CT_GLUE_KERNEL "static_cast<ct_kernel_type>(&::%s)"
 
 const char *ct_function_glue(ct_compilation *c, const ct_cuda_files *files,

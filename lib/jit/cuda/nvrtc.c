@@ -183,6 +183,18 @@ static char *fetch(ct_compilation *c, const program *p, int (*measure)(program_h
     return text;
 }
 
+/* NVRTC escapes a quote in a file's path, but PTX's strings cannot hold one even so. */
+static char *without_quotes_in_paths(char *ptx)
+{
+    for (char *at = ptx; (at = strstr(at, "\n\t.file\t"));) {
+        at += 1 + strcspn(at + 1, "\"\n");
+        for (; *at && *at != '\n'; at++)
+            if (at[0] == '\\' && (at[1] == '"' || at[1] == '\\'))
+                at[0] = at[1] = '_';
+    }
+    return ptx;
+}
+
 ct_nvrtc_output ct_run_nvrtc(ct_compilation *c, const ct_nvrtc *nvrtc, const ct_nvrtc_input *input)
 {
     const ct_cuda_files *files = input->files;
@@ -207,10 +219,10 @@ ct_nvrtc_output ct_run_nvrtc(ct_compilation *c, const ct_nvrtc *nvrtc, const ct_
 
     ct_nvrtc_output output = {
         .log = fetch(c, p, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog)};
-    const char *ptx =
-        result == NVRTC_SUCCESS ? fetch(c, p, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX) : "";
-    if (*ptx) {
-        output.ptx = ptx;
+    char *ptx =
+        result == NVRTC_SUCCESS ? fetch(c, p, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX) : NULL;
+    if (ptx && *ptx) {
+        output.ptx = without_quotes_in_paths(ptx);
         output.entry = ct_format(c, "%s", entry);
     }
     destroy_program(p);

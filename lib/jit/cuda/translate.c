@@ -38,11 +38,12 @@ static void release(void *data)
     pthread_mutex_destroy(&cuda->lock);
 }
 
+/* NVRTC takes the byte 0xff for the end of its input. */
 static const char *label_for(ct_compilation *c, const char *name)
 {
     char *label = ct_format(c, "%s", name);
     for (char *at = label; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '"' || *at == '\\')
+        if ((unsigned char)*at < ' ' || strchr("\"\\\xff", *at))
             *at = '_';
     return label;
 }
@@ -192,7 +193,15 @@ static _Noreturn void explain_failure(ct_compilation *c, const request *r, ct_gl
                     ? ""
                     : ": give one with --cuda, or in the options of the compilation");
     if (!error.message)
-        ct_fail(c, loc, "NVRTC made no PTX for '%s'", name);
+        ct_fail(c, loc,
+                "NVRTC made no PTX for '%s': leave out any option that chooses the architecture "
+                "or the kind of output",
+                name);
+    if (error.declaration + 1 >= CT_GLUE_PRELUDE_LINE)
+        ct_fail(c, loc,
+                "NVRTC's options do not suit cutile, which needs C++17 or later, and the names "
+                "that begin with 'ct_': %s",
+                error.message);
     ct_report(c, CT_ERROR, loc, "in CUDA C++, '%s' must be %s", name, wanted);
     ct_report(c, CT_NOTE, (ct_loc){0}, "NVRTC: %s", error.message);
     ct_abandon(c);
