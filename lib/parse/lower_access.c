@@ -249,12 +249,13 @@ static void warn_of_inferred_integer(ct_lowering *l, const ct_variable *variable
     const ct_decl *decl = variable->decl;
     if (decl->type.kind == CT_TYPE_AUTO && decl->initial &&
         decl->initial->kind == CT_EXPR_LITERAL && !ct_dtype_is_float(variable->held.value->type) &&
-        right.kind == CT_IS_VALUE && ct_dtype_is_float(right.value->type))
+        (right.kind == CT_IS_VALUE || right.kind == CT_IS_LITERAL) &&
+        ct_dtype_is_float(ct_own_type(right)))
         ct_source_warning(l->c, right.loc,
                           "'%s' is %s, the type of its initial value, so this loses its fraction; "
                           "declare it '%s'",
                           decl->name->text, ct_dtype_name(variable->held.value->type),
-                          ct_dtype_name(ct_promoted(right.value->type)));
+                          ct_dtype_name(ct_promoted(ct_own_type(right))));
 }
 
 static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand right)
