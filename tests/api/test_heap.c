@@ -46,6 +46,23 @@ static cutile_status use_other_options(const cutile_tensor *z, cutile_error **er
     return status;
 }
 
+/* The linker, the assembler and explain; then a failure that is expected. */
+static cutile_status explain_a_caller(const cutile_tensor *z, cutile_error **error)
+{
+    static const char source[] = "extern f32 cbrtf(f32 x);\n"
+                                 "kernel k(inout f32 z[N]) { z[0] = cbrtf(z[1]); }";
+    cutile_module *module = NULL;
+    char *text = NULL;
+    cutile_status status = cutile_check(source, NULL, &module, error);
+    if (status == CUTILE_OK)
+        status = cutile_explain(cutile_module_kernel_at(module, 0), NULL, &text, error);
+    if (status == CUTILE_OK)
+        status = cutile_launch(cutile_module_kernel_at(module, 0), ARGS(arg(z)), NULL, error);
+    cutile_text_destroy(text);
+    cutile_module_destroy(module);
+    return status;
+}
+
 static void fail_each_allocation(__typeof__(use_a_module) *use, cutile_status last)
 {
     const cutile_tensor *z = vector_of(CUTILE_F32, VALUES(0, 0));
@@ -68,6 +85,8 @@ static void each_allocation_may_fail(void **state)
 {
     fail_each_allocation(use_a_module, CUTILE_LAUNCH_REFUSED);
     fail_each_allocation(use_other_options, on_gpu() ? CUTILE_LAUNCH_REFUSED : CUTILE_CHECK_FAILED);
+    if (!on_gpu())
+        fail_each_allocation(explain_a_caller, CUTILE_INVALID_ARGUMENT);
 }
 
 static void a_prepared_gpu_launch_allocates_nothing(void **state)
