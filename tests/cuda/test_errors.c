@@ -105,6 +105,10 @@ static void kernels_match_their_declarations(void **state)
             "'extern __shared__ room', but gets no dynamic shared memory");
     REFUSED("extern kernel k<int B = 1>();", "template <class A, class B> __global__ void k() {}",
             "or a template of one");
+    static const char defaulted[] = "template <class T, char B = 5> __global__ void k(T *y) {}";
+    REFUSED("extern kernel k<int B = 7, type T = f32>(out T y[1]);", defaulted,
+            "an integer parameter, which the generics do not fit");
+    REFUSED("extern kernel k<type T = f32, int B = 300>(out T y[1]);", defaulted, "do not fit");
     REFUSED("extern kernel k() partition(a: 1, b: 1, c: 1, d: 1);", "", "may have 3 axes");
     REFUSED("extern kernel k() partition(a: 1 by 65, b: 1, c: 1);", "", "at most 64, not 65");
 }

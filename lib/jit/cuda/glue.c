@@ -162,13 +162,22 @@ const char *ct_function_glue(ct_compilation *c, const ct_cuda_files *files, cons
     return glue.data;
 }
 
-const char *ct_kernel_glue(ct_compilation *c, const ct_cuda_files *files, const char *name)
+const char *ct_kernel_glue(ct_compilation *c, const ct_cuda_files *files, const char *name,
+                           bool omits_integers)
 {
     ct_text glue = begin_glue(c, files);
     ct_append(c, &glue,
               "#line 1\nusing ct_kernel_type = decltype(ct_pick<void()>::ct_from(&::%s, 0)); ",
               name);
     append_types_array(c, &glue, 0, "ct_kernel_type");
+    if (omits_integers)
+        ct_append(c, &glue,
+                  "template <int ct_N> __device__ auto ct_takes(int) -> "
+                  "decltype((void)&::%.*s, ct_N>, char{});\n"
+                  "template <int ct_N> __device__ int ct_takes(long);\n"
+                  "static_assert(sizeof ct_takes<1>(0) > 1, \"the template has an integer "
+                  "parameter, which the generics do not fit\");\n",
+                  (int)strlen(name) - 1, name);
     return glue.data;
 }
 

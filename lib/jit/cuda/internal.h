@@ -42,8 +42,10 @@ enum { CT_GLUE_PRELUDE_LINE = 1000000 };
 
 const char *ct_function_glue(ct_compilation *c, const ct_cuda_files *files,
                              const ct_kernel *kernel);
-/* `name` may have template arguments. */
-const char *ct_kernel_glue(ct_compilation *c, const ct_cuda_files *files, const char *name);
+/* `name` may have template arguments. If they omit the integer generics, no default may silently
+ * take their place. */
+const char *ct_kernel_glue(ct_compilation *c, const ct_cuda_files *files, const char *name,
+                           bool omits_integers);
 /* NULL if C++ has no such type. */
 const char *ct_cuda_type_name(ct_dtype type);
 

@@ -280,7 +280,8 @@ static void translate_kernel(ct_compilation *c, const request *r)
         const char *name = spell_kernel(c, r->instance, form);
         if (!name)
             continue;
-        output = run(c, r, ct_kernel_glue(c, files, name), ct_format(c, CT_GLUE_KERNEL, name));
+        output = run(c, r, ct_kernel_glue(c, files, name, form == TYPE_GENERICS),
+                     ct_format(c, CT_GLUE_KERNEL, name));
         error = ct_report_nvrtc_log(c, files, output.log);
         if (output.ptx || ct_error_count(c) > 0 || is_undefined(error))
             break;
