@@ -321,9 +321,12 @@ static void report_conflict(ct_prover *p, const ct_op *const *accesses)
     bool is_shared = ct_is_shared(kernel, accesses[0]->param);
     ct_report(c, CT_ERROR, accesses[0]->loc, "%s%s", state_conflict(kernel, accesses[1], w != NULL),
               is_shared ? " with no barrier between" : "");
-    if (accesses[1] != accesses[0])
+    ct_note_call(kernel, accesses[0]);
+    if (accesses[1] != accesses[0]) {
         ct_report(c, CT_NOTE, accesses[1]->loc, "the %s is here",
                   accesses[1]->code == CT_OP_LOAD ? "read" : "other write");
+        ct_note_call(kernel, accesses[1]);
+    }
     if (w)
         report_witness(kernel, tensor, w);
     if (verdict != CT_POSSIBLE)

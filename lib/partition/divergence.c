@@ -244,6 +244,7 @@ static void report(const checker *k, const ct_op *collective, const ct_op *outer
     ct_report(c, CT_ERROR, collective->loc,
               "every thread of a %s must reach this '%s', but only some may", group,
               ct_op_name(collective->code));
+    ct_note_call(k->kernel, collective);
     const ct_value *cause = control->type == CT_BOOL ? trace(k, control, among, true) : NULL;
     ct_loc loc = cause && cause->op->loc.length ? cause->op->loc : outer->loc;
     if (ct_is_loop(outer))

@@ -154,6 +154,25 @@ static void shared_memory_has_a_limit(void **state)
     const cutile_error *error = LAUNCH_FAILS(CUTILE_PROGRAM_REFUSED, "shared memory",
                                              compile_kernel(source, "ROOM=58109"), arg(y));
     assert_int_equal(cutile_error_line(error), 3);
+    assert_non_null(strstr(cutile_error_message(error), "'large'"));
+}
+
+static void refusals_show_the_calls_at_fault(void **state)
+{
+    const char *functions = "void wait() { barrier(); }\n"
+                            "void put(auto a, int at) { a[at] = 1; }\n"
+                            "void publish(auto a, int at) { put(a, at); wait(); }\n"
+                            "simt kernel k(int n) partition(i: 64 by 64) { shared i32 s[99];\n";
+    const char *bodies[][2] = {
+        {"publish(s, i); if (i > n) return;\npublish(s, i); }", ":6:1: note: in this call"},
+        {"put(s, i);\n  put(s, i + 1); }", ":5:1: note: in this call"},
+        {"put(s, i);\n  put(s, i + 1); }", ":6:3: note: in this call"},
+    };
+    for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+        cutile_module *module;
+        FAILS(CUTILE_PROGRAM_REFUSED, bodies[i][1], cutile_compile, device,
+              format_text("%s%s", functions, bodies[i][0]), NULL, &module);
+    }
 }
 
 static const char *printed_by(cutile_kernel *kernel, const cutile_arg *args, size_t count)
@@ -196,6 +215,7 @@ int main(int argc, char **argv)
         TEST(strided_and_repeated_views_work),
         TEST(one_thread_can_fail_an_assert),
         TEST(shared_memory_has_a_limit),
+        TEST(refusals_show_the_calls_at_fault),
         TEST(each_thread_prints_for_itself),
     };
     if (argc > 1)
