@@ -410,6 +410,28 @@ static ct_formula *relate_exclusive_ors(ct_logic *l, ct_var *a, ct_var *b)
     return ct_implies(l, ct_equal(l, of_a, exclusive_or(l, b)), agree);
 }
 
+static bool is_truncated_quotient(const ct_var *var)
+{
+    if (!var || var->key.kind != CT_VAR_DEFINED)
+        return false;
+    return var->key.label[0] == QUOTIENT ||
+           (var->key.label[0] == FLOOR && ct_range(var->key.arguments[0]).lo >= 0);
+}
+
+/* Whether `whole` is x / (b * c), and `stepwise` is x / c / b, which is the same. */
+static bool divides_in_steps(ct_logic *l, const ct_var *whole, const ct_var *stepwise)
+{
+    if (!is_truncated_quotient(whole) || !is_truncated_quotient(stepwise))
+        return false;
+    const ct_var *first = ct_lone_variable(stepwise->key.arguments[0]);
+    if (!is_truncated_quotient(first) || first->key.arguments[0] != whole->key.arguments[0])
+        return false;
+    bool is_exact;
+    const ct_sum *both =
+        ct_multiply(l, first->key.arguments[1], stepwise->key.arguments[1], &is_exact);
+    return is_exact && both == whole->key.arguments[1];
+}
+
 ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
 {
     ct_var_kind kind = a->key.kind;
@@ -417,6 +439,10 @@ ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
         return &l->always;
     if (kind == CT_VAR_PRODUCT)
         return relate_products(l, a, b);
+    if (divides_in_steps(l, a, b) || divides_in_steps(l, b, a)) {
+        const ct_sum *quotient = ct_sum_of(l, a);
+        return ct_equal(l, quotient, ct_sum_of(l, b));
+    }
     if ((kind != CT_VAR_FUNCTION && kind != CT_VAR_LOAD) || a->key.label[0] != b->key.label[0] ||
         a->key.label[1] != b->key.label[1] || a->key.label[2] != b->key.label[2])
         return &l->always;

@@ -28,7 +28,7 @@ const ct_sum *ct_divide_ceiling(ct_logic *l, const ct_sum *a, const ct_sum *b);
 /* Of two's complement numbers in the range of `type`. */
 const ct_sum *ct_bitwise_and(ct_logic *l, const ct_sum *a, const ct_sum *b, ct_dtype type);
 
-/* What follows about two variables from their being products, or the same function. */
+/* What follows about two variables from their being products, quotients, or the same function. */
 ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b);
 /* What follows about one product. */
 ct_formula *ct_product_facts(ct_logic *l, ct_var *product);

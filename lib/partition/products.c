@@ -203,6 +203,19 @@ static void consider_steps(finder *f, const ct_value *carried, const ct_op *stor
                                       combine(f, CT_MUL, trips, magnitude(f, step, 0))});
 }
 
+static void search_index(finder *f, const ct_value *value, const ct_op *store, int depth);
+
+/* As in `i / (H * W) % C`. A dividend may be a hash, so its own products are left to wrap. */
+static void search_divisors(finder *f, const ct_value *value, const ct_op *store, int depth)
+{
+    for (; depth < MAX_DEPTH && (ct_mapped_by(value, CT_DIV) || ct_mapped_by(value, CT_REM));
+         depth++) {
+        if (f->facts[value->op->operands[1]->id].at_launch)
+            search_index(f, value->op->operands[1], store, depth + 1);
+        value = value->op->operands[0];
+    }
+}
+
 /* Follows only the operations through which a wrapped product would make an index meaningless. */
 static void search_index(finder *f, const ct_value *value, const ct_op *store, int depth)
 {
@@ -213,6 +226,9 @@ static void search_index(finder *f, const ct_value *value, const ct_op *store, i
     int first = 0, end = op->operand_count;
     if (op->code == CT_OP_FOR && value->is_argument && value->index == 1) {
         end = 2;
+    } else if (ct_mapped_by(value, CT_DIV) || ct_mapped_by(value, CT_REM)) {
+        search_divisors(f, value, store, depth);
+        return;
     } else if (op->code == CT_OP_MAP) {
         if (op->fn == CT_MUL || op->fn == CT_SHL)
             consider_product(f, value, store);

@@ -199,6 +199,31 @@ TEST(counted_loops)
     CHECK(UNPROVED, {"partition(m: 2)", "for (i8 j = 0; j < 8; j -= 100) y[m * 100 + j] = 1;"});
 }
 
+static bool accepts_unflattening(const char *indices)
+{
+    char *text;
+    assert_true(
+        asprintf(&text,
+                 "kernel k(out i32 y[A, B, C, D]) partition(i: A * B * C * D by 64) { y[%s] = 1; }",
+                 indices) > 0);
+    proof *p = prove_source(text, NULL);
+    assert_non_null(p->kernel);
+    bool is_accepted = p->outcome == CT_DONE;
+    proof_destroy(p);
+    free(text);
+    return is_accepted;
+}
+
+TEST(unflattened_indices)
+{
+    assert_true(accepts_unflattening("i / (B * C * D), i / (C * D) % B, i / D % C, i % D"));
+    assert_true(accepts_unflattening("0, i / (D * C), i / D % C, i % D"));
+    assert_true(accepts_unflattening("0, i / (3 * C), i / 3 % C, i % 3"));
+    assert_false(accepts_unflattening("0, i / (B * D), i / D % C, i % D"));
+    assert_false(accepts_unflattening("0, i / (C * D), i / C % C, i % D"));
+    assert_false(accepts_unflattening("0, i / (6 * C), i / 3 % C, i % 3"));
+}
+
 static void expect_messages(const char *text, const char *expected)
 {
     proof *p = prove_source(text, NULL);
@@ -360,6 +385,7 @@ int main(void)
         cmocka_unit_test(data),
         cmocka_unit_test(conditions),
         cmocka_unit_test(counted_loops),
+        cmocka_unit_test(unflattened_indices),
         cmocka_unit_test(messages_name_both_accesses),
         cmocka_unit_test(merged_tensors),
         cmocka_unit_test(large_kernels),
