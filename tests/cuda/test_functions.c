@@ -117,13 +117,14 @@ static void every_type_passes_both_ways(void **state)
 static void an_epilogue_takes_one_as_a_generic(void **state)
 {
     enum { M = 130, N = 136, K = 72 };
-    static const char source[] = "extern f32 leaky(f32 x);\n"
-                                 "kernel k<fn F>(out f32 c[M, N], f16 a[M, K], f16 b[K, N])\n"
-                                 "    partition(m: M by 128, n: N by 128) {\n"
-                                 "    f32 acc[m, n] = 0;\n"
-                                 "    for (k: K by 64) acc += dot<k>(a[m, k], b[k, n]);\n"
-                                 "    c[m, n] = F(acc);\n"
-                                 "}";
+    static const char source[] =
+        "extern f32 leaky(f32 x);\n"
+        "kernel k<fn F, int BN>(out f32 c[M, N], f16 a[M, K], f16 b[K, N])\n"
+        "    partition(m: M by 128, n: N by BN) {\n"
+        "    f32 acc[m, n] = 0;\n"
+        "    for (k: K by 64) acc += dot<k>(a[m, k], b[k, n]);\n"
+        "    c[m, n] = F(acc);\n"
+        "}";
     uint64_t seed = 1;
     int32_t *a = scratch(sizeof(int32_t[M][K])), *b = scratch(sizeof(int32_t[K][N]));
     for (int i = 0; i < M * K; i++)
@@ -137,12 +138,25 @@ static void an_epilogue_takes_one_as_a_generic(void **state)
             sum += a[i / N * K + k] * b[k * N + i % N];
         expected[i] = sum * (sum > 0 ? 1 : 0.25);
     }
-    for (int has_lines = 0; has_lines < 2; has_lines++) {
-        cutile_compile_options options =
-            WITH_CUDA("__device__ float leaky(float x) { return x > 0 ? x : x / 4; }");
-        options.debug = has_lines ? CUTILE_DEBUG_LINES : CUTILE_DEBUG_NONE;
+    /* The last two stay calls. The simulator cannot run the last, which needs CUDA's own stack. */
+    static const char inlined[] = "__device__ float leaky(float x) { return x > 0 ? x : x / 4; }";
+    static const struct {
+        const char *cuda, *defines;
+        cutile_debug_level debug;
+    } cases[] = {
+        {inlined, "F=leaky BN=128", CUTILE_DEBUG_NONE},
+        {inlined, "F=leaky BN=128", CUTILE_DEBUG_LINES},
+        {"__device__ float leaky(float x) { volatile float y[] = {x / 4, x}; return y[x > 0]; }",
+         "F=leaky BN=256", CUTILE_DEBUG_LINES},
+        {"__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n"
+         "__device__ float leaky(float x) { return x / (1 + fib(x > 0 ? 0 : 4)); }",
+         "F=leaky BN=256", CUTILE_DEBUG_LINES},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases) - (getenv("CUTILE_SIM_ARCH") != NULL); i++) {
+        cutile_compile_options options = WITH_CUDA(cases[i].cuda);
+        options.debug = cases[i].debug;
         cutile_tensor *c = blank_tensor(CUTILE_F32, SHAPE(M, N));
-        LAUNCH(compile_with(source, "F=leaky", options), arg(c),
+        LAUNCH(compile_with(source, cases[i].defines, options), arg(c),
                arg(tensor_from(CUTILE_F16, CUTILE_I32, a, SHAPE(M, K))),
                arg(tensor_from(CUTILE_F16, CUTILE_I32, b, SHAPE(K, N))));
         assert_tensor_equal(c, expected, (size_t)M * N);
