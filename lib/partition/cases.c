@@ -66,7 +66,7 @@ static const ct_sum *const *read_state(ct_prover *p, ct_side *side, const ct_op 
     for (int i = 0; i < loop->result_count; i++) {
         const ct_value *carried = loop->regions[0]->arguments[ct_first_carried(loop) + i];
         if (ct_dtype_is_float(carried->type) ||
-            ct_uniformity_of(ct_dependence_of(p->translator, carried)) != CT_PER_BLOCK ||
+            !ct_is_uniform(ct_dependence_of(p->translator, carried)) ||
             ct_is_counter(p->translator, carried))
             continue;
         const ct_value *given =

@@ -6,7 +6,7 @@ enum { MAX_PASSES = 32 };
 
 typedef struct {
     const ct_kernel *kernel;
-    const ct_uniformity *proved;
+    const bool *proved;
     ct_dependence *of;
     bool changed;
 } analysis;
@@ -19,19 +19,15 @@ ct_dependence ct_trip_dependence(const ct_op *loop)
     return bit ? bit : CT_ON_MEMORY;
 }
 
-ct_uniformity ct_uniformity_of(ct_dependence dependence)
+bool ct_is_uniform(ct_dependence dependence)
 {
-    if (dependence & (CT_ON_LANES | CT_ON_MEMORY))
-        return CT_PER_THREAD;
-    return dependence & CT_ON_WARP ? CT_PER_WARP : CT_PER_BLOCK;
+    return !(dependence & (CT_ON_LANES | CT_ON_WARP | CT_ON_MEMORY));
 }
 
-/* What tells apart the times that a block or warp computes `value`. */
-static ct_dependence of_occasion(const analysis *a, const ct_value *value, ct_uniformity among)
+/* What tells apart the times that a block computes `value`. */
+static ct_dependence of_occasion(const ct_value *value)
 {
     ct_dependence all = CT_ON_BLOCKS;
-    if (among == CT_PER_WARP && ct_block_threads(a->kernel) > CT_WARP_THREADS)
-        all |= CT_ON_WARP;
     const ct_op *outer = value->is_argument ? value->op : value->op->parent->owner;
     for (; outer; outer = outer->parent->owner)
         if (ct_is_loop(outer))
@@ -50,8 +46,8 @@ static ct_dependence of_axes(const analysis *a, const ct_axes *axes)
 static void add(analysis *a, const ct_value *value, ct_dependence more)
 {
     more |= of_axes(a, &value->axes);
-    if (a->proved && a->proved[value->id] > ct_uniformity_of(more))
-        more = of_occasion(a, value, a->proved[value->id]);
+    if (a->proved && a->proved[value->id] && !ct_is_uniform(more))
+        more = of_occasion(value);
     a->changed |= (more & ~a->of[value->id]) != 0;
     a->of[value->id] |= more;
 }
@@ -81,6 +77,12 @@ static void leave_loop(analysis *a, const ct_op *loop, const ct_op *yield)
     }
 }
 
+/* For a value that all threads of a warp get. */
+static ct_dependence of_warp(const analysis *a, const ct_value *value)
+{
+    return of_occasion(value) | (ct_block_threads(a->kernel) > CT_WARP_THREADS ? CT_ON_WARP : 0);
+}
+
 static ct_dependence of_results(const analysis *a, const ct_op *op, ct_dependence operands)
 {
     switch (op->code) {
@@ -96,14 +98,14 @@ static ct_dependence of_results(const analysis *a, const ct_op *op, ct_dependenc
             return operands;
         if (mode == CT_ATOMIC || a->kernel->kind == CT_TILE_KERNEL)
             return operands | CT_ON_MEMORY;
-        return operands | of_occasion(a, op->results[0], CT_PER_BLOCK);
+        return operands | of_occasion(op->results[0]);
     }
     case CT_OP_SHUFFLE:
-        if (ct_uniformity_of(a->of[op->operands[1]->id]) == CT_PER_THREAD)
+        if (!ct_is_uniform(a->of[op->operands[1]->id]))
             return operands | CT_ON_MEMORY;
-        return of_occasion(a, op->results[0], CT_PER_WARP);
+        return of_warp(a, op->results[0]);
     case CT_OP_BALLOT:
-        return of_occasion(a, op->results[0], CT_PER_WARP);
+        return of_warp(a, op->results[0]);
     case CT_OP_SHUFFLE_XOR:
     case CT_OP_ATOMIC:
     case CT_OP_CALL:
@@ -133,7 +135,7 @@ static void visit(analysis *a, const ct_op *op)
     }
 }
 
-const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const ct_uniformity *proved)
+const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const bool *proved)
 {
     analysis a = {kernel, proved, CT_NEW_ARRAY(kernel->c, ct_dependence, kernel->value_count),
                   true};

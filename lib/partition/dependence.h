@@ -14,16 +14,15 @@ typedef uint64_t ct_dependence;
 #define CT_ON_WARP (UINT64_C(1) << 2 * CT_MAX_PARTITION)
 #define CT_ON_MEMORY (CT_ON_WARP << 1)
 
-/* Among which threads a value is the same, if they compute it in the same trips. */
-typedef enum { CT_PER_THREAD, CT_PER_WARP, CT_PER_BLOCK } ct_uniformity;
-
-/* Both arrays are indexed by value id. `proved`, which may be NULL, adds what is known otherwise.
+/* Both arrays are indexed by value id. `proved`, which may be NULL, marks values known to be
+ * uniform.
  *
  * In a per-thread kernel, threads that load one element of an array that is not atomic get one
  * value. That holds up to the first race, which is all that a proof of no races needs. */
-const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const ct_uniformity *proved);
+const ct_dependence *ct_find_dependences(const ct_kernel *kernel, const bool *proved);
 
-ct_uniformity ct_uniformity_of(ct_dependence dependence);
+/* Whether a value is the same for all threads of a block that compute it in the same trips. */
+bool ct_is_uniform(ct_dependence dependence);
 
 /* Loops of one depth share a bit. Those too deep for one get CT_ON_MEMORY. */
 ct_dependence ct_trip_dependence(const ct_op *loop);

@@ -1,8 +1,8 @@
-/* Proves that all threads of a block reach each barrier, and all of a warp each warp operation:
- * every condition and trip count around it is the same for them.
+/* Proves that all threads of a block reach each barrier and warp operation: every condition and
+ * trip count around it is the same for them.
  *
- * Dependences settle most. Where they do not, as for `i.lane / 32`, the solver is asked whether two
- * such threads can disagree on the value, and failing that, on what it is made from. */
+ * Dependences settle most. Where they do not, as for `i - i.lane`, the solver is asked whether two
+ * threads can disagree on the value, and failing that, on what it is made from. */
 #include "partition/cases.h"
 #include "partition/proofs.h"
 
@@ -14,12 +14,12 @@ typedef struct {
     const ct_barriers *barriers;
     /* By value id. */
     const ct_dependence *dependences;
-    ct_uniformity *proved;
+    bool *proved;
 } checker;
 
-static bool is_uniform(const checker *k, const ct_value *value, ct_uniformity among)
+static bool is_uniform(const checker *k, const ct_value *value)
 {
-    return ct_uniformity_of(k->dependences[value->id]) >= among;
+    return ct_is_uniform(k->dependences[value->id]);
 }
 
 static const ct_value *yielded(const ct_op *op, int region, int index)
@@ -68,7 +68,7 @@ static ct_prover *prover_of(checker *k)
 }
 
 /* Begins a question about two threads that are both in `region`, in the same trips. */
-static void begin_question(checker *k, const ct_region *region, ct_uniformity among)
+static void begin_question(checker *k, const ct_region *region)
 {
     ct_prover *p = prover_of(k);
     ct_loop_choices loops = {0};
@@ -76,10 +76,6 @@ static void begin_question(checker *k, const ct_region *region, ct_uniformity am
     ct_choose_own_loops(p, &loops, region->first, NULL, CT_IN_STEP);
     for (int i = 0; i < loops.count; i++)
         p->sides[1] = ct_same_trip(p->translator, p->sides[1], p->sides[0], loops.at[i].loop);
-    if (among == CT_PER_WARP) {
-        const ct_sum *warp = ct_warp_number(p->translator, p->sides[0]);
-        ct_suppose(p, ct_equal(p->l, warp, ct_warp_number(p->translator, p->sides[1])));
-    }
 }
 
 static bool cannot_hold(ct_prover *p, ct_formula *formula)
@@ -93,15 +89,14 @@ static bool cannot_hold(ct_prover *p, ct_formula *formula)
     return is_refuted;
 }
 
-static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among);
+static bool threads_agree(checker *k, const ct_value *value);
 
 /* As with a flag that any thread may set before a barrier, and that all read after it. */
-static bool reads_settled_element(checker *k, const ct_op *load, ct_uniformity among)
+static bool reads_settled_element(checker *k, const ct_op *load)
 {
     for (int d = 0; d < load->operand_count; d++) {
         const ct_value *index = load->operands[d];
-        if (!is_uniform(k, index, among) &&
-            (ct_given_by(index, CT_OP_LOAD) || !threads_agree(k, index, among)))
+        if (!is_uniform(k, index) && (ct_given_by(index, CT_OP_LOAD) || !threads_agree(k, index)))
             return false;
     }
     if (!k->barriers)
@@ -109,15 +104,15 @@ static bool reads_settled_element(checker *k, const ct_op *load, ct_uniformity a
     return ct_load_is_undisturbed(k->p, k->barriers, load);
 }
 
-static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among)
+static bool threads_agree(checker *k, const ct_value *value)
 {
     const ct_op *load = ct_given_by(value, CT_OP_LOAD);
     if (load && ct_is_shared(k->kernel, load->param) &&
         ct_array(k->kernel, load->param)->mode == CT_ATOMIC)
-        return reads_settled_element(k, load, among);
+        return reads_settled_element(k, load);
     if (ct_dtype_is_float(value->type))
         return false;
-    begin_question(k, value->is_argument ? value->op->regions[0] : value->op->parent, among);
+    begin_question(k, value->is_argument ? value->op->regions[0] : value->op->parent);
     ct_prover *p = k->p;
     /* The sides are alike, so one order will do. */
     if (value->type == CT_BOOL) {
@@ -130,28 +125,21 @@ static bool threads_agree(checker *k, const ct_value *value, ct_uniformity among
 }
 
 /* Bounds may differ and still give one count, as from `i.lane` to 256 by the block's width. */
-static bool counts_agree(checker *k, const ct_op *loop, ct_uniformity among)
+static bool counts_agree(checker *k, const ct_op *loop)
 {
-    begin_question(k, loop->regions[0], among);
+    begin_question(k, loop->regions[0]);
     ct_prover *p = k->p;
     ct_formula *runs = ct_place_exists(p->translator, p->sides[0], loop);
     ct_formula *ends = ct_negate(p->l, ct_place_exists(p->translator, p->sides[1], loop));
     return cannot_hold(p, ct_both(p->l, runs, ends));
 }
 
-static ct_uniformity needed_by(const ct_op *op)
-{
-    if (op->code == CT_OP_BARRIER)
-        return CT_PER_BLOCK;
-    return ct_op_flags(op->code) & CT_COLLECTIVE ? CT_PER_WARP : CT_PER_THREAD;
-}
-
-static values list_controls(const checker *k, ct_uniformity among)
+static values list_controls(const checker *k)
 {
     bool *is_listed = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->op_count);
     values controls = {0};
     for (const ct_op *op = k->kernel->body->first; op; op = ct_next_op(op)) {
-        const ct_op *outer = needed_by(op) == among ? op->parent->owner : NULL;
+        const ct_op *outer = ct_op_flags(op->code) & CT_COLLECTIVE ? op->parent->owner : NULL;
         for (; outer && !is_listed[outer->id]; outer = outer->parent->owner) {
             is_listed[outer->id] = true;
             add_controls(k, outer, &controls);
@@ -161,16 +149,16 @@ static values list_controls(const checker *k, ct_uniformity among)
 }
 
 /* Adds to the dependences what the solver can show about the control of collective ops. */
-static void refine(checker *k, ct_uniformity among)
+static void refine(checker *k)
 {
     bool *is_tried = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->value_count), has_proved = false;
-    for (values pending = list_controls(k, among); pending.count > 0;) {
+    for (values pending = list_controls(k); pending.count > 0;) {
         const ct_value *value = pending.at[--pending.count];
-        if (is_uniform(k, value, among) || is_tried[value->id])
+        if (is_uniform(k, value) || is_tried[value->id])
             continue;
         is_tried[value->id] = true;
-        if (threads_agree(k, value, among)) {
-            k->proved[value->id] = among;
+        if (threads_agree(k, value)) {
+            k->proved[value->id] = true;
             has_proved = true;
         } else {
             add_sources(k, value, &pending);
@@ -181,21 +169,20 @@ static void refine(checker *k, ct_uniformity among)
 }
 
 /* The value that may take threads different ways at `op`, or NULL. */
-static const ct_value *find_divergent_control(checker *k, const ct_op *op, ct_uniformity among)
+static const ct_value *find_divergent_control(checker *k, const ct_op *op)
 {
     values controls = {0};
     add_controls(k, op, &controls);
     for (int i = 0; i < controls.count; i++) {
         bool is_bound = op->code == CT_OP_FOR && i < 2;
-        if (!is_uniform(k, controls.at[i], among) && !(is_bound && counts_agree(k, op, among)))
+        if (!is_uniform(k, controls.at[i]) && !(is_bound && counts_agree(k, op)))
             return controls.at[i];
     }
     return NULL;
 }
 
 /* Follows divergent sources back from `value`: only those that are bools, if `through_flags`. */
-static const ct_value *trace(const checker *k, const ct_value *value, ct_uniformity among,
-                             bool through_flags)
+static const ct_value *trace(const checker *k, const ct_value *value, bool through_flags)
 {
     bool *is_visited = CT_NEW_ARRAY(k->kernel->c, bool, k->kernel->value_count);
     values sources = {0};
@@ -208,7 +195,7 @@ static const ct_value *trace(const checker *k, const ct_value *value, ct_uniform
             break;
         add_sources(k, value, &sources);
         for (int i = 0; i < sources.count && !next; i++)
-            if (!is_visited[sources.at[i]->id] && !is_uniform(k, sources.at[i], among) &&
+            if (!is_visited[sources.at[i]->id] && !is_uniform(k, sources.at[i]) &&
                 (!through_flags || sources.at[i]->type == CT_BOOL))
                 next = sources.at[i];
     }
@@ -237,37 +224,40 @@ static void report_origin(const checker *k, const ct_op *origin)
 }
 
 static void report(const checker *k, const ct_op *collective, const ct_op *outer,
-                   const ct_value *control, ct_uniformity among)
+                   const ct_value *control)
 {
     ct_compilation *c = k->kernel->c;
-    const char *group = among == CT_PER_BLOCK ? "block" : "warp";
     ct_report(c, CT_ERROR, collective->loc,
-              "every thread of a %s must reach this '%s', but only some may", group,
+              "every thread of a block must reach this '%s', but only some may",
               ct_op_name(collective->code));
     ct_note_call(k->kernel, collective);
-    const ct_value *cause = control->type == CT_BOOL ? trace(k, control, among, true) : NULL;
+    const ct_value *cause = control->type == CT_BOOL ? trace(k, control, true) : NULL;
     ct_loc loc = cause && cause->op->loc.length ? cause->op->loc : outer->loc;
     if (ct_is_loop(outer))
-        ct_report(c, CT_NOTE, loc, "the threads of a %s may make different numbers of trips %s",
-                  group, cause ? "because of this condition" : "round this loop");
+        ct_report(c, CT_NOTE, loc, "the threads of a block may make different numbers of trips %s",
+                  cause ? "because of this condition" : "round this loop");
     else
-        ct_report(c, CT_NOTE, loc, "this condition may differ between the threads of a %s", group);
-    report_origin(k, trace(k, control, among, false)->op);
+        ct_report(c, CT_NOTE, loc, "this condition may differ between the threads of a block");
+    report_origin(k, trace(k, control, false)->op);
+    if (collective->code != CT_OP_BARRIER)
+        ct_report(
+            c, CT_NOTE, (ct_loc){0},
+            "let every warp run the '%s', and put only the use of its result under a condition",
+            ct_op_name(collective->code));
 }
 
-/* `settled` is by op id: among which threads it is known not to diverge. */
-static bool check_collective(checker *k, const ct_op *collective, ct_uniformity *settled)
+/* `settled` is by op id: whether it is known not to diverge. */
+static bool check_collective(checker *k, const ct_op *collective, bool *settled)
 {
-    ct_uniformity among = needed_by(collective);
     for (const ct_op *outer = collective->parent->owner; outer; outer = outer->parent->owner) {
-        if (settled[outer->id] >= among)
+        if (settled[outer->id])
             continue;
-        const ct_value *control = find_divergent_control(k, outer, among);
+        const ct_value *control = find_divergent_control(k, outer);
         if (control) {
-            report(k, collective, outer, control, among);
+            report(k, collective, outer, control);
             return false;
         }
-        settled[outer->id] = among;
+        settled[outer->id] = true;
     }
     return true;
 }
@@ -277,11 +267,10 @@ bool ct_prove_convergence(const ct_kernel *kernel)
     checker k = {
         .kernel = kernel,
         .dependences = ct_find_dependences(kernel, NULL),
-        .proved = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->value_count),
+        .proved = CT_NEW_ARRAY(kernel->c, bool, kernel->value_count),
     };
-    refine(&k, CT_PER_BLOCK);
-    refine(&k, CT_PER_WARP);
-    ct_uniformity *settled = CT_NEW_ARRAY(kernel->c, ct_uniformity, kernel->op_count);
+    refine(&k);
+    bool *settled = CT_NEW_ARRAY(kernel->c, bool, kernel->op_count);
     int faults = 0;
     for (const ct_op *op = kernel->body->first; op && faults < CT_MAX_DIAGNOSTICS;
          op = ct_next_op(op))

@@ -197,8 +197,7 @@ static ct_formula *hands_over(const ct_barriers *b, ct_side *side, const ct_op *
     ct_translator *t = b->p->translator;
     ct_formula *all = &b->p->l->always;
     for (int i = 0; i < loop->result_count; i++) {
-        if (ct_dtype_is_float(to[i]->type) ||
-            ct_uniformity_of(ct_dependence_of(t, to[i])) != CT_PER_BLOCK)
+        if (ct_dtype_is_float(to[i]->type) || !ct_is_uniform(ct_dependence_of(t, to[i])))
             continue;
         const ct_sum *given = ct_exact(t, side, from[i]);
         all = and_also(b, all, ct_equal(b->p->l, given, ct_exact(t, side, to[i])));

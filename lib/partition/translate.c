@@ -535,8 +535,7 @@ static ct_symbolic unroll_for_result(ct_translator *t, ct_side *side, const ct_v
 static ct_symbolic translate_loop(ct_translator *t, ct_side *side, const ct_value *result)
 {
     if (t->kernel->kind != CT_SIMT_KERNEL || t->unrolling_depth == MAX_UNROLLING_DEPTH ||
-        side->thread == CHECKING_ROOT ||
-        ct_uniformity_of(ct_dependence_of(t, result)) != CT_PER_BLOCK)
+        side->thread == CHECKING_ROOT || !ct_is_uniform(ct_dependence_of(t, result)))
         return (ct_symbolic){0};
     t->unrolling_depth++;
     ct_symbolic found = unroll_for_result(t, side, result);

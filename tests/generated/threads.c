@@ -151,7 +151,7 @@ static void team_statement(team *t)
     bool may_nest = g->scope.depth < MAX_TOGETHER_DEPTH, in_whole_block = chance(g, 70);
     if (kind < 36 && t->array_count)
         shared_statement(t);
-    else if (kind >= 30 && kind < 50)
+    else if (kind >= 30 && kind < 50 && t->company.is_whole_block)
         warp_operation(t);
     else if (kind >= 50 && kind < 59 && may_nest)
         branch_together(t, in_whole_block);

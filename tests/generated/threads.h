@@ -21,7 +21,7 @@ typedef struct {
 } uses;
 
 typedef struct {
-    bool is_whole_block; /* or else just whole warps are here */
+    bool is_whole_block; /* or else some warps are missing, so nothing collective may run */
     bool may_jump;       /* out of a loop that all who are here entered together */
     uses at_loop_head;
     int agreed_count;

@@ -117,36 +117,30 @@ TEST(barriers_need_the_whole_block)
     assert_int_equal(wrong, 0);
 }
 
-TEST(warp_operations_need_the_whole_warp)
+TEST(warp_operations_need_the_whole_block)
 {
     int wrong = 0;
-    CHECK(ACCEPTED, {LINE, "if (i.lane < 32) y[i] = shuffle_xor(pos[i], 1);"},
-          {LINE, "if (i.lane / 32 == 0) y[i] = shuffle(pos[i], 1);"},
-          {LINE, "if (i.lane >> 5 == t) y[i] = ballot(pos[i] > 0);"},
-          {LINE, "if ((i.lane & 32) != 0) y[i] = shuffle(pos[i], 1);"},
+    CHECK(ACCEPTED, {LINE, "i32 v = shuffle_xor(pos[i], 1); if (i.lane < 32) y[i] = v;"},
+          {LINE, "if (i.block == t) y[i] = ballot(pos[i] > 0);"},
+          {LINE, "for (int r = i / 256; r < M; r += s) y[i] += shuffle(x[r, i], 1);"},
+          {WARP, "if (i / 32 >= M) return; y[i] = shuffle(pos[i], 1);"},
+          {WARP, "while (ballot(y[i] > 0) != 0) y[i] -= shuffle_xor(y[i], 1);"},
+          {WARP, "if (shuffle(counter[0], 0) > 0) y[i] = shuffle(pos[i], 1);"},
+          {"requires(M % 8 == 0) " STRIP, "if (m >= M) return; z[m, n] = shuffle(x[m, n], 1);"});
+    /* Whole warps are not enough. */
+    CHECK(DIVERGENT, {LINE, "if (i.lane < 32) y[i] = shuffle_xor(pos[i], 1);"},
           {LINE, "if (i / 32 >= M) return; y[i] = shuffle(pos[i], 1);"},
-          {LINE, "i32 w = i.lane; w /= 32; if (x[w, 0] * alpha > 1) y[i] = shuffle(pos[i], 1);"},
-          {LINE, "for (int r = i / 32; r < M; r += s) y[i] += shuffle(x[r, i], 1);"},
-          {LINE, "for (k: pos[i / 32]..pos[i / 32 + 1]) y[i] += (i32)ballot(x[k, i] > 0);"},
-          {LINE, "while (ballot(y[i] > 0) != 0) y[i] -= shuffle_xor(y[i], 1);"},
+          {LINE, "while (ballot(y[i] > 0) != 0) y[i] -= 1;"},
           {LINE, "if (shuffle(counter[0], 0) > 0) y[i] = shuffle(pos[i], 1);"},
-          {LINE, "if (a[i.lane / 32] > 0) y[i] = shuffle(pos[i], 1);"},
-          {STRIP, "if (m >= M) return; z[m, n] = shuffle(x[m, n], 1);"},
-          {"partition(m: M by 4, n: N by 16)", "if (m.lane < 2) z[m, n] = shuffle(x[m, n], 1);"},
-          {"partition(i: N by 40)", "if (i.lane >= 32) y[i] = ballot(true);"});
-    CHECK(DIVERGENT, {LINE, "if (i.lane < 16) y[i] = shuffle_xor(pos[i], 1);"},
-          {LINE, "if (i.lane <= 32) y[i] = ballot(true);"},
-          {LINE, "if (i < N) y[i] = shuffle(pos[i], 1);"},
-          {LINE, "y[i] = i.lane % 2 == 0 ? shuffle(pos[i], 1) : 0;"},
-          {LINE, "y[i] = pos[i] > 0 && ballot(true) != 0;"},
-          {LINE, "for (k: i.lane % 32) y[i] += shuffle(pos[i], k);"},
-          {LINE, "if (shuffle(pos[i], i.lane + 1) > 0) y[i] = ballot(true);"},
-          {LINE, "if (shuffle_xor(pos[i], 1) > 0) y[i] = ballot(true);"},
-          {"partition(i: N by 40)",
-           "if (shuffle_xor(t, 8) > 0) y[i] = ballot(true); if (i / 32 == 1) y[i] = ballot(true);"},
-          {"partition(i: N by 48)", "if (i / 32 == 1) y[i] = ballot(true);"},
-          {"partition(i: 1..N by 64)", "if (i / 32 == 1) y[i] = ballot(true);"},
-          {"partition(m: M by 4, n: N by 16)", "if (m >= M) return; z[m, n] = ballot(true);"});
+          {STRIP, "if (m >= M) return; z[m, n] = shuffle(x[m, n], 1);"});
+    CHECK(DIVERGENT, {WARP, "if (i.lane < 16) y[i] = shuffle_xor(pos[i], 1);"},
+          {WARP, "if (i < N) y[i] = shuffle(pos[i], 1);"},
+          {WARP, "y[i] = i.lane % 2 == 0 ? shuffle(pos[i], 1) : 0;"},
+          {WARP, "y[i] = pos[i] > 0 && ballot(true) != 0;"},
+          {WARP, "for (k: i.lane) y[i] += shuffle(pos[i], k);"},
+          {WARP, "if (shuffle(pos[i], i.lane + 1) > 0) y[i] = ballot(true);"},
+          {"partition(i: N by 24)", "if (shuffle_xor(t, 8) > 0) y[i] = ballot(true);"},
+          {"partition(i: 1..N by 32)", "if (i / 32 == 1) y[i] = ballot(true);"});
     assert_int_equal(wrong, 0);
 }
 
@@ -210,8 +204,8 @@ static const example idioms[] = {
            "i.lane; if (at < 256) a[at] += a[at + d]; }"},
     {LINE, "a[i.lane] = pos[i]; for (k: 8) { barrier(); if ((i.lane & ((2 << k) - 1)) == 0) "
            "a[i.lane] += a[i.lane + (1 << k)]; }"},
-    {LINE, "i32 v = pos[i]; if (i.lane % 32 == 0) a[i.lane / 32] = v; barrier(); if (i.lane < 32) "
-           "y[i] = shuffle_xor(a[i.lane], 1);"},
+    {LINE, "i32 v = pos[i]; if (i.lane % 32 == 0) a[i.lane / 32] = v; barrier(); y[i] = "
+           "shuffle_xor(a[i.lane], 1);"},
     {LINE,
      "for (r: M) { a[i.lane] = x[r, i]; for (int d = 128; d > 0; d /= 2) { barrier(); if (i.lane < "
      "d) a[i.lane] += a[i.lane + d]; } if (i.lane == 0) z[r, i.block] = a[0]; barrier(); }"},
@@ -403,7 +397,7 @@ TEST(large_kernels)
     assert_true(accepts_repeated(
         "for (k: M) { a[i.lane] = %d; barrier(); y[i] += a[%d]; barrier(); }\n", 1000));
     assert_true(
-        accepts_repeated("if (x[i / 32 + %d, 0] * alpha > 1) y[i] += shuffle(t, %d);\n", 500));
+        accepts_repeated("if (x[i / 256 + %d, 0] * alpha > 1) y[i] += shuffle(t, %d);\n", 500));
     assert_true(accepts_repeated("if (i.lane < 8) a[128 * i.lane + %d] += %d;\n", 128));
 }
 
@@ -431,14 +425,18 @@ TEST(messages_say_what_to_change)
         "if (i >= N) return;\n    ^~~~~~\n");
     expect_messages(
         "while (n[0] < 3)\ny[i] = ballot(true);",
-        "case.tile:3:8: error: every thread of a warp must reach this 'ballot', but only some may\n"
+        "case.tile:3:8: error: every thread of a block must reach this 'ballot', but only some "
+        "may\n"
         "y[i] = ballot(true);\n       ^~~~~~~~~~~~\n"
-        "case.tile:2:8: note: the threads of a warp may make different numbers of trips because of "
+        "case.tile:2:8: note: the threads of a block may make different numbers of trips because "
+        "of "
         "this condition\n"
         "while (n[0] < 3)\n       ^~~~~~~~\n"
         "case.tile:2:8: note: 'n' is atomic, so each thread may find another value: let one thread "
         "read it, and pass it on through a shared array\n"
-        "while (n[0] < 3)\n       ^~~~\n");
+        "while (n[0] < 3)\n       ^~~~\n"
+        "case.tile: note: let every warp run the 'ballot', and put only the use of its result "
+        "under a condition\n");
     expect_messages("y[i.block] = 1;",
                     "case.tile:2:1: error: two threads may write the same element of 'y'\n"
                     "y[i.block] = 1;\n^~~~~~~~~~\n"
@@ -469,7 +467,7 @@ TEST(messages_say_what_to_change)
 TEST(every_allocation_may_fail)
 {
     char *text =
-        kernel_source((example){LINE, "if (i.lane < 32) y[i] = ballot(true);"
+        kernel_source((example){LINE, "if (i < 256) y[i] = ballot(true);"
                                       "for (int d = 1; d < 4; d *= 2) { barrier(); if (i.lane % (2 "
                                       "* d) == 0) a[i.lane] += a[i.lane + d]; } y[i] = a[0];"});
     for (long successes = 0;; successes++) {
@@ -490,7 +488,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(barriers_need_the_whole_block),
-        cmocka_unit_test(warp_operations_need_the_whole_warp),
+        cmocka_unit_test(warp_operations_need_the_whole_block),
         cmocka_unit_test(threads_own_elements),
         cmocka_unit_test(idioms_need_each_barrier),
         cmocka_unit_test(shared_arrays),

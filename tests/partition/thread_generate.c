@@ -318,7 +318,7 @@ static statement_kind choose_kind(thread_generator *t, const scopes *s, int dept
                   S_RANGE_LOOP, S_COUNTED_LOOP, S_COUNTED_LOOP, S_BREAK, S_CONTINUE);
     if (chance(t, 6))
         kind = RANDOM_OF(&g->random, statement_kind, S_LOAD, S_RETURN, S_VOLATILE_LOAD);
-    if (chance(t, t->warp_operations / 2))
+    if (chance(t, t->warp_operations / (s->is_divergent ? 8 : 2)))
         kind = random_between(&g->random, S_SHUFFLE, S_BALLOT);
     bool is_full = g->name_count == MAX_NAMES || g->program->node_count > MAX_NODES / 2 ||
                    g->program->statement_count > MAX_STATEMENTS / 2;

@@ -27,10 +27,15 @@ typedef struct {
     ending ending;
 } block_state;
 
-static void wait_at_barrier(block_state *b, thread_set active)
+static void require_all(block_state *b, thread_set active)
 {
     if (active != ONLY(b->count) - 1)
         b->ending = DIVERGED;
+}
+
+static void wait_at_barrier(block_state *b, thread_set active)
+{
+    require_all(b, active);
     b->barriers++;
     memcpy(b->flags_at_barrier, b->flags, sizeof b->flags);
     memset(b->flag_writers, 0, sizeof b->flag_writers);
@@ -39,16 +44,14 @@ static void wait_at_barrier(block_state *b, thread_set active)
 static void exchange(block_state *b, const statement *st, thread_set active)
 {
     int64_t offered[MAX_THREADS + WARP] = {0};
+    require_all(b, active);
     CT_EACH_THREAD (t, b, active)
         offered[t] = evaluate(&b->threads[t], st->kind == S_BALLOT ? st->condition : st->value);
     CT_EACH_THREAD (t, b, active) {
         int first = t / WARP * WARP;
         int64_t result = 0;
-        for (int other = first; other < first + WARP && other < b->count; other++) {
-            if (!(active & ONLY(other)))
-                b->ending = DIVERGED;
-            result |= (int64_t)(offered[other] != 0) << (other - first);
-        }
+        for (int lane = 0; lane < WARP; lane++)
+            result |= (int64_t)(offered[first + lane] != 0) << lane;
         if (st->kind != S_BALLOT) {
             int64_t lane = evaluate(&b->threads[t], st->indices[0]);
             result = offered[first + ((st->kind == S_SHUFFLE ? lane : lane ^ t) & (WARP - 1))];
