@@ -101,6 +101,13 @@ class AssembledTest(unittest.TestCase):
             lined, _ = self.assemble(self.emit(*arguments), "-lineinfo")
             self.assertTrue(plain and plain == lined, name)
 
+    def test_no_negation_has_16_bits(self) -> None:
+        for value in ("(i16)-x[i]", "(i16)(x[0] - x[i])"):
+            head = "simt kernel k(out i32 y[N], i16 x[N]) partition(i: N by 32)"
+            ptx = self.emit(self.write("k.tile", f"{head} {{ y[i] = {value} * x[1]; }}"), "k")
+            self.assertNotRegex(ptx, r"(neg|sub|abs)\.s16")
+            self.assemble(ptx)
+
     def test_any_file_name_stays_text(self) -> None:
         source = self.write('a" \\\n$0 %s é.tile', LINES)
         self.assemble(self.emit(source, "tiles"), "-lineinfo")

@@ -285,7 +285,7 @@ static const char *run_stages(toolchain *t)
         inline_libdevice(t);
     }
     if (t->m->options.stage == CT_STAGE_PTX)
-        return emit_ptx(t);
+        return ct_widen_negations(t->m->c, emit_ptx(t));
     t->llvm_text = LLVMPrintModuleToString(t->module);
     return ct_format(t->m->c, "%s", t->llvm_text);
 }
