@@ -55,7 +55,7 @@ void ct_copied_arguments(const ct_copies *copies, int copy, ct_copied_args *copi
 
 /* measure.c */
 
-enum { CT_MAX_RACERS = 8 };
+enum { CT_MAX_RACERS = 16 };
 
 /* A kernel to time on the copies. */
 typedef struct {

@@ -6,7 +6,7 @@
 enum {
     MOST_COMBINATIONS = 128, /* with more, the search changes one generic at a time */
     LEADERS = 3,
-    FINALISTS = 7,
+    FINALISTS = 15,
     FINALISTS_OF_EQUAL_GENERICS = 2,
     FINAL_ROUNDS = 11,
     WARP = 32,
