@@ -37,6 +37,20 @@ static const program_case programs[] = {
      "    z[m] = total;\n"
      "}",
      {"i32 -> 1 0 44 10", "i32[11] 0..", "i32 0 2 2 10 11"}},
+    {"a flag that guards a loop may change in it",
+     "kernel k(out i32 y[N], i32 x[N]) partition(i: N) {\n"
+     "    bool flag = true;\n"
+     "    if (x[i] > 5) flag = x[i + 1];\n"
+     "    i32 v = 50000000;\n"
+     "    y[i] = 0;\n"
+     "    if (flag) return;\n"
+     "    for (k: 6) {\n"
+     "        v = v / (flag ? 0x5353 : 0x7171) + x[k];\n"
+     "        flag = v < x[i];\n"
+     "    }\n"
+     "    y[i] = v;\n"
+     "}",
+     {"i32 -> 40037 0 0 0 0 40027", "i32 2000000 0 900000 7000000 800000 40000"}},
     {"carried values may swap",
      "kernel k(out i32 z[2, N], int trips) {\n"
      "    axis j: N;\n"

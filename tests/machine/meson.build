@@ -40,5 +40,7 @@ endforeach
 
 test('machine-assembled', find_program('test_assembled.py'), timeout: 300,
      args: [cutile_command, ptxas.full_path(), bench_kernels])
+test('machine-loop-flags', find_program('test_loop_flags.py'), timeout: 300,
+     args: [cutile_command, ptxas.full_path(), '120'])
 test('machine-tools', find_program('test_tools.py'), args: [cutile_command], suite: 'gpu',
      timeout: 300)

@@ -101,8 +101,11 @@ class Writer:
             return Value("bool", f"({x.tile} {tile} {y.tile})", f"({x.python} {python} {y.python})")
         kind, name = self.pick(KINDS), self.pick(COMPARISONS)
         x, y = (self.value(kind, names, depth - 1, reads) for _ in range(2))
-        if self.chance(40):
+        if self.chance(30):
             x, y = self.small(names, depth - 1, 4, reads), literal("i32", self.between(1, 2))
+        elif self.chance(40):
+            x = self.pick(names)
+            y = literal(x.kind, 0)
         return Value("bool", f"({x.tile} {name} {y.tile})", f"({x.python} {name} {y.python})")
 
     def small(self, names, depth, size, reads=True):

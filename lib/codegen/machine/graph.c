@@ -149,8 +149,18 @@ static void keep(ct_machine *m, ct_reg_list *pending, ct_reg *node)
     }
 }
 
+static void forget_uses(const ct_reg_list *nodes)
+{
+    for (int i = 0; i < nodes->count; i++) {
+        nodes->at[i]->live = false;
+        nodes->at[i]->uses = 0;
+    }
+}
+
 void ct_mark_live(ct_machine *m)
 {
+    forget_uses(&m->entry_values);
+    forget_uses(&m->program);
     ct_reg_list pending = {0};
     for (int i = 0; i < m->program.count; i++)
         if (m->program.at[i]->effect == CT_NODE_EFFECT)

@@ -124,6 +124,8 @@ void ct_require_in_scope(ct_machine *m, const ct_reg *x);
 void ct_close_scope(ct_machine *m, int kept);
 /* Sets `live`, `uses` and `user`. */
 void ct_mark_live(ct_machine *m);
+/* Works round a fault of the assembler, in a finished program whose live nodes are marked. */
+void ct_disguise_loop_flags(ct_machine *m);
 
 /* An operand count and array, from a list of registers. */
 #define CT_REGS(...)                                                          \

@@ -315,6 +315,7 @@ const char *ct_machine_finish(ct_machine *m, const ct_machine_entry *entry)
     if (m->control)
         ct_fault(m->c, "a branch or loop is still open at the end of the kernel");
     ct_mark_live(m);
+    ct_disguise_loop_flags(m);
 
     toolchain *t = CT_NEW(m->c, toolchain);
     t->m = m;
