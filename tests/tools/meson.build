@@ -2,6 +2,8 @@ list_words = executable('list_words', 'list_words.c', dependencies: parse_dep)
 test('tools-grammar', find_program('test_grammar.py'), args: [list_words], suite: 'tools')
 test('tools-check', find_program('test_check.py'), args: [cutile_command], suite: 'tools',
      timeout: 300)
+test('tools-respelling', find_program('test_respelling.py'), args: [cutile_command],
+     suite: 'tools', timeout: 300)
 
 explain_tests = find_program('test_explain.py')
 test('tools-explain', explain_tests, args: [cutile_command], suite: 'tools', timeout: 600,
