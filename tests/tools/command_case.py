@@ -40,6 +40,12 @@ class CommandCase(unittest.TestCase):
         (self.folder / name).write_text(text)
         return name
 
+    def replaced(self, source: str, changes: Iterable[tuple[str, str]]) -> str:
+        for old, new in changes:
+            self.assertIn(old, source)
+            source = source.replace(old, new)
+        return source
+
     def save(self, name: str, shape: tuple[int, ...], values: Iterable[float], code: str = "<f4"):
         header = repr({"descr": code, "fortran_order": False, "shape": shape}).ljust(117) + "\n"
         body = array.array(TYPE_CODES[code], values)

@@ -129,10 +129,7 @@ class ExplainCase(CommandCase):
         return self.cutile("explain", *words).stdout
 
     def changed(self, source: str, changes: list[str | tuple[str, str]]) -> list[str]:
-        for change in changes:
-            if isinstance(change, tuple):
-                self.assertIn(change[0], source)
-                source = source.replace(*change)
+        source = self.replaced(source, (c for c in changes if isinstance(c, tuple)))
         return [self.write("k.tile", source), "k", *(c for c in changes if isinstance(c, str))]
 
 

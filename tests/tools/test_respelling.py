@@ -110,10 +110,7 @@ class RespellingTest(CommandCase):
                 expected = self.schedule(source_of(kernel), kernel, arch)
                 self.assertTrue(any("mma" in instruction for instruction in expected))
                 for name, changes in spellings.items():
-                    source = source_of(kernel)
-                    for old, new in changes:
-                        self.assertIn(old, source)
-                        source = source.replace(old, new)
+                    source = self.replaced(source_of(kernel), changes)
                     with self.subTest(kernel=kernel, arch=arch, spelling=name):
                         self.assertEqual(self.schedule(source, kernel, arch), expected)
 
