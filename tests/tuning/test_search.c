@@ -2,6 +2,7 @@
 #include "harness.h"
 #include "kernels.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -203,6 +204,39 @@ static void a_choice_that_changes_the_results_is_skipped(void **state)
     expect_generics(tune(kernel, DELAYED_ARGS, unsaved()), "DELAY=4000");
 }
 
+enum { ROWS = 2, COLUMNS = 600, LAST = ROWS * COLUMNS - 1 };
+
+/* The faster candidate adds `change` to one element of a view that is otherwise its positions. */
+static bool change_is_accepted(int position, double change, int64_t stride)
+{
+    cutile_kernel *kernel =
+        compile_kernel("[[warps(4)]] kernel k<int DELAY = {40, 1}>(out f32 z[M, N], i32 position, "
+                       "f32 change, f32 one)"
+                       "    partition(m: M, n: N by 1024) {"
+                       "  f32 v = m * N + n;"
+                       "  for (step: DELAY) v = max(v * one, -1000);"
+                       "  z[m, n] = v + (DELAY == 1 && m * N + n == position ? change : 0); }",
+                       "");
+    cutile_tensor *all = blank_tensor(CUTILE_F32, SHAPE(ROWS * (COLUMNS + 3) * stride));
+    cutile_tensor *z = view_of(all, 0, SHAPE(ROWS, COLUMNS), SHAPE((COLUMNS + 3) * stride, stride));
+    tune(kernel,
+         ARGS(arg(z), cutile_int_arg(position), cutile_float_arg(change), cutile_float_arg(1)),
+         unsaved());
+    return !strstr(seen.at[1].problem, "its results differ");
+}
+
+static void one_changed_element_is_judged_by_the_largest(void **state)
+{
+    static const int positions[] = {0, 255, 256, 511, 512, COLUMNS - 1, COLUMNS, LAST};
+    for (int64_t stride = 1; stride <= 2; stride++) {
+        for (size_t i = 0; i < sizeof positions / sizeof *positions; i++) {
+            assert_true(change_is_accepted(positions[i], LAST / 64.0 - 1, stride));
+            assert_false(change_is_accepted(positions[i], LAST / 64.0 + 1, stride));
+        }
+    }
+    assert_false(change_is_accepted(LAST, INFINITY, 1));
+}
+
 static void with_no_usable_candidate_the_defaults_error_is_given(void **state)
 {
     cutile_kernel *kernel =
@@ -361,6 +395,7 @@ int main(void)
         TEST(what_cannot_compile_or_launch_is_skipped),
         TEST(a_choice_that_races_is_skipped),
         TEST(a_choice_that_changes_the_results_is_skipped),
+        TEST(one_changed_element_is_judged_by_the_largest),
         TEST(with_no_usable_candidate_the_defaults_error_is_given),
         TEST(settings_that_are_given_stay),
         TEST(the_caller_can_stop_the_search),

@@ -30,6 +30,22 @@ static bool advance(cursor *at)
     return false;
 }
 
+/* Most elements are the very same. Stops on the last of a stretch of those, if one starts here. */
+static bool skip_equal_stretch(cursor *at, const char *found, const char *expected)
+{
+    enum { STRETCH = 256 };
+    int last = at->tensor->rank - 1;
+    if (at->tensor->strides[last] != 1 || at->index[last] % STRETCH != 0)
+        return false;
+    int64_t left = at->tensor->shape[last] - at->index[last];
+    int64_t count = left < STRETCH ? left : STRETCH;
+    if (memcmp(found + at->offset, expected + at->offset, (size_t)(count * at->size)) != 0)
+        return false;
+    at->index[last] += count - 1;
+    at->offset += (count - 1) * at->size;
+    return true;
+}
+
 static ct_bits bits_at(const cursor *at, const char *span)
 {
     ct_bits bits = 0;
@@ -54,21 +70,31 @@ static double tolerance(ct_dtype type)
     return ct_dtype_bits(type) == 8 ? 1.0 / 4 : 1.0 / 64;
 }
 
+/* `largest` is the largest element met so far. The rest are read only if that is not enough. */
+static bool are_close(double a, double b, double *largest, cursor start, const char *expected)
+{
+    if (isnan(a) || isnan(b))
+        return isnan(a) && isnan(b);
+    if (isfinite(b))
+        *largest = fmax(*largest, fabs(b));
+    if (fabs(a - b) > tolerance(start.type) * *largest)
+        *largest = largest_finite(start, expected);
+    return fabs(a - b) <= tolerance(start.type) * *largest;
+}
+
 static cutile_status compare_elements(ct_reference *reference, int p, const char *name,
                                       cursor start, const char *found, cutile_error **error)
 {
     const char *expected = reference->spans[p];
     bool is_float = ct_dtype_is_float(start.type);
-    if (is_float && reference->largest[p] == 0)
-        reference->largest[p] = largest_finite(start, expected);
-    double allowed = tolerance(start.type) * reference->largest[p];
     cursor at = start;
     do {
-        if (bits_at(&at, found) == bits_at(&at, expected))
+        if (skip_equal_stretch(&at, found, expected) ||
+            bits_at(&at, found) == bits_at(&at, expected))
             continue;
         double a = ct_bits_to_double(at.type, bits_at(&at, found));
         double b = ct_bits_to_double(at.type, bits_at(&at, expected));
-        if (!is_float || !(fabs(a - b) <= allowed || (isnan(a) && isnan(b))))
+        if (!is_float || !are_close(a, b, &reference->largest[p], start, expected))
             return ct_error(error, CUTILE_LAUNCH_REFUSED,
                             "its results differ: '%s' has %.9g where the first candidate gave %.9g",
                             name, a, b);

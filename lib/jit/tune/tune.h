@@ -47,7 +47,7 @@ cutile_status ct_search(const ct_tuning *tuning, ct_verdict *verdict, cutile_err
 typedef struct {
     bool is_taken;
     char *spans[CT_MAX_PARAMS];    /* on the host, by parameter */
-    double largest[CT_MAX_PARAMS]; /* finite magnitude; 0 until it is needed */
+    double largest[CT_MAX_PARAMS]; /* finite magnitude, of the elements read so far */
 } ct_reference;
 
 /* Keeps the results in copy 0 if they are the first; else refuses them unless they agree. */
