@@ -118,7 +118,8 @@ static bool read_bare_launch(host *h, CUgraph graph, CUDA_KERNEL_NODE_PARAMS *ba
                             &h->why);
 }
 
-static bool time_launches(host *h, const char *name, const cutile_tensor *tensors)
+static bool time_launches(host *h, const char *label, const char *name,
+                          const cutile_tensor *tensors)
 {
     const driver *cu = &h->cu;
     cutile_stream stream = h->launch.stream;
@@ -149,19 +150,32 @@ static bool time_launches(host *h, const char *name, const cutile_tensor *tensor
     }
     cu->cuGraphDestroy(graph);
     double with = median_microseconds(ours), without = median_microseconds(theirs);
-    printf("%-11s cutile_launch %.3f us, cuLaunchKernel %.3f us: %+.3f us\n", name, with, without,
+    printf("%-12s cutile_launch %.3f us, cuLaunchKernel %.3f us: %+.3f us\n", label, with, without,
            with - without);
     return failures == 0 || fail_with(&h->why, "%d launches failed", failures);
 }
 
-static bool time_both_launches(host *h)
+static bool time_all_launches(host *h)
 {
-    cutile_tensor vectors[3];
-    for (int t = 0; t < 3; t++)
-        vectors[t] =
-            cutile_tensor_view(h->device, h->tensors[t].data, CUTILE_F32, 1, (int64_t[]){1024});
-    return compile(h) && time_launches(h, "add_vectors", vectors) &&
-           time_launches(h, "matmul", h->tensors);
+    cutile_tensor vectors[3], matrices[3], transposed[3], interleaved[3];
+    for (int t = 0; t < 3; t++) {
+        void *data = h->tensors[t].data;
+        vectors[t] = cutile_tensor_view(h->device, data, CUTILE_F32, 1, (int64_t[]){1024});
+        matrices[t] = cutile_tensor_view(h->device, data, CUTILE_BF16, 2, (int64_t[]){8, 128});
+        transposed[t] = interleaved[t] = matrices[t];
+        transposed[t].strides[0] = 1;
+        transposed[t].strides[1] = 8;
+        /* Columns of one buffer, as a fused projection leaves queries, keys and values. */
+        interleaved[t].data = (uint16_t *)h->tensors[0].data + (ptrdiff_t)t * 128;
+        interleaved[t].strides[0] = INT64_C(3) * 128;
+    }
+    cutile_tensor in_place[] = {matrices[0], matrices[0], matrices[1]};
+    return compile(h) && time_launches(h, "vectors", "add_vectors", vectors) &&
+           time_launches(h, "matrices", "add", matrices) &&
+           time_launches(h, "in place", "add", in_place) &&
+           time_launches(h, "transposed", "add", transposed) &&
+           time_launches(h, "interleaved", "add", interleaved) &&
+           time_launches(h, "tensor maps", "matmul", h->tensors);
 }
 
 /* From -1 to 1, so that every sum is exact in bf16. */
@@ -227,7 +241,7 @@ int main(int count, char **words)
         const char *name;
         bool (*run)(host *);
     } trials[] = {
-        {"launch", time_both_launches}, {"first", time_first_product}, {"graph", share_a_graph}};
+        {"launch", time_all_launches}, {"first", time_first_product}, {"graph", share_a_graph}};
     static host h;
     for (int i = 0; i < COUNT(trials); i++) {
         if (count != 2 || strcmp(words[1], trials[i].name) != 0)

@@ -66,8 +66,8 @@ cutile_status ct_check_views(ct_call *call, const cutile_device *device, cutile_
 void ct_classify(ct_call *call);
 
 /* In place of all the steps, for a complete call whose contract is a guess, and whose counts of
- * arguments and widths are valid. True if the guess and the call are right, and its tensors are
- * row-major and apart; the call is then as the steps would leave it. */
+ * arguments and widths are valid. True if the guess and the call are right, and its views are
+ * of the usual kinds; the call is then as the steps would leave it. */
 bool ct_check_usual_call(ct_call *call, const cutile_device *device);
 /* The parts of the steps that it shares. The second takes over once the tensors' shapes, the
  * scalars, and each extent's value in some tensor are set. */
@@ -79,6 +79,8 @@ void ct_classify_lengths(ct_call *call);
  * tensors. */
 void ct_classify_ideal(ct_call *call);
 
+/* If q is the very same view as the written p, notes that in the key. Call it with q ascending. */
+bool ct_join_same_views(ct_call *call, int p, int q);
 /* Clears the bits of the parameters that share a writable view. */
 uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params);
 

@@ -103,6 +103,18 @@ static bool is_same_view(const ct_call *call, int p, int q)
            memcmp(a->strides, b->strides, size) == 0;
 }
 
+bool ct_join_same_views(ct_call *call, int p, int q)
+{
+    if (!is_same_view(call, p, q))
+        return false;
+    /* q ascends, so p has met the first of the group before any other. */
+    ct_tensor_class *classes = call->key.tensors;
+    if (q < classes[p].same_as)
+        classes[p].same_as = (uint8_t)q;
+    classes[q].same_as = classes[p].same_as;
+    return true;
+}
+
 static bool is_writable(const ct_call *call, int p)
 {
     ct_param_mode mode = call->contract->params[p].mode;
@@ -120,21 +132,14 @@ static cutile_status check_writable(ct_call *call, int p, const ct_footprint *vi
                          "'%s' is written, but its strides may overlap its own elements",
                          params[p].name);
 
-    ct_tensor_class *classes = call->key.tensors;
     for (int q = 0; q < call->contract->param_count; q++) {
         if (q == p || views[q].first >= view->end || views[q].end <= view->first)
             continue;
-        if (is_same_view(call, p, q)) {
-            /* q ascends, so p has met the first of the group before any other. */
-            if (q < classes[p].same_as)
-                classes[p].same_as = (uint8_t)q;
-            classes[q].same_as = classes[p].same_as;
-        } else if (ct_may_overlap(view, &views[q])) {
+        if (!ct_join_same_views(call, p, q) && ct_may_overlap(view, &views[q]))
             return ct_refuse(call, error, params[p].loc,
                              "'%s' is written, but may overlap '%s': they must be the very same "
                              "view, or share no element",
                              params[p].name, params[q].name);
-        }
     }
     return CUTILE_OK;
 }

@@ -109,7 +109,7 @@ static void assert_same_call(const ct_call *a, const ct_call *b)
     SAME(launch.extents, contract->extent_count);
     SAME(launch.blocks, contract->partition_count);
     SAME(launch.whole_lengths, contract->whole_axis_count);
-    for (int p = 0; p < PARAMS; p++) {
+    for (int p = 0; p < contract->param_count; p++) {
         SAME(launch.args[p].shape, contract->params[p].rank);
         SAME(launch.args[p].strides, contract->params[p].rank);
         if (contract->params[p].mode == CT_SCALAR)
@@ -119,10 +119,34 @@ static void assert_same_call(const ct_call *a, const ct_call *b)
     }
 }
 
+/* Gives whether the call took the short way. */
+static bool compare_call(cutile_kernel *kernel, const cutile_arg *args, size_t count,
+                         bool overlapped)
+{
+    static ct_checked_launch quick, slow;
+    quick.device = device;
+    quick.call.args = slow.call.args = args;
+    quick.call.key.overlapped = slow.call.key.overlapped = overlapped;
+
+    bool is_usual = ct_is_usual_launch(kernel, count, &quick);
+    if (ct_begin_call(kernel, count, &slow.call, &slow.instance, NULL) != CUTILE_OK ||
+        ct_check_views(&slow.call, device, NULL) != CUTILE_OK) {
+        if (is_usual)
+            fail_msg("only the short way accepts a call");
+        return false;
+    }
+    ct_classify(&slow.call);
+    if (is_usual)
+        assert_same_call(&quick.call, &slow.call);
+    /* Sets the guess, as a launch does. */
+    cutile_launch_options options = {.size = sizeof options};
+    assert_int_equal(ct_check_launch(kernel, args, count, &options, &slow, NULL), CUTILE_OK);
+    return is_usual;
+}
+
 /* Gives how many calls took the short way. */
 static int compare_ways(cutile_kernel *kernel)
 {
-    static ct_checked_launch quick, slow;
     uint64_t seed = 1;
     int usual = 0;
     for (int round = 0; round < ROUNDS; round++) {
@@ -130,25 +154,7 @@ static int compare_ways(cutile_kernel *kernel)
         make_right_call(&call, &seed);
         for (int64_t twists = random_below(&seed, MOST_TWISTS + 1); twists > 0; twists--)
             twist(&call, &seed);
-        quick.device = device;
-        quick.call.args = slow.call.args = call.args;
-        quick.call.key.overlapped = slow.call.key.overlapped = random_below(&seed, 2);
-
-        bool is_usual = ct_is_usual_launch(kernel, PARAMS, &quick);
-        if (ct_begin_call(kernel, PARAMS, &slow.call, &slow.instance, NULL) != CUTILE_OK ||
-            ct_check_views(&slow.call, device, NULL) != CUTILE_OK) {
-            if (is_usual)
-                fail_msg("only the short way accepts call %d", round);
-            continue;
-        }
-        ct_classify(&slow.call);
-        if (is_usual)
-            assert_same_call(&quick.call, &slow.call);
-        usual += is_usual;
-        /* Sets the guess, as a launch does. */
-        cutile_launch_options options = {.size = sizeof options};
-        assert_int_equal(ct_check_launch(kernel, call.args, PARAMS, &options, &slow, NULL),
-                         CUTILE_OK);
+        usual += compare_call(kernel, call.args, PARAMS, random_below(&seed, 2));
     }
     return usual;
 }
@@ -159,8 +165,94 @@ static void both_ways_agree(void **state)
     assert_in_range(compare_ways(compile_kernel(source, "N=3 B=2 T=f32")), ROUNDS / 50, ROUNDS);
 }
 
+static const char three_views[] =
+    "kernel k<type T>(inout f32 a[A, B, C], T b[D, E, F], inout f32 c[G, H, I]) partition(i: A) {\n"
+    "    a[i, 0, 0] = b[0, 0, 0];\n"
+    "}";
+
+enum { VIEWS = 3, RANK = 3, BUFFER = 1 << 20 };
+
+/* A box within an array, now and then a little off, with its dimensions in any order. */
+static cutile_tensor random_slice(cutile_dtype type, const int64_t *whole, uint64_t *seed)
+{
+    cutile_tensor view = cutile_tensor_view(device, NULL, type, RANK, whole);
+    int64_t offset = random_below(seed, 8) ? 0 : random_below(seed, 5);
+    for (int d = 0; d < RANK; d++) {
+        int64_t start = random_below(seed, 2) * random_below(seed, whole[d]);
+        view.shape[d] = 1 + random_below(seed, whole[d] - start);
+        offset += start * view.strides[d];
+        view.strides[d] += random_below(seed, 16) ? 0 : random_below(seed, 5) - 2;
+    }
+    view.data = (void *)(BUFFER + (uintptr_t)offset * (type == CUTILE_F32 ? 4 : 2));
+    cutile_tensor turned = view;
+    int64_t turn = random_below(seed, 2) * random_below(seed, RANK);
+    for (int d = 0; d < RANK; d++) {
+        turned.shape[d] = view.shape[(d + turn) % RANK];
+        turned.strides[d] = view.strides[(d + turn) % RANK];
+    }
+    return turned;
+}
+
+static void both_ways_agree_on_slices_of_one_buffer(void **state)
+{
+    uint64_t seed = 1;
+    for (int narrow = 0; narrow < 2; narrow++) {
+        cutile_kernel *kernel = compile_kernel(three_views, "");
+        int usual = 0;
+        for (int round = 0; round < ROUNDS; round++) {
+            int64_t whole[RANK] = {1 + random_below(&seed, 4), 1 + random_below(&seed, 6),
+                                   4 + 4 * random_below(&seed, 4)};
+            cutile_tensor views[VIEWS];
+            cutile_arg args[VIEWS];
+            for (int p = 0; p < VIEWS; p++) {
+                cutile_dtype type = narrow && p == 1 ? CUTILE_F16 : CUTILE_F32;
+                views[p] = random_slice(type, whole, &seed);
+                if (p > 0 && random_below(&seed, 4) == 0)
+                    views[p] = views[random_below(&seed, p)];
+                else if (random_below(&seed, 4) == 0)
+                    views[p].data = (char *)views[p].data + (ptrdiff_t)(p + 1) * BUFFER;
+                views[p].type = type;
+                args[p] = arg(&views[p]);
+            }
+            args[1].flags = random_below(&seed, 2) ? CUTILE_ARG_SETTLED : 0;
+            usual += compare_call(kernel, args, VIEWS, random_below(&seed, 2));
+        }
+        assert_in_range(usual, ROUNDS / 10, ROUNDS);
+    }
+}
+
+static bool is_usual_again(cutile_tensor a, cutile_tensor b, cutile_tensor c)
+{
+    cutile_kernel *kernel = compile_kernel(three_views, "");
+    cutile_arg args[] = {arg(&a), arg(&b), arg(&c)};
+    compare_call(kernel, args, VIEWS, false);
+    return compare_call(kernel, args, VIEWS, false);
+}
+
+static void the_views_of_an_engine_take_the_short_way(void **state)
+{
+    enum { TOKENS = 5, HEADS = 4, DEPTH = 16 };
+    cutile_tensor apart[VIEWS], fused[VIEWS], transposed[VIEWS];
+    for (int p = 0; p < VIEWS; p++) {
+        apart[p] = cutile_tensor_view(device, (void *)((uintptr_t)(p + 1) * BUFFER), CUTILE_F32,
+                                      RANK, (int64_t[]){TOKENS, HEADS, DEPTH});
+        fused[p] = transposed[p] = apart[p];
+        fused[p].data = (float *)apart[0].data + (ptrdiff_t)p * HEADS * DEPTH;
+        fused[p].strides[0] *= VIEWS;
+        transposed[p].strides[0] = DEPTH;
+        transposed[p].strides[1] = (int64_t)TOKENS * DEPTH;
+    }
+    assert_true(is_usual_again(apart[0], apart[0], apart[2]));
+    assert_true(is_usual_again(fused[0], fused[1], fused[2]));
+    assert_true(is_usual_again(transposed[0], transposed[1], transposed[2]));
+    fused[1].data = (float *)fused[1].data - 1;
+    assert_false(is_usual_again(fused[0], fused[1], fused[2]));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TEST(both_ways_agree)};
+    const struct CMUnitTest tests[] = {TEST(both_ways_agree),
+                                       TEST(both_ways_agree_on_slices_of_one_buffer),
+                                       TEST(the_views_of_an_engine_take_the_short_way)};
     return RUN_TESTS(tests);
 }
