@@ -121,7 +121,7 @@ static void assert_same_call(const ct_call *a, const ct_call *b)
 
 /* Gives whether the call took the short way. */
 static bool compare_call(cutile_kernel *kernel, const cutile_arg *args, size_t count,
-                         bool overlapped)
+                         bool overlapped, int round)
 {
     static ct_checked_launch quick, slow;
     quick.device = device;
@@ -132,7 +132,7 @@ static bool compare_call(cutile_kernel *kernel, const cutile_arg *args, size_t c
     if (ct_begin_call(kernel, count, &slow.call, &slow.instance, NULL) != CUTILE_OK ||
         ct_check_views(&slow.call, device, NULL) != CUTILE_OK) {
         if (is_usual)
-            fail_msg("only the short way accepts a call");
+            fail_msg("only the short way accepts call %d", round);
         return false;
     }
     ct_classify(&slow.call);
@@ -154,7 +154,7 @@ static int compare_ways(cutile_kernel *kernel)
         make_right_call(&call, &seed);
         for (int64_t twists = random_below(&seed, MOST_TWISTS + 1); twists > 0; twists--)
             twist(&call, &seed);
-        usual += compare_call(kernel, call.args, PARAMS, random_below(&seed, 2));
+        usual += compare_call(kernel, call.args, PARAMS, random_below(&seed, 2), round);
     }
     return usual;
 }
@@ -215,7 +215,7 @@ static void both_ways_agree_on_slices_of_one_buffer(void **state)
                 args[p] = arg(&views[p]);
             }
             args[1].flags = random_below(&seed, 2) ? CUTILE_ARG_SETTLED : 0;
-            usual += compare_call(kernel, args, VIEWS, random_below(&seed, 2));
+            usual += compare_call(kernel, args, VIEWS, random_below(&seed, 2), round);
         }
         assert_in_range(usual, ROUNDS / 10, ROUNDS);
     }
@@ -225,8 +225,8 @@ static bool is_usual_again(cutile_tensor a, cutile_tensor b, cutile_tensor c)
 {
     cutile_kernel *kernel = compile_kernel(three_views, "");
     cutile_arg args[] = {arg(&a), arg(&b), arg(&c)};
-    compare_call(kernel, args, VIEWS, false);
-    return compare_call(kernel, args, VIEWS, false);
+    compare_call(kernel, args, VIEWS, false, 0);
+    return compare_call(kernel, args, VIEWS, false, 1);
 }
 
 static void the_views_of_an_engine_take_the_short_way(void **state)
