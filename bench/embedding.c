@@ -170,11 +170,18 @@ static bool time_all_launches(host *h)
         interleaved[t].strides[0] = INT64_C(3) * 128;
     }
     cutile_tensor in_place[] = {matrices[0], matrices[0], matrices[1]};
+    cutile_tensor broadcast[] = {matrices[0], matrices[1], matrices[2]};
+    broadcast[2].strides[0] = 0;
+    cutile_tensor reversed[] = {matrices[0], matrices[1], matrices[2]};
+    reversed[2].data = (uint16_t *)reversed[2].data + (ptrdiff_t)7 * 128;
+    reversed[2].strides[0] = -128;
     return compile(h) && time_launches(h, "vectors", "add_vectors", vectors) &&
            time_launches(h, "matrices", "add", matrices) &&
            time_launches(h, "in place", "add", in_place) &&
            time_launches(h, "transposed", "add", transposed) &&
            time_launches(h, "interleaved", "add", interleaved) &&
+           time_launches(h, "broadcast", "add", broadcast) &&
+           time_launches(h, "reversed", "add", reversed) &&
            time_launches(h, "tensor maps", "matmul", h->tensors);
 }
 
