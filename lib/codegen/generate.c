@@ -58,6 +58,7 @@ static const struct pass {
     {"shared-arrays", ct_place_shared_arrays, SIMT, CT_ALLOCATED},
     {"allocate", ct_allocate_shared, TILE, CT_JUST_ALLOCATED},
     {"store-async", ct_stage_stores, TILE, CT_ALLOCATED},
+    {"split-k", ct_split_k, TILE, CT_ALLOCATED},
     {"specialise", ct_specialise_warps, BOTH, CT_ALLOCATED},
     {"multicast", ct_multicast_loads, TILE, CT_ALLOCATED},
     {"guard-loops", ct_guard_loops, TILE, CT_ALLOCATED},

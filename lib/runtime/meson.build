@@ -23,6 +23,7 @@ runtime_lib = static_library(
     'error.c',
     'launch/classify.c',
     'launch/extern_kernel.c',
+    'launch/grid.c',
     'launch/launch.c',
     'launch/overlap.c',
     'launch/program.c',

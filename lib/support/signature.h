@@ -14,6 +14,7 @@ enum {
     CT_MAX_WHOLE_AXES = 32, /* distinct whole-axis lengths that are known only at launch */
     CT_MAX_WARPS = 32,      /* as hints */
     CT_MAX_STAGES = 16,
+    CT_MAX_SPLIT = 16,
     CT_MAX_THREADS = 1024, /* in a block of a per-thread or extern kernel */
     CT_WARP_THREADS = 32,
 };

@@ -67,6 +67,11 @@ typedef struct {
         CT_SLOT_NARROW_EXTENT, /* 4 bytes: named extent `index`; only in an extern kernel */
         /* 8 bytes, for narrow keys: x / TILES is x * (the low half) >> (the high half). */
         CT_SLOT_RECIPROCAL,
+        /* The rest have 8 bytes, and are for code that `can_split`. */
+        CT_SLOT_SPLIT,          /* the thread blocks that share a split tile; 1 if none is split */
+        CT_SLOT_SPLIT_FRACTION, /* 2^32 / SPLIT, rounded up, modulo 2^32 */
+        CT_SLOT_WHOLE_TILES,    /* the work tiles that are not split, which come first */
+        CT_SLOT_TURNS,          /* one for each of those, and SPLIT for each of the others */
     } kind;
     int index, dim;
 } ct_slot;
@@ -84,6 +89,10 @@ typedef struct {
  * Along a dimension with `multicast_bytes`, a launch may join each two work tiles into one, whose
  * thread blocks form a multicast cluster and share their loads.
  *
+ * If the code `can_split`, a launch may instead form clusters of up to CT_MAX_SPLIT thread blocks,
+ * and give each cluster at most one work tile to share. A persistent grid's blocks may first take
+ * whole tiles, all the same number.
+ *
  * An extern kernel's grid and block are its partition's instead: see ct_shape_extern_launch. */
 typedef struct {
     const char *entry;
@@ -97,6 +106,8 @@ typedef struct {
     const ct_tensor_map *maps;
     int debug;     /* a cutile_debug_level, for the assembler */
     bool has_cuda; /* some of the code is the user's C++ */
+    bool can_split;
+    int split_shared_bytes; /* in place of `shared_bytes`, for a split launch */
 } ct_image;
 
 /* What only an image's machine code shows. */

@@ -177,6 +177,8 @@ enum {
     X(REDUCE_LANES, "reduce_lanes", CT_GPU)                         \
     X(WRITE_PARTIALS, "write_partials", CT_GPU | CT_EFFECT)         \
     X(READ_PARTIALS, "read_partials", CT_GPU)                       \
+    X(SHARE, "share", CT_GPU)                                       \
+    X(EXCHANGE, "exchange", CT_GPU | CT_EFFECT)                     \
     X(SCALE_SCORES, "scale_scores", CT_GPU)                         \
     X(EXP_SCORES, "exp_scores", CT_GPU)                             \
     X(RESCALE, "rescale", CT_GPU | CT_PURE)                         \

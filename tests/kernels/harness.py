@@ -50,11 +50,15 @@ def module(file):
 def run(name, *arguments, **defines):
     """Launches FILE.KERNEL. The arrays, which are contiguous, are updated in place."""
     file, kernel = name.split(".")
+    launch(module(file)[kernel].specialize(**defines), *arguments)
+
+
+def launch(kernel, *arguments):
     put = driver_arrays.Array.from_host if DEVICE == "cuda" else np.copy
     placed: list[Any] = [
         put(value) if isinstance(value, np.ndarray) else value for value in arguments
     ]
-    module(file)[kernel].specialize(**defines)(*placed)
+    kernel(*placed)
     if DEVICE == "cuda":
         cutile.synchronize(placed[0])
     for value, result in zip(arguments, placed, strict=True):

@@ -283,7 +283,7 @@ static void produce(ct_machine *m, ct_reg *steps)
     ct_m_loop *loop = ct_m_begin_loop(m, 1, &step);
     ct_m_loop_while(m, loop, ct_m_binary(m, CT_LT, step, steps));
     ct_m_mbarrier_wait(m, empty_barrier(m, step), ct_m_with(m, CT_XOR, phase_parity(m, step), 1));
-    ct_m_mbarrier_expect(m, full_barrier(m, step), STAGE_BYTES);
+    ct_m_mbarrier_expect(m, full_barrier(m, step), ct_m_int(m, CT_U32, STAGE_BYTES));
     ct_m_tma_load(m, in_stage(m, step, 0, STAGE_BYTES), ct_m_parameter(m, true),
                   full_barrier(m, step), 2, (ct_reg *[]){step, ct_m_block_id(m)}, 0);
     ct_m_end_loop(m, loop, (ct_reg *[]){plus(m, step, 1)});

@@ -118,6 +118,17 @@ static void learn_range(ct_facts *facts, const ct_op *op, ct_value *const *pair)
     number->range = (ct_range){0, last > INT64_MAX ? INT64_MAX : (int64_t)last};
 }
 
+static void learn_share(ct_facts *facts, const ct_op *op)
+{
+    const ct_value_facts *lo = ct_facts_of(facts, op->operands[0]);
+    ct_range hi = ct_facts_of(facts, op->operands[1])->range;
+    learn_range(facts, op, (ct_value *[]){op->results[2], op->results[0]});
+    ct_range *start = &facts->values[op->results[0]->id].range;
+    start->hi = start->hi > lo->range.hi ? start->hi : lo->range.hi;
+    facts->values[op->results[1]->id].range =
+        (ct_range){lo->range.lo < hi.lo ? lo->range.lo : hi.lo, hi.hi};
+}
+
 static void learn_axis(ct_facts *facts, const ct_op *op)
 {
     ct_value *first = op->operands[0], *bound = op->operands[1];
@@ -413,6 +424,9 @@ static void learn_results(ct_facts *facts, const ct_op *op)
         break;
     case CT_OP_LOOP:
         learn_steps(facts, op);
+        break;
+    case CT_OP_SHARE:
+        learn_share(facts, op);
         break;
     case CT_OP_AXIS:
         learn_axis(facts, op);

@@ -278,3 +278,18 @@ void ct_find_hazards(const ct_gpu_kernel *g,
     if (ct_loops_over_tiles(g))
         walk_round(&w, tile);
 }
+
+bool ct_threads_share_elements(const ct_gpu_kernel *g)
+{
+    walk w = {.g = g};
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        if (!is_writable_access(&w, op) || op->code == CT_OP_PREFETCH)
+            continue;
+        /* An epilogue's load that borrows stages ends in the registers of the original. */
+        const ct_op *access = ct_attributes(op)->box.end_atom ? op->gpu->origin : op;
+        if (ct_loop_of(op) || !ct_attributes(access)->layout || races_on_tensor(&w, access))
+            return true;
+        add(&w, &w.events, (event){.op = access});
+    }
+    return false;
+}

@@ -29,5 +29,7 @@ bool ct_reads_memory_of(const ct_pending_mma *pending, const ct_buffer *buffer);
  * as if it were there. */
 void ct_find_hazards(const ct_gpu_kernel *g,
                      void (*report)(void *data, ct_op *op, ct_opcode missing), void *data);
+/* Whether the threads of a work tile may need a barrier for their accesses to some tensor. */
+bool ct_threads_share_elements(const ct_gpu_kernel *g);
 
 #endif

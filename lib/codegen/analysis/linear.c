@@ -52,6 +52,13 @@ static bool is_range_start(const ct_value *value)
                                  (value->op->code == CT_OP_FOR && value->is_argument));
 }
 
+/* A range's lower or upper bound. A share of a range lies within the whole. */
+static ct_value *range_bound(const ct_op *range, bool upper)
+{
+    const ct_op *share = ct_given_by(range->operands[upper], CT_OP_SHARE);
+    return (share && range->operands[upper]->index == upper ? share : range)->operands[upper];
+}
+
 static int axis_bounds(const ct_value *atom, bool upper, bound *bounds)
 {
     ct_value *start = atom->op->operands[0], *limit = atom->op->operands[1];
@@ -63,7 +70,7 @@ static int axis_bounds(const ct_value *atom, bool upper, bound *bounds)
     bounds[0] = (bound){start, atom->op->axis->width - !is_end};
     bounds[1] = (bound){limit, -!is_end};
     /* An empty tile ends at its start, which may be past the limit. */
-    bool never_empty = is_range_start(start) && start->op->operands[1] == limit;
+    bool never_empty = is_range_start(start) && range_bound(start->op, true) == limit;
     return !is_end || never_empty ? 2 : 1;
 }
 
@@ -71,7 +78,7 @@ static int symbolic_bounds(const ct_value *atom, bool upper, bound *bounds)
 {
     const ct_op *op = atom->op;
     if (is_range_start(atom)) {
-        bounds[0] = upper ? (bound){op->operands[1], -1} : (bound){op->operands[0], 0};
+        bounds[0] = (bound){range_bound(op, upper), -upper};
         return 1;
     }
     if (op->code == CT_OP_AXIS)

@@ -5,6 +5,7 @@ analysis_sources = files(
   'hazards.c',
   'linear.c',
   'ranges.c',
+  'reductions.c',
   'registers.c',
   'slices.c',
   'uses.c',

@@ -61,6 +61,8 @@ const ct_layout *ct_operand_layout(const ct_op *op, int i)
     const ct_mma *mma = ct_attributes(op)->mma;
     if (merge)
         return merge->layout;
+    if (op->code == CT_OP_EXCHANGE)
+        return op->results[i]->layout;
     if (op->code == CT_OP_YIELD)
         return op->parent->owner ? ct_attributes(op->parent->owner)->layout : NULL;
     if (mma && op->code != CT_OP_PACK && i < 2)

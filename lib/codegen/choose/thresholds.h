@@ -112,6 +112,10 @@ enum {
     CT_MOST_STORE_BOXES = 8,
     /* Each takes an mbarrier. The cluster's own barrier flushes caches, so it serves only after. */
     CT_MOST_CLUSTER_REDUCTIONS = 8,
+    /* Split-K. A larger slice of partial results takes less code, and hides the latency of its
+     * loads. With fewer slices in a tile, the ranks' shares of them would be uneven. */
+    CT_MOST_SLICE_VECTORS = 4,
+    CT_LEAST_SLICES = 32,
 };
 
 #endif

@@ -16,7 +16,7 @@
  * WARPGROUP      -> the u32 number of this warpgroup in its thread block
  * SET_REGISTERS  gives each thread `count` registers
  * INIT_BARRIERS  sets up every mbarrier, for the thread block and its cluster
- * WAIT_CLUSTER_START  waits until the cluster's other blocks have done so
+ * WAIT_CLUSTER_START  waits until the cluster's other blocks, if any, have done so
  * WAIT_DEPENDENCY, LAUNCH_DEPENDENTS  the two halves of programmatic dependent launch
  *
  * Pipelines and asynchronous copies:
@@ -57,6 +57,12 @@
  * REDUCE_LANES   (x) `fn` -> reduced across each warp
  * WRITE_PARTIALS (view, x), READ_PARTIALS (view) `fn` -> reduced across warps and blocks
  *
+ * Split-K, as the kernel's `split` describes it. In a whole tile, these give their operands back:
+ * SHARE          (lo, hi) `width` -> (lo, hi, skipped, is_first): this thread block's part of a
+ *                FOR's range, the iterations before that, and whether it has the first rank
+ * EXCHANGE       (partials…) -> those of all ranks, combined. Each warp goes on in just one rank,
+ *                and in the others only acquires and releases the tile's remaining stages.
+ *
  * Softmax:
  * SCALE_SCORES   (x) `axis` -> (y, factor). y * factor is what regions[0] makes of x, with -inf at
  *                the positions that `axis` lacks. The factor is positive.
@@ -85,8 +91,10 @@ enum {
     CT_MAX_WGMMA_N = 256,
     CT_REGISTER_STEP = 8,
     CT_MBARRIER_BYTES = 8,
-    CT_STORE_ROWS = 16,  /* of an accumulator, in each warp */
-    CT_STORE_SHAPES = 4, /* boxes of 128, 64, 32 and 16 bytes */
+    CT_SPLIT_MBARRIERS = 4,
+    CT_RESERVED_SHARED_BYTES = 1024, /* by the driver, for each thread block */
+    CT_STORE_ROWS = 16,              /* of an accumulator, in each warp */
+    CT_STORE_SHAPES = 4,             /* boxes of 128, 64, 32 and 16 bytes */
     CT_LANE_MASK = (1 << CT_LANE_DIGITS) - 1,
 };
 
@@ -211,6 +219,7 @@ struct ct_gpu_op {
     bool uses_spare;      /* an ATOMIC that goes to a spare element where it is masked or outside */
     bool stays_in_flight; /* an MMA_ASYNC, into its loop's next iteration */
     bool addend_is_tied;  /* an MMA_ASYNC: it is a token, or comes straight from a TIE */
+    bool awaits_exchange; /* a RESERVE of stages that an EXCHANGE may be using; and that EXCHANGE */
 
     /* For `explain`. */
     const ct_op *origin; /* the LOAD, STORE or DOT that it stands for, with its old operands */
@@ -237,6 +246,18 @@ typedef struct {
     CT_LIST(int) multicast;
 } ct_config;
 
+/* How the thread blocks that share a work tile combine their results. */
+typedef struct {
+    const ct_op *loop;
+    ct_arith *fns; /* by carried value: add, min or max */
+    /* A slice has this many 16-byte vectors from each lane of a warp, and a warp so many slices. */
+    int slice_vectors, warp_slices;
+    bool spreads_warps; /* each warp finishes in a rank of its own; else all in the first */
+    bool takes_stages;  /* the buffer lies in the loop's pipelines */
+    int offset, bytes, mbarriers;
+    int shared_bytes; /* of a split launch */
+} ct_split;
+
 /* Where a per-thread kernel's shared array lies. */
 typedef struct {
     int offset, bytes;
@@ -257,6 +278,7 @@ typedef struct ct_gpu_kernel {
     ct_target target;      /* with only the features that the schedule may use */
     const ct_facts *facts; /* of the kernel as the last pass left it */
     ct_config config;
+    const ct_split *split; /* NULL unless a launch may split the work tiles */
     CT_LIST(ct_buffer *) buffers;
     CT_LIST(ct_tensor_map) reserved_maps; /* so that passes keep within a launch's limit */
     ct_array_place *arrays;               /* by entry of the kernel's `shared` */
@@ -311,6 +333,13 @@ ct_value *ct_stage_of(const ct_value *value);
 bool ct_is_on(const ct_op *op, ct_buffer_kind kind);
 /* The body of the consumers' FOR_TILES. */
 ct_region *ct_consumer_tile(const ct_gpu_kernel *g);
+
+/* The type in which an EXCHANGE combines elements, and the vectors that a thread's then fill. */
+ct_dtype ct_exchanged_type(ct_dtype type);
+int ct_exchanged_vectors(const ct_value *value);
+int ct_slice_bytes(const ct_split *split);
+/* Whether the buffer of the kernel's split overlaps this one. */
+bool ct_holds_exchange(const ct_gpu_kernel *g, const ct_buffer *buffer);
 
 /* Those of all consumer groups. */
 static inline int ct_consumer_warps(const ct_config *config)

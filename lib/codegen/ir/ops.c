@@ -112,6 +112,28 @@ ct_region *ct_consumer_tile(const ct_gpu_kernel *g)
     return op->regions[0];
 }
 
+ct_dtype ct_exchanged_type(ct_dtype type)
+{
+    return ct_dtype_bits(type) >= 32 ? type : ct_dtype_is_float(type) ? CT_F32 : CT_I32;
+}
+
+int ct_exchanged_vectors(const ct_value *value)
+{
+    int count = value->axes.count ? (int)ct_register_count(value->layout, &value->axes) : 1;
+    return ct_ceil_div(count * ct_dtype_bytes(ct_exchanged_type(value->type)), CT_VECTOR_BYTES);
+}
+
+int ct_slice_bytes(const ct_split *split)
+{
+    return split->slice_vectors * CT_WARP * CT_VECTOR_BYTES;
+}
+
+bool ct_holds_exchange(const ct_gpu_kernel *g, const ct_buffer *buffer)
+{
+    return buffer->offset < g->split->offset + g->split->bytes &&
+           g->split->offset < buffer->offset + ct_buffer_bytes(buffer);
+}
+
 bool ct_has_narrow_counters(const ct_facts *facts, const ct_op *loop)
 {
     return ct_is_narrow(facts, loop->operands[0]) && ct_is_narrow(facts, loop->operands[1]) &&

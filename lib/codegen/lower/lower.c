@@ -63,9 +63,6 @@ static void lower_simple(ct_lowerer *l, const ct_op *op)
     case CT_OP_SET_REGISTERS:
         ct_m_set_registers(m, op->gpu->count, op->gpu->count >= ct_starting_registers(l->g));
         break;
-    case CT_OP_WAIT_CLUSTER_START:
-        ct_m_cluster_wait(m);
-        break;
     case CT_OP_WAIT_DEPENDENCY:
         ct_m_await_earlier_kernel(m);
         break;
@@ -108,6 +105,7 @@ static ct_lowering *const lowerings[CT_OP_COUNT] = {
     [CT_OP_ROLE] = ct_emit_role,
     [CT_OP_FOR_TILES] = ct_emit_for_tiles,
     [CT_OP_INIT_BARRIERS] = ct_emit_init_barriers,
+    [CT_OP_WAIT_CLUSTER_START] = ct_emit_wait_cluster_start,
     [CT_OP_VIEW] = ct_emit_view,
     [CT_OP_ACQUIRE] = ct_emit_next_stage,
     [CT_OP_RESERVE] = ct_emit_next_stage,
@@ -131,6 +129,8 @@ static ct_lowering *const lowerings[CT_OP_COUNT] = {
     [CT_OP_REDUCE_LANES] = ct_emit_reduce_lanes,
     [CT_OP_WRITE_PARTIALS] = ct_emit_write_partials,
     [CT_OP_READ_PARTIALS] = ct_emit_read_partials,
+    [CT_OP_SHARE] = ct_emit_share,
+    [CT_OP_EXCHANGE] = ct_emit_exchange,
     [CT_OP_SCALE_SCORES] = ct_emit_scale_scores,
     [CT_OP_EXP_SCORES] = ct_emit_exp_scores,
     [CT_OP_RESCALE] = ct_emit_rescale,
@@ -223,6 +223,8 @@ const ct_image *ct_lower(const ct_gpu_kernel *g)
     image->shared_bytes = g->shared_bytes;
     image->cluster = config->cluster;
     image->persistent = config->persistent;
+    image->can_split = g->split != NULL;
+    image->split_shared_bytes = g->split ? g->split->shared_bytes : 0;
     image->slot_count = l.slots.count;
     image->slots = l.slots.at;
     image->map_count = l.maps.count;

@@ -51,7 +51,8 @@ typedef struct {
     ct_reg *warp;         /* u32, in its consumer group */
     ct_reg *block_warp;   /* u32, in its thread block */
     ct_reg *work_tile[CT_MAX_PARTITION];
-    ct_reg *guard; /* of the predicated arm that is being lowered; else true */
+    ct_reg *guard;                    /* of the predicated arm that is being lowered; else true */
+    ct_reg *is_split, *finishes_tile; /* the work tile; and after its EXCHANGE, this warp */
 
     struct {
         const ct_axis *axis; /* if set, only the registers at these offsets along it are made */
@@ -199,6 +200,24 @@ ct_reg *ct_multicast_width(ct_lowerer *l, int entry);
 ct_reg *ct_multicast_size(ct_lowerer *l);
 ct_reg *ct_multicast_place(ct_lowerer *l, int entry);
 ct_reg *ct_multicast_partners(ct_lowerer *l, int entry);
+/* The rank of a block that is this `member` of the multicast cluster. */
+ct_reg *ct_multicast_rank(ct_lowerer *l, ct_reg *member);
+
+/* split.c and exchange.c */
+
+/* These two are the u32s of CT_SLOT_SPLIT and CT_SLOT_SPLIT_FRACTION. */
+ct_reg *ct_split_size(ct_lowerer *l);
+ct_reg *ct_split_fraction(ct_lowerer *l);
+/* Thread blocks take turns: one for each whole tile, then one for each share of a split one. */
+ct_reg *ct_whole_tile_count(ct_lowerer *l);
+ct_reg *ct_turn_count(ct_lowerer *l);
+/* The number of a turn's work tile. Sets `is_split`. */
+ct_reg *ct_tile_of_turn(ct_lowerer *l, ct_reg *turn, ct_reg *if_whole);
+/* Lowers a region of a FOR_TILES. */
+void ct_emit_tile(ct_lowerer *l, const ct_region *tile);
+void ct_initialise_exchange(ct_lowerer *l);
+/* A producer waits until the EXCHANGE has no more use for its stages. */
+void ct_await_exchange(ct_lowerer *l);
 
 /* tile_order.c */
 
@@ -229,7 +248,7 @@ typedef void ct_lowering(ct_lowerer *l, const ct_op *op);
 
 ct_lowering ct_emit_axis, ct_emit_partition, ct_emit_map, ct_emit_call;
 ct_lowering ct_emit_if, ct_emit_for, ct_emit_loop;
-ct_lowering ct_emit_role, ct_emit_for_tiles, ct_emit_init_barriers;
+ct_lowering ct_emit_role, ct_emit_for_tiles, ct_emit_init_barriers, ct_emit_wait_cluster_start;
 ct_lowering ct_emit_load, ct_emit_store, ct_emit_atomic, ct_emit_thread_access;
 ct_lowering ct_emit_lane, ct_emit_shuffle;
 ct_lowering ct_emit_view, ct_emit_next_stage, ct_emit_release;
@@ -238,7 +257,7 @@ ct_lowering ct_emit_clear, ct_emit_dense_write, ct_emit_gather;
 ct_lowering ct_emit_swizzled_write, ct_emit_swizzled_read;
 ct_lowering ct_emit_fma_dot, ct_emit_mma_sync, ct_emit_wgmma, ct_emit_pack;
 ct_lowering ct_emit_reduce, ct_emit_split_sum, ct_emit_reduce_lanes;
-ct_lowering ct_emit_write_partials, ct_emit_read_partials;
+ct_lowering ct_emit_write_partials, ct_emit_read_partials, ct_emit_share, ct_emit_exchange;
 ct_lowering ct_emit_scale_scores, ct_emit_exp_scores, ct_emit_rescale;
 ct_lowering ct_emit_print, ct_emit_assert, ct_emit_watch;
 ct_lowering ct_emit_barrier, ct_emit_named_barrier, ct_emit_fence, ct_emit_wait_mma, ct_emit_tie;

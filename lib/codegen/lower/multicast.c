@@ -21,6 +21,15 @@ ct_reg *ct_multicast_size(ct_lowerer *l)
     return size_below(l, l->config->multicast.count);
 }
 
+ct_reg *ct_multicast_rank(ct_lowerer *l, ct_reg *member)
+{
+    if (!l->g->split)
+        return member;
+    /* In a split launch, each block is a multicast cluster of its own. */
+    return ct_m_select(l->m, ct_m_with(l->m, CT_EQ, ct_split_size(l), 1), member,
+                       ct_m_cluster_rank(l->m));
+}
+
 /* The bit in which a rank differs from its partner's, or 0. */
 static ct_reg *rank_bit(ct_lowerer *l, int entry)
 {

@@ -37,6 +37,8 @@ void ct_emit_next_stage(ct_lowerer *l, const ct_op *op)
     cursor->stage = ct_m_select(l->m, wraps, ct_u32(l, 0), ct_m_with(l->m, CT_ADD, stage, 1));
     cursor->phase = ct_m_binary(l->m, CT_XOR, cursor->phase, ct_m_cast(l->m, CT_U32, wraps));
     ct_define_scalar(l, op->results[0], stage);
+    if (op->gpu->awaits_exchange)
+        ct_await_exchange(l);
     if (op->code != CT_OP_SKIP)
         ct_m_mbarrier_wait(l->m, ct_mbarrier(l, pipeline, stage, reserves), phase);
 }
@@ -53,7 +55,7 @@ void ct_emit_release(ct_lowerer *l, const ct_op *op)
     ct_reg *lane = ct_lane(l);
     if (pipeline->is_multicast)
         ct_m_cluster_mbarrier_arrive(
-            l->m, barrier, lane,
+            l->m, barrier, ct_multicast_rank(l, lane),
             ct_and(l, ct_m_binary(l->m, CT_LT, lane, ct_multicast_size(l)), guard));
     else
         ct_m_mbarrier_arrive(l->m, barrier, ct_and(l, ct_m_with(l->m, CT_EQ, lane, 0), guard));

@@ -161,7 +161,7 @@ static void send(ct_lowerer *l, const exchange *at, ct_reg *address, ct_reg *ran
                  ct_reg *x)
 {
     if (at->barrier)
-        ct_m_cluster_send(l->m, address, at->barrier, rank, guard, x);
+        ct_m_cluster_send(l->m, address, at->barrier, rank, guard, 1, &x);
     else
         ct_m_cluster_store(l->m, address, rank, guard, x);
 }
@@ -202,7 +202,7 @@ void ct_emit_read_partials(ct_lowerer *l, const ct_op *op)
     int count = ct_registers_of(result);
     if (at.barrier) {
         ct_m_branch *branch = ct_m_if(l->m, ct_m_with(l->m, CT_EQ, l->local_thread, 0));
-        ct_m_mbarrier_expect(l->m, at.barrier, count * at.register_bytes);
+        ct_m_mbarrier_expect(l->m, at.barrier, ct_u32(l, (int64_t)count * at.register_bytes));
         ct_m_end_if(l->m, branch, 0, NULL);
         ct_m_mbarrier_wait(l->m, at.barrier, ct_u32(l, 0));
     }

@@ -14,10 +14,40 @@ static void initialise_mbarriers(ct_lowerer *l, const ct_buffer *buffer)
     }
 }
 
+static ct_m_branch *if_launch_is_split(ct_lowerer *l)
+{
+    return ct_m_if(l->m, ct_m_with(l->m, CT_NE, ct_split_size(l), 1));
+}
+
+/* An unsplit launch has no memory for these mbarriers. */
+static void start_split_cluster(ct_lowerer *l)
+{
+    ct_m_branch *is_split = if_launch_is_split(l);
+    ct_m_branch *is_first = ct_m_if(l->m, ct_m_with(l->m, CT_EQ, l->local_thread, 0));
+    ct_initialise_exchange(l);
+    ct_m_fence_mbarrier_init(l->m);
+    ct_m_end_if(l->m, is_first, 0, NULL);
+    ct_m_cluster_arrive(l->m, false);
+    ct_m_end_if(l->m, is_split, 0, NULL);
+}
+
+void ct_emit_wait_cluster_start(ct_lowerer *l, const ct_op *op)
+{
+    (void)op;
+    ct_m_branch *is_split = l->g->split ? if_launch_is_split(l) : NULL;
+    ct_m_cluster_wait(l->m);
+    if (is_split)
+        ct_m_end_if(l->m, is_split, 0, NULL);
+}
+
 void ct_emit_init_barriers(ct_lowerer *l, const ct_op *op)
 {
     (void)op;
     const ct_config *config = l->config;
+    if (l->g->split)
+        start_split_cluster(l);
+    if (l->g->split && !config->producer_warps)
+        return;
     ct_m_branch *branch = ct_m_if(l->m, ct_m_with(l->m, CT_EQ, l->local_thread, 0));
     for (int i = 0; i < l->maps.count; i++)
         ct_m_tma_prefetch_map(l->m, ct_kernel_argument(l, (ct_slot){CT_SLOT_TENSOR_MAP, i, 0}));
@@ -56,7 +86,7 @@ void ct_emit_role(ct_lowerer *l, const ct_op *op)
 static void lower_tile(ct_lowerer *l, const ct_region *region, ct_reg *number)
 {
     ct_decode_tile(l, number);
-    ct_emit_region(l, region);
+    ct_emit_tile(l, region);
 }
 
 static void lower_alternate_tile(ct_lowerer *l, const ct_op *op, ct_reg *number, ct_reg *group)
@@ -94,10 +124,10 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
         l->cursors[i] = (ct_cursor){ct_u32(l, 0), ct_u32(l, 0)};
     ct_reg *block = in_clusters(l, ct_m_block_id(l->m));
     if (!ct_loops_over_tiles(l->g)) {
-        lower_tile(l, op->regions[0], block);
+        lower_tile(l, op->regions[0], ct_tile_of_turn(l, block, block));
         return;
     }
-    ct_reg *blocks = in_clusters(l, ct_m_block_count(l->m)), *total = ct_tile_count(l);
+    ct_reg *blocks = in_clusters(l, ct_m_block_count(l->m)), *total = ct_turn_count(l);
     /* The loop reuses the part of this that is the same for all tiles. */
     ct_decode_tile(l, ct_pair_tiles(l, block, block, blocks));
 
@@ -105,7 +135,7 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
     ct_m_loop *loop = ct_m_begin_loop(l->m, carried.regs.count, carried.regs.at);
     ct_take_values(l, &carried, op, NULL);
     ct_reg *number = carried.regs.at[carried.taken], *group = carried.regs.at[carried.taken + 1];
-    ct_reg *chosen = ct_pair_tiles(l, number, block, blocks);
+    ct_reg *chosen = ct_tile_of_turn(l, number, ct_pair_tiles(l, number, block, blocks));
     if (op->regions[1])
         lower_alternate_tile(l, op, chosen, group);
     else

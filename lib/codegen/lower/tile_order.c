@@ -136,7 +136,7 @@ ct_reg *ct_pair_tiles(ct_lowerer *l, ct_reg *number, ct_reg *block, ct_reg *bloc
     ct_machine *m = l->m;
     if (!l->config->persistent || l->config->longest_first < 0)
         return number;
-    ct_reg *round = number, *total = ct_tile_count(l);
+    ct_reg *round = number, *total = ct_whole_tile_count(l);
     take_digit(l, &round, base_of(l, blocks));
     ct_reg *second = ct_m_with(m, CT_AND, round, 1);
     ct_reg *first = ct_m_binary(m, CT_MUL, ct_m_binary(m, CT_SUB, round, second), blocks);

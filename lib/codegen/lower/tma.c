@@ -90,7 +90,7 @@ static void fill_with_tma(ct_lowerer *l, const ct_op *commit, ct_reg *full)
     bytes += (end_box(copy->gpu) - copy->gpu->box.first_atom) * copy->gpu->box.rows *
              copy->gpu->shape.swizzle;
     ct_m_branch *branch = ct_m_if(l->m, ct_m_elect(l->m));
-    ct_m_mbarrier_expect(l->m, full, bytes);
+    ct_m_mbarrier_expect(l->m, full, ct_u32(l, bytes));
     EACH_COPY(copy, commit)
     load_tile(l, copy, full);
     ct_m_end_if(l->m, branch, 0, NULL);

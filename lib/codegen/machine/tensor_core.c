@@ -211,9 +211,9 @@ void ct_m_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *guard)
         operands.count, operands.at);
 }
 
-void ct_m_mbarrier_expect(ct_machine *m, ct_reg *barrier, int bytes)
+void ct_m_mbarrier_expect(ct_machine *m, ct_reg *barrier, ct_reg *bytes)
 {
-    update_mbarrier(m, "nvvm.mbarrier.arrive.expect_tx", barrier, ct_m_int(m, CT_U32, bytes));
+    update_mbarrier(m, "nvvm.mbarrier.arrive.expect_tx", barrier, bytes);
 }
 
 /* A loop that LLVM can see divides the code round it into blocks, which lengthens it. */
@@ -340,18 +340,22 @@ void ct_m_cluster_store(ct_machine *m, ct_reg *shared, ct_reg *rank, ct_reg *gua
 }
 
 void ct_m_cluster_send(ct_machine *m, ct_reg *shared, ct_reg *barrier, ct_reg *rank, ct_reg *guard,
-                       ct_reg *x)
+                       int count, ct_reg *const *elements)
 {
     ct_reg_list operands = {0};
     rank = rank_if(m, guard, rank);
-    push_all(m, &operands, CT_REGS(in_block(m, shared, rank), x, in_block(m, barrier, rank)));
+    const char *target = ct_ptx_address(m, 0, &shared);
+    push_all(m, &operands, CT_REGS(in_block(m, shared, rank), in_block(m, barrier, rank)));
+    push_all(m, &operands, count, elements);
     const char *prefix = ct_ptx_guard(m, guard, 0, &operands);
     ct_require_ptx(m, PTX_FOR_ASYNC_STORES);
     ptx(m, CT_HAS_CLUSTERS,
         ct_format(
             m->c,
-            "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%d [$0], $1, [$2];",
-            prefix, ct_dtype_bits(x->type)),
+            "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes%s.b%d %s, %s, [$1];",
+            prefix, count > 1 ? ct_format(m->c, ".v%d", count) : "",
+            ct_dtype_bits(elements[0]->type), target,
+            count > 1 ? ct_ptx_vector(m, 2, count) : "$2"),
         operands.count, operands.at);
 }
 

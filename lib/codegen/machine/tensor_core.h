@@ -30,7 +30,7 @@ void ct_m_fence_async_shared(ct_machine *m);
 void ct_m_mbarrier_init(ct_machine *m, ct_reg *barrier, ct_reg *arrivals);
 void ct_m_fence_mbarrier_init(ct_machine *m);
 void ct_m_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *guard);
-void ct_m_mbarrier_expect(ct_machine *m, ct_reg *barrier, int bytes); /* and arrives */
+void ct_m_mbarrier_expect(ct_machine *m, ct_reg *barrier, ct_reg *bytes); /* and arrives */
 void ct_m_mbarrier_wait(ct_machine *m, ct_reg *barrier, ct_reg *parity);
 
 /* Coordinates are i32, innermost first. `multicast` is a u32 mask of cluster ranks, or NULL. */
@@ -50,9 +50,10 @@ void ct_m_cluster_wait(ct_machine *m); /* acquires */
 /* These act on the same shared address in block `rank` of the cluster. `x` has 4 or 8 bytes.
  * Only the cluster's barrier publishes the store: the arrival orders nothing between blocks. */
 void ct_m_cluster_store(ct_machine *m, ct_reg *shared, ct_reg *rank, ct_reg *guard, ct_reg *x);
-/* The same store, published by completing its bytes at that block's `barrier`. */
+/* The same store, of one element or 16 bytes of them, published by completing its bytes at that
+ * block's `barrier`. */
 void ct_m_cluster_send(ct_machine *m, ct_reg *shared, ct_reg *barrier, ct_reg *rank, ct_reg *guard,
-                       ct_reg *x);
+                       int count, ct_reg *const *elements);
 void ct_m_cluster_mbarrier_arrive(ct_machine *m, ct_reg *barrier, ct_reg *rank, ct_reg *guard);
 
 /* Programmatic dependent launch: waits until the stream's last kernel has ended and its writes are

@@ -56,6 +56,22 @@ static void wait_for_cluster(ct_gpu_kernel *g)
     CT_BUILD(&b, CT_OP_WAIT_CLUSTER_START, NULL);
 }
 
+/* Each role waits where it would be idle anyway: consumers before their first stage has come, and
+ * producers at their end. */
+static void wait_for_split_cluster(ct_gpu_kernel *g)
+{
+    const ct_region *tile = ct_consumer_tile(g);
+    ct_op *op = g->config.producer_warps ? tile->owner : tile->first;
+    while (op != tile->owner && op->code != CT_OP_EXCHANGE)
+        op = op->next;
+    ct_builder b = ct_builder_before(g->kernel, op);
+    CT_BUILD(&b, CT_OP_WAIT_CLUSTER_START, NULL);
+    if (!g->config.producer_warps)
+        return;
+    b = ct_builder_in(g, op->parent->owner->regions[0], op->loc);
+    CT_BUILD(&b, CT_OP_WAIT_CLUSTER_START, NULL);
+}
+
 /* Atomic arrays are the only ones that fences can order. Their first access has nothing to release,
  * and their last nothing to acquire for, unless it is in a loop. */
 static void order_thread_atomics(ct_gpu_kernel *g)
@@ -118,6 +134,8 @@ bool ct_insert_barriers(ct_gpu_kernel *g)
         ct_find_hazards(g, mend, g);
         if (g->config.cluster > 1)
             wait_for_cluster(g);
+        if (g->split)
+            wait_for_split_cluster(g);
     }
     return g->kernel->op_count > ops_before;
 }

@@ -26,6 +26,7 @@ passes_sources = files(
   'shared_arrays.c',
   'sink_exits.c',
   'specialise.c',
+  'split_k.c',
   'split_loops.c',
   'staging.c',
   'store_async.c',

@@ -40,6 +40,7 @@ bool ct_allocate_shared(ct_gpu_kernel *g);
 bool ct_stage_stores(ct_gpu_kernel *g);
 
 /* Specialise and pipeline. */
+bool ct_split_k(ct_gpu_kernel *g);
 bool ct_specialise_warps(ct_gpu_kernel *g);
 bool ct_multicast_loads(ct_gpu_kernel *g);
 bool ct_guard_loops(ct_gpu_kernel *g);

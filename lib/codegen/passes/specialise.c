@@ -163,7 +163,7 @@ bool ct_specialise_warps(ct_gpu_kernel *g)
     ct_op *tiles = build_tiles(g, &b);
     move_body(g, tiles);
     b.before = tiles;
-    if (g->config.producer_warps || g->config.cluster > 1)
+    if (g->config.producer_warps || g->config.cluster > 1 || g->split)
         CT_BUILD(&b, CT_OP_INIT_BARRIERS, NULL);
     if (g->config.producer_warps)
         split_roles(g, tiles);

@@ -61,6 +61,14 @@ static const char *slot_name(int kind)
         return "narrow extent";
     case CT_SLOT_RECIPROCAL:
         return "reciprocal";
+    case CT_SLOT_SPLIT:
+        return "split";
+    case CT_SLOT_SPLIT_FRACTION:
+        return "split fraction";
+    case CT_SLOT_WHOLE_TILES:
+        return "whole tiles";
+    case CT_SLOT_TURNS:
+        return "turns";
     }
     return NULL;
 }
@@ -117,7 +125,7 @@ static const ct_field slot_fields[] = {
     {0},
 };
 
-COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0);
+COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0);
 const ct_field ct_image_fields[] = {
     CT_FIELD(1, ct_image, entry, TEXT),
     CT_FIELD(2, ct_image, ptx, TEXT),
@@ -131,6 +139,8 @@ const ct_field ct_image_fields[] = {
     CT_LIST_FIELD(10, ct_image, maps, map_count, STRUCT(map_fields)),
     CT_FIELD(11, ct_image, debug, NUMBER),
     CT_FIELD(12, ct_image, has_cuda, BOOL),
+    CT_FIELD(13, ct_image, can_split, BOOL),
+    CT_FIELD(14, ct_image, split_shared_bytes, NUMBER),
     {0},
 };
 

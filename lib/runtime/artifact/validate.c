@@ -118,6 +118,8 @@ static bool is_valid_image(const ct_contract *contract, const ct_image *image)
         multicast_dims += image->multicast_bytes[d] != 0;
     }
     WANT(image->cluster >= 1 && multicast_dims <= (image->cluster == 1 ? 2 : 0));
+    WANT(!image->can_split ||
+         (image->cluster == 1 && image->split_shared_bytes >= image->shared_bytes));
     for (int i = 0; i < image->slot_count; i++)
         WANT(is_valid_slot(contract, image, &image->slots[i]));
     for (int i = 0; i < image->map_count; i++) {

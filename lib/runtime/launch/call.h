@@ -37,6 +37,7 @@ typedef struct {
     const ct_defined_extents *defined;
     const char *generics; /* "T = f32, B = 128" or "", for messages */
     ct_hints hints;       /* with the key, they select the variant */
+    int split;            /* the handle's hint, or 0 */
 
     /* Set by the checks. */
     ct_launch launch;

@@ -1,6 +1,7 @@
 #include "runtime/launch/program.h"
 
 #include "runtime/launch/extern_kernel.h"
+#include "runtime/launch/grid.h"
 #include "runtime/launch/tensor_map.h"
 #include "runtime/launch/trace.h"
 #include "runtime/module/module.h"
@@ -9,22 +10,16 @@
 #include <string.h>
 
 enum {
-    MAX_SLOTS = CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 3 * CT_MAX_PARTITION + 1 +
+    MAX_SLOTS = CT_MAX_PARAMS * (1 + CT_MAX_RANK) + CT_MAX_EXTENTS + 3 * CT_MAX_PARTITION + 5 +
                 CT_MAX_TENSOR_MAPS,
     PORTABLE_CLUSTER = 8,
     LOG_SIZE = 2048,
 };
 
-typedef struct {
-    int64_t work_tiles; /* in the grid */
-    int cluster;
-    int64_t along[CT_MAX_PARTITION], multicast[CT_MAX_PARTITION];
-} grid;
-
 /* What a launch passes that the call does not already hold. */
 typedef struct {
     CUtensorMap maps[CT_MAX_TENSOR_MAPS];
-    grid grid;
+    ct_grid grid;
     uint64_t reciprocals[CT_MAX_PARTITION];
     CUdeviceptr status;
 } launch_extras;
@@ -48,8 +43,7 @@ struct ct_program {
     const place *places; /* of the slots; after the maps */
     CUmodule module;
     CUfunction function;
-    int64_t most_work_tiles;  /* that one grid may hold */
-    int64_t most_clusters[2]; /* likewise, in multicast clusters of two blocks and of four */
+    ct_capacity capacity;
     int registers, local_bytes, static_shared_bytes;
     uint64_t narrow_extents;
     unsigned divided; /* the partition dimensions, as bits, that have a CT_SLOT_RECIPROCAL */
@@ -78,6 +72,14 @@ static place locate(const ct_slot *slot)
         return (place){IN_EXTRAS, offsetof(launch_extras, reciprocals[slot->index])};
     case CT_SLOT_TENSOR_MAP:
         return (place){IN_EXTRAS, offsetof(launch_extras, maps[slot->index])};
+    case CT_SLOT_SPLIT:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.split)};
+    case CT_SLOT_SPLIT_FRACTION:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.split_fraction)};
+    case CT_SLOT_WHOLE_TILES:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.whole_tiles)};
+    case CT_SLOT_TURNS:
+        return (place){IN_EXTRAS, offsetof(launch_extras, grid.turns)};
     case CT_SLOT_STATUS:
         break;
     }
@@ -178,26 +180,30 @@ static CUresult set_attributes(ct_program *program)
 {
     const ct_driver *cu = &program->device->cu;
     CUfunction function = program->function;
-    CUresult result = cu->cuFuncSetAttribute(
-        function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, program->image.shared_bytes);
-    if (result == CUDA_SUCCESS && program->image.cluster > PORTABLE_CLUSTER)
+    ct_image *image = &program->image;
+    image->can_split &= image->split_shared_bytes <=
+                        program->device->info.shared_bytes - program->static_shared_bytes;
+    CUresult result =
+        cu->cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                               image->can_split ? image->split_shared_bytes : image->shared_bytes);
+    if (result == CUDA_SUCCESS && (image->cluster > PORTABLE_CLUSTER || image->can_split))
         result = cu->cuFuncSetAttribute(function,
                                         CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
     return result;
 }
 
 /* The result points to `attributes`, which has room for two. */
-static CUlaunchConfig configure(const ct_image *image, const grid *g, bool overlapped,
+static CUlaunchConfig configure(const ct_image *image, const ct_grid *g, bool overlapped,
                                 CUlaunchAttribute *attributes)
 {
     CUlaunchConfig config = {
-        .gridDimX = (unsigned)(g->work_tiles * g->cluster),
+        .gridDimX = (unsigned)(g->clusters * g->cluster),
         .gridDimY = 1,
         .gridDimZ = 1,
         .blockDimX = (unsigned)image->threads,
         .blockDimY = 1,
         .blockDimZ = 1,
-        .sharedMemBytes = (unsigned)image->shared_bytes,
+        .sharedMemBytes = (unsigned)g->shared_bytes,
         .attrs = attributes,
     };
     if (g->cluster > 1)
@@ -220,7 +226,8 @@ static bool is_unplaced(CUresult result)
            result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
 }
 
-static CUresult count_resident(const ct_program *program, int cluster, int64_t *count)
+static CUresult count_resident(const ct_program *program, int cluster, int shared_bytes,
+                               int64_t *count)
 {
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
@@ -228,34 +235,49 @@ static CUresult count_resident(const ct_program *program, int cluster, int64_t *
     CUresult result;
     if (cluster > 1) {
         CUlaunchAttribute attributes[2];
-        CUlaunchConfig config = configure(
-            image, &(grid){.work_tiles = processors, .cluster = cluster}, false, attributes);
+        ct_grid grid = {.clusters = processors, .cluster = cluster, .shared_bytes = shared_bytes};
+        CUlaunchConfig config = configure(image, &grid, false, attributes);
         result = cu->cuOccupancyMaxActiveClusters(&resident, program->function, &config);
         if (is_unplaced(result))
             result = CUDA_SUCCESS;
     } else {
         result = cu->cuOccupancyMaxActiveBlocksPerMultiprocessor(
-            &resident, program->function, image->threads, (size_t)image->shared_bytes);
+            &resident, program->function, image->threads, (size_t)shared_bytes);
         resident *= processors;
     }
     *count = resident;
     return result;
 }
 
+/* A size that the driver has no answer for goes unused. */
+static void count_split_clusters(ct_program *program)
+{
+    const ct_image *image = &program->image;
+    for (int size = 1; image->can_split && size <= CT_MAX_SPLIT; size++) {
+        int64_t resident;
+        int bytes = size > 1 ? image->split_shared_bytes : image->shared_bytes;
+        if (count_resident(program, size, bytes, &resident) == CUDA_SUCCESS)
+            program->capacity.split_clusters[size] = (int)resident;
+    }
+}
+
 static CUresult limit_grid(ct_program *program)
 {
     const ct_image *image = &program->image;
-    program->most_work_tiles = INT32_MAX / image->cluster;
+    ct_capacity *capacity = &program->capacity;
+    count_split_clusters(program);
+    capacity->most_work_tiles = INT32_MAX / image->cluster;
     if (!image->persistent && image->cluster == 1)
         return CUDA_SUCCESS;
     int64_t resident;
-    CUresult result = count_resident(program, image->cluster, &resident);
+    CUresult result = count_resident(program, image->cluster, image->shared_bytes, &resident);
     program->is_unusable = resident == 0 && image->cluster > 1;
     if (image->persistent) /* if none fits, let the launch say why */
-        program->most_work_tiles = resident ? resident : 1;
+        capacity->most_work_tiles = resident ? resident : 1;
     for (int d = 0, found = 0; result == CUDA_SUCCESS && d < CT_MAX_PARTITION; d++) {
         if (image->multicast_bytes[d]) {
-            result = count_resident(program, 2 << found, &program->most_clusters[found]);
+            result = count_resident(program, 2 << found, image->shared_bytes,
+                                    &capacity->most_clusters[found]);
             found++;
         }
     }
@@ -383,58 +405,6 @@ void ct_program_unload(ct_program *program)
         ct_device_leave(device, pushed);
 }
 
-static int64_t rounds(int64_t work_tiles, int64_t at_once)
-{
-    return at_once ? (work_tiles + at_once - 1) / at_once : INT64_MAX;
-}
-
-/* Halves the work tiles along the dimension that shares the most, if that takes no more rounds. */
-static bool join_neighbours(const ct_program *program, int dimensions, grid *g, int64_t *most)
-{
-    const int *bytes = program->image.multicast_bytes;
-    int best = -1;
-    for (int d = 0; d < dimensions; d++)
-        if (bytes[d] && g->multicast[d] == 1 && g->along[d] % 2 == 0 &&
-            (best < 0 || bytes[d] > bytes[best]))
-            best = d;
-    if (best < 0)
-        return false;
-    int64_t most_clusters = program->most_clusters[g->cluster / 2];
-    if (rounds(g->work_tiles / 2, most_clusters) > rounds(g->work_tiles, *most))
-        return false;
-    g->multicast[best] = 2;
-    g->along[best] /= 2;
-    g->work_tiles /= 2;
-    g->cluster *= 2;
-    *most = most_clusters;
-    return true;
-}
-
-/* False if the work tiles are more than a grid can hold, and the code does not loop over them. */
-CT_INLINE bool shape_grid(const ct_program *program, const ct_call *call, grid *g)
-{
-    const ct_image *image = &program->image;
-    int dimensions = call->contract->partition_count;
-    g->work_tiles = call->block_count != 0;
-    g->cluster = image->cluster;
-    for (int d = 0; d < dimensions; d++) {
-        int64_t blocks = call->launch.blocks[d], group = image->group[d];
-        g->along[d] = group > 1 ? ct_divide_up(blocks, group) : blocks;
-        g->multicast[d] = 1;
-        g->work_tiles *= g->along[d];
-    }
-    int64_t most = program->most_work_tiles;
-    for (int i = 0; program->most_clusters[0] && !call->key.baseline &&
-                    i < CT_COUNT_OF(program->most_clusters);
-         i++)
-        if (!join_neighbours(program, dimensions, g, &most))
-            break;
-    if (g->work_tiles <= most)
-        return true;
-    g->work_tiles = most;
-    return image->persistent || call->key.wide;
-}
-
 /* Exact for dividends below 2^31. */
 static uint64_t reciprocal_of(uint64_t divisor)
 {
@@ -466,7 +436,7 @@ CT_INLINE cutile_status launch_generated(const ct_program *program, const ct_cal
     const ct_driver *cu = &program->device->cu;
     const ct_image *image = &program->image;
     launch_extras extras;
-    if (!shape_grid(program, call, &extras.grid))
+    if (!ct_shape_grid(image, &program->capacity, call, &extras.grid))
         return ct_refuse(call, error, call->signature->loc,
                          "the grid of '%s' needs more than 2^31 thread blocks",
                          call->signature->name);
@@ -489,7 +459,7 @@ CT_INLINE cutile_status launch_generated(const ct_program *program, const ct_cal
         config.hStream = stream;
         result = cu->cuLaunchKernelEx(&config, program->function, parameters, NULL);
     } else {
-        result = cu->cuLaunchKernel(program->function, (unsigned)extras.grid.work_tiles, 1, 1,
+        result = cu->cuLaunchKernel(program->function, (unsigned)extras.grid.clusters, 1, 1,
                                     (unsigned)image->threads, 1, 1, (unsigned)image->shared_bytes,
                                     stream, parameters, NULL);
     }
@@ -560,13 +530,13 @@ cutile_status ct_program_describe(const ct_program *program, const ct_call *call
                                   cutile_resources *resources, cutile_error **error)
 {
     CT_TRY(ct_check_narrow_extents(call, program->narrow_extents, error));
-    grid g;
-    shape_grid(program, call, &g);
+    ct_grid g;
+    ct_shape_grid(&program->image, &program->capacity, call, &g);
     resources->thread_blocks =
-        program->signature->kind == CT_EXTERN_KERNEL ? call->block_count : g.work_tiles * g.cluster;
+        program->signature->kind == CT_EXTERN_KERNEL ? call->block_count : g.clusters * g.cluster;
     resources->threads = program->image.threads;
     resources->cluster = g.cluster;
-    resources->shared_bytes = program->image.shared_bytes + program->static_shared_bytes;
+    resources->shared_bytes = g.shared_bytes + program->static_shared_bytes;
     resources->registers = program->registers;
     resources->local_bytes = program->local_bytes;
     return CUTILE_OK;
@@ -579,7 +549,7 @@ cutile_status ct_program_usage(const ct_program *program, ct_usage *usage, cutil
     bool pushed;
     CUresult result = ct_device_enter(device, &pushed);
     if (result == CUDA_SUCCESS) {
-        result = count_resident(program, 1, &resident);
+        result = count_resident(program, 1, program->image.shared_bytes, &resident);
         ct_device_leave(device, pushed);
     }
     *usage = (ct_usage){program->registers, program->local_bytes, program->static_shared_bytes,

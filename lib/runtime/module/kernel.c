@@ -182,6 +182,7 @@ static cutile_status apply_define(cutile_kernel *kernel, const char *define, boo
         *applied = true;
     }
     CT_TRY(apply_hint(define, CT_WARPS_DEFINE, CT_MAX_WARPS, &kernel->hints.warps, applied, error));
+    CT_TRY(apply_hint(define, CT_SPLIT_DEFINE, CT_MAX_SPLIT, &kernel->split, applied, error));
     return apply_hint(define, CT_STAGES_DEFINE, CT_MAX_STAGES, &kernel->hints.stages, applied,
                       error);
 }
@@ -235,7 +236,7 @@ cutile_status ct_create_handles(cutile_module *module, const char *const *define
 static bool same_settings(const cutile_kernel *a, const cutile_kernel *b)
 {
     return a->generics.mask == b->generics.mask && a->extents.mask == b->extents.mask &&
-           ct_hints_equal(a->hints, b->hints) &&
+           ct_hints_equal(a->hints, b->hints) && a->split == b->split &&
            memcmp(a->generics.values, b->generics.values, sizeof a->generics.values) == 0 &&
            memcmp(a->extents.values, b->extents.values, sizeof a->extents.values) == 0;
 }
@@ -253,6 +254,7 @@ cutile_kernel *ct_find_handle(const cutile_kernel *wanted)
         kernel->generics = wanted->generics;
         kernel->extents = wanted->extents;
         kernel->hints = wanted->hints;
+        kernel->split = wanted->split;
         ct_describe_handle(kernel);
         *link = kernel;
     }
@@ -273,7 +275,8 @@ cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *define
     cutile_kernel wanted = {.family = kernel->family,
                             .generics = kernel->generics,
                             .extents = kernel->extents,
-                            .hints = kernel->hints};
+                            .hints = kernel->hints,
+                            .split = kernel->split};
     for (size_t i = 0; i < define_count; i++) {
         bool applied = false;
         CT_TRY(apply_define(&wanted, defines[i], &applied, error));

@@ -72,6 +72,7 @@ struct cutile_kernel {
     ct_generics generics;
     ct_defined_extents extents;
     ct_hints hints;
+    int split; /* a hint too, but one that selects no variant */
     /* The instance of the latest launch that gave so many widths, and so set the same generics. */
     _Atomic(ct_instance *) recent[CUTILE_MAX_WIDTHS + 1];
     cutile_signature signature; /* its arrays follow this struct */
@@ -125,6 +126,7 @@ cutile_status ct_create_handles(cutile_module *module, const char *const *define
                                 cutile_error **error);
 #define CT_WARPS_DEFINE "hint.warps"
 #define CT_STAGES_DEFINE "hint.stages"
+#define CT_SPLIT_DEFINE "hint.split"
 /* The name of a type or function generic's value; NULL for an integer. */
 const char *ct_generic_text(const ct_signature *signature, int generic, int64_t value);
 
@@ -158,6 +160,7 @@ static inline void ct_aim_call(ct_call *call, const cutile_kernel *kernel,
     call->generics = instance->description;
     call->defined = &kernel->extents;
     call->hints = kernel->hints;
+    call->split = kernel->split;
 }
 /* Starts `call`, whose `args` and `is_partial` are set: reads the generics from the arguments,
  * finds or makes their instance, and checks the shapes against it. */
