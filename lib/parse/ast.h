@@ -24,6 +24,7 @@ typedef struct {
 typedef enum {
     CT_EXPR_LITERAL,
     CT_EXPR_STRING,
+    CT_EXPR_AUTO,        /* as a whole width, or the default of a kernel's int generic */
     CT_EXPR_TYPE,        /* as a generic argument */
     CT_EXPR_NAME,        /* `name`, resolved to `decl` */
     CT_EXPR_FUNCTION,    /* a name that resolved to a function */
@@ -50,6 +51,7 @@ struct ct_expr {
     ct_loc loc, op_loc;
     bool gives_old_value; /* x++ and x-- */
     bool is_parenthesised;
+    bool follows_auto; /* resolved, for a requirement */
     ct_expr *condition, *left, *right;
     const ct_decl *decl;
     union {
@@ -91,6 +93,7 @@ struct ct_decl {
     /* Resolved. Generics take the first slots, in order. */
     int slot;
     int assignment_count;
+    uint32_t auto_generics; /* those that a kernel's generic is, or that its default uses */
 
     /* A file-level constant's value, once ct_parse has evaluated it. */
     enum { CT_CONSTANT_PENDING, CT_CONSTANT_KNOWN, CT_CONSTANT_INVALID } state;
@@ -153,6 +156,11 @@ struct ct_definition {
 
     ct_decls extents; /* resolved */
     int slot_count;   /* resolved */
+    /* Resolved: its own ranges with `by auto`. A kernel's are followed by those of the functions
+     * that it can reach, and each is one more generic. */
+    ct_decls auto_ranges;
+    CT_LIST(ct_definition *) callees;  /* resolved: the functions that it names */
+    const ct_definition *reached_from; /* the resolver's own */
 };
 
 struct ct_unit {
@@ -166,5 +174,14 @@ struct ct_unit {
 /* Each of these reports the errors it finds, and leaves it to the caller to stop. */
 void ct_parse_tokens(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
 void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
+
+/* ---- auto_widths.c ---- */
+
+bool ct_is_auto(const ct_expr *expr); /* which may be NULL */
+/* Completes a kernel's `auto_ranges`, once every definition is resolved. */
+void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit, ct_definition *kernel);
+/* The kernel's generic that gives the width of `range`, or -1 if it is none of `auto_ranges`. */
+int ct_width_generic(const ct_definition *kernel, const ct_decl *range);
+ct_generic ct_describe_auto_range(ct_compilation *c, const ct_definition *kernel, int index);
 
 #endif

@@ -13,7 +13,8 @@
 
 typedef struct {
     ct_value *lo, *hi;
-    int64_t width; /* 1 without `by` */
+    int64_t width;          /* 1 without `by` */
+    uint32_t auto_generics; /* that the width follows */
 } ct_range;
 
 /* The part of a range that this block or iteration covers. */
@@ -43,7 +44,8 @@ typedef struct {
         ct_dtype type;
         const ct_name *function;
     };
-    const ct_span *span; /* if the value is an axis or a scalar index itself */
+    const ct_span *span;    /* if the value is an axis or a scalar index itself */
+    uint32_t auto_generics; /* that its expression follows; only ct_lower_expr sets this */
 } ct_operand;
 
 /* One enclosing tile condition. */
@@ -60,9 +62,10 @@ typedef struct {
     const ct_decl *decl; /* NULL if hidden */
     ct_operand held;
     bool is_mutable;
-    int serial;          /* in order of creation */
-    const ct_mask *mask; /* in force at its declaration */
-    int watch_number;    /* its WATCH ops' index plus one, or 0 */
+    int serial;             /* in order of creation */
+    const ct_mask *mask;    /* in force at its declaration */
+    uint32_t auto_generics; /* that any of its values so far follows */
+    int watch_number;       /* its WATCH ops' index plus one, or 0 */
     const ct_branch *logged_in;
     const ct_stmt *carried_by; /* the loop whose entry is being prepared, if that may change it */
 } ct_variable;
@@ -117,6 +120,13 @@ typedef struct {
     int depth, inlined_nodes, variable_count, watched_count;
     int64_t shared_bytes;
     CT_LIST(uint8_t) origins; /* by value id; see ct_origin_of */
+
+    /* Constants are folded as they are built, so what follows an auto generic is tracked here. */
+    const ct_definition *root;  /* the kernel; NULL for the file's constants */
+    const ct_binding *bindings; /* of its generics */
+    uint32_t followed;          /* by the names read so far in this expression */
+    uint32_t deciding;          /* by conditions, which may have skipped an assignment... */
+    int decided_variables;      /* ...to a variable with a serial below this */
 } ct_lowering;
 
 /* How control can leave a statement. */
@@ -150,6 +160,11 @@ void ct_set_variable(ct_lowering *l, ct_variable *variable, ct_operand held);
 void ct_begin_branch(ct_lowering *l, ct_branch *branch);
 /* Undoes the branch's changes, and leaves them listed. */
 void ct_end_branch(ct_lowering *l, ct_branch *branch);
+
+/* Records that the expression being lowered reads `variable`. */
+void ct_follow_variable(ct_lowering *l, const ct_variable *variable);
+/* Records that `test` chooses which statements or operands take effect. */
+void ct_follow_condition(ct_lowering *l, ct_operand test);
 
 /* Where the tile conditions entered since `outermost` all hold; NULL if there are none. */
 ct_value *ct_mask_since(ct_lowering *l, const ct_mask *outermost);

@@ -275,6 +275,7 @@ static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand
     if (mask)
         value = ct_build_ternary(&l->b, CT_SELECT, mask, value, old);
     ct_set_variable(l, variable, ct_value_operand(value, expr->loc));
+    variable->auto_generics |= l->followed;
     ct_watch(l, variable, expr->loc);
     return expr->gives_old_value ? old : value;
 }

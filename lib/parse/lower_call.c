@@ -92,7 +92,7 @@ static bool bind_parameter(ct_lowering *l, const ct_decl *parameter, argument gi
         x = ct_value_operand(ct_convert(l, x, type), x.loc);
     else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_STEP)
         x = ct_value_operand(ct_as_value(l, x), x.loc);
-    ct_declare(l, parameter, x);
+    ct_declare(l, parameter, x)->auto_generics = given.operand.auto_generics;
     return x.kind != CT_IS_INVALID;
 }
 
@@ -102,7 +102,9 @@ static ct_operand lower_body(ct_lowering *l, const call_site *site)
     bool is_valid = true;
     for (int i = 0; i < function->generics.count; i++) {
         const ct_decl *generic = function->generics.at[i];
-        ct_operand setting = ct_check_generic(l, generic, generic_setting(l, site, i));
+        ct_operand given = generic_setting(l, site, i);
+        ct_operand setting = ct_check_generic(l, generic, given);
+        setting.auto_generics = given.auto_generics;
         is_valid &= ct_declare(l, generic, setting)->held.kind != CT_IS_INVALID;
     }
     for (int i = 0; i < function->parameters.count; i++)

@@ -26,7 +26,9 @@ static ct_operand lower_name(ct_lowering *l, const ct_expr *expr)
 {
     if (expr->decl->kind == CT_DECL_CONSTANT)
         return lower_constant(l, expr);
-    return l->frame->slots[expr->decl->slot]->held;
+    const ct_variable *variable = l->frame->slots[expr->decl->slot];
+    ct_follow_variable(l, variable);
+    return variable->held;
 }
 
 static ct_operand reject_float(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_dtype type)
@@ -74,7 +76,8 @@ static ct_operand lower_shift(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_o
         (ct_dtype_is_signed(count->type) || !x.literal->is_negative))
         type = count->type;
 
-    if (ct_given_by(count, CT_OP_CONST) && count->op->bits >= (ct_bits)ct_dtype_bits(type))
+    if (ct_given_by(count, CT_OP_CONST) && count->op->bits >= (ct_bits)ct_dtype_bits(type) &&
+        !y.auto_generics)
         ct_source_warning(l->c, y.loc, "shifting %s by '%s' leaves none of its bits",
                           ct_dtype_name(type), ct_excerpt(l->c, y.loc));
     ct_value *value = ct_convert(l, x, type);
@@ -204,6 +207,7 @@ static ct_operand choose(ct_lowering *l, ct_loc loc, ct_operand test, const choi
     if (condition->axes.count > 0)
         return choose_per_element(l, loc, condition, arms);
 
+    ct_follow_condition(l, test);
     ct_variable *chosen = ct_hidden_variable(l, (ct_operand){.kind = CT_IS_NOTHING});
     ct_fork fork;
     ct_fork_begin(l, &fork, condition, loc);
@@ -235,6 +239,7 @@ static ct_operand lower_chain(ct_lowering *l, const ct_expr *expr)
     for (int i = 0; i < expr->links.count; i++) {
         const ct_link *link = &expr->links.at[i];
         x = lower_link(l, x, link);
+        x.auto_generics = l->followed;
         x.loc = ct_loc_through(expr->left->loc, link->operand->loc);
     }
     return x;
@@ -264,6 +269,15 @@ static ct_operand reject_member(ct_lowering *l, const ct_expr *expr, ct_operand 
                                  : "; it has '.start', '.end', '.block' and '.lane'");
 }
 
+static ct_operand reject_auto_member(ct_lowering *l, const ct_expr *expr, const ct_axis *axis)
+{
+    const char *name = expr->name->text, *base = ct_excerpt(l->c, expr->left->loc);
+    return ct_error(l, expr->op_loc,
+                    "'%s.%s' would change with the width of '%s', which is 'auto'; use the "
+                    "positions '%s', or give the axis a fixed width, as in 'by 128'",
+                    base, name, axis->name, base);
+}
+
 static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
 {
     ct_operand base = ct_lower_expr(l, expr->left);
@@ -275,6 +289,9 @@ static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
         return ct_value_operand(span->start, expr->loc);
     if (span && strcmp(name, "end") == 0)
         return ct_value_operand(span->end, expr->loc);
+    if (span && span->axis && span->axis->auto_generics &&
+        (strcmp(name, "block") == 0 || strcmp(name, "lane") == 0))
+        return reject_auto_member(l, expr, span->axis);
     if (span && strcmp(name, "block") == 0)
         return ct_value_operand(span->block, expr->loc);
     if (span && span->lane && strcmp(name, "lane") == 0)
@@ -293,6 +310,9 @@ static ct_operand lower_any(ct_lowering *l, const ct_expr *expr)
     switch (expr->kind) {
     case CT_EXPR_LITERAL:
         return lower_literal(l, expr);
+    case CT_EXPR_AUTO:
+        return ct_value_operand(ct_build_int(ct_at(l, expr->loc), CT_I64, CT_AUTO_DEFAULT),
+                                expr->loc);
     case CT_EXPR_TYPE:
         return (ct_operand){.kind = CT_IS_TYPE, .type = expr->type->fixed};
     case CT_EXPR_NAME:
@@ -324,7 +344,11 @@ static ct_operand lower_any(ct_lowering *l, const ct_expr *expr)
 ct_operand ct_lower_expr(ct_lowering *l, const ct_expr *expr)
 {
     ct_step_in(l, expr->loc);
+    uint32_t outer = l->followed;
+    l->followed = 0;
     ct_operand x = lower_any(l, expr);
+    x.auto_generics = l->followed;
+    l->followed |= outer;
     l->depth--;
     x.loc = expr->loc;
     if (x.kind == CT_IS_VALUE && !ct_check_tile_size(l, expr->loc, &x.value->axes))

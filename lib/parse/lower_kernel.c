@@ -56,6 +56,13 @@ static void bind_generics(ct_lowering *l, const ct_unit *unit, const ct_decls *g
     }
 }
 
+static void bind_auto_ranges(const ct_definition *definition, ct_binding *bindings)
+{
+    for (int i = 0; i < definition->auto_ranges.count; i++)
+        if (!bindings[definition->generics.count + i].is_set)
+            bindings[definition->generics.count + i] = (ct_binding){true, CT_AUTO_DEFAULT};
+}
+
 static bool find_parameter_type(ct_lowering *l, const ct_decl *decl, ct_dtype *type)
 {
     *type = CT_BOOL;
@@ -130,7 +137,8 @@ static void lower_requirement(ct_lowering *l, const ct_expr *expr)
     ct_value *condition = ct_as_bool(l, ct_lower_expr(l, expr));
     if (!check_known_at_launch(l, expr, condition, "a requirement"))
         return;
-    ct_requirement requirement = {condition, ct_excerpt(l->c, expr->loc), expr->loc};
+    ct_requirement requirement = {condition, ct_excerpt(l->c, expr->loc), expr->loc,
+                                  expr->follows_auto};
     CT_PUSH(l->c, l->kernel->requirements, requirement);
 }
 
@@ -208,6 +216,9 @@ static ct_kernel *instantiate(ct_compilation *c, const ct_unit *unit, int kernel
                       definition);
     l.kernel->kind = definition->kind;
     l.instrumentation = definition->is_extern ? CT_PLAIN : instrumentation;
+    l.root = definition;
+    l.bindings = bindings;
+    bind_auto_ranges(definition, bindings);
     bind_generics(&l, unit, &definition->generics, bindings);
     lower_header(&l, definition);
     lower_body(&l, definition);

@@ -34,21 +34,36 @@ ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl)
     return axes.count > 0 ? ct_fit_axes(l, initial.loc, value, decl->name->text, &axes) : value;
 }
 
+static void lower_variable(ct_lowering *l, const ct_decl *decl)
+{
+    uint32_t outer = l->followed;
+    l->followed = 0;
+    ct_value *initial = ct_lower_initial(l, decl);
+    ct_declare(l, decl, ct_value_operand(initial, decl->loc))->auto_generics = l->followed;
+    l->followed |= outer;
+}
+
 int ct_lower_hint(ct_lowering *l, const ct_expr *value, const char *name, int most)
 {
     int64_t number = 0;
-    if (!value || !ct_as_compile_time(l, ct_lower_expr(l, value), "a hint", &number))
+    if (!value)
+        return 0;
+    ct_operand x = ct_lower_expr(l, value);
+    if (!ct_as_compile_time(l, x, "a hint", &number))
         return 0;
     if (number >= 1 && number <= most)
         return (int)number;
-    ct_source_warning(l->c, value->loc, "'%s(%" PRId64 ")' is ignored; it takes 1 to %d", name,
-                      number, most);
+    if (!x.auto_generics)
+        ct_source_warning(l->c, value->loc, "'%s(%" PRId64 ")' is ignored; it takes 1 to %d", name,
+                          number, most);
     return 0;
 }
 
-static ct_value *lower_bound(ct_lowering *l, const ct_expr *expr)
+static ct_value *lower_bound(ct_lowering *l, const ct_expr *expr, ct_range *range)
 {
-    ct_value *bound = ct_as_i64(l, ct_lower_expr(l, expr), "a range's bound");
+    ct_operand x = ct_lower_expr(l, expr);
+    range->auto_generics |= x.auto_generics;
+    ct_value *bound = ct_as_i64(l, x, "a range's bound");
     if (!bound || bound->axes.count == 0)
         return bound;
     const char *axis = bound->axes.at[0]->name;
@@ -76,21 +91,53 @@ static bool check_width(ct_lowering *l, const ct_decl *decl, ct_loc loc, int64_t
     return width >= 1 && width <= CT_MAX_TILE_ELEMENTS;
 }
 
+static bool find_auto_width(ct_lowering *l, const ct_decl *decl, ct_range *range)
+{
+    if (ct_is_per_thread(l)) {
+        ct_error(l, decl->width->loc,
+                 "'auto' is only for the widths of tiles, and a kernel that runs once for each "
+                 "thread has none; write a number, or pass one as a generic");
+        return false;
+    }
+    if (!l->in_body && l->frame->caller) {
+        ct_error(l, decl->width->loc,
+                 "a constant or a kernel's declaration cannot call a function that has 'by auto'; "
+                 "write a number");
+        return false;
+    }
+    int generic = ct_width_generic(l->root, decl);
+    if (generic < 0)
+        ct_fault(l->c, "the width of '%s' has no generic", decl->name->text);
+    range->width = l->bindings[generic].value;
+    range->auto_generics = UINT32_C(1) << generic;
+    return true;
+}
+
+static bool find_width(ct_lowering *l, const ct_decl *decl, ct_range *range)
+{
+    if (ct_is_auto(decl->width))
+        return find_auto_width(l, decl, range);
+    ct_operand width = ct_lower_expr(l, decl->width);
+    range->auto_generics = width.auto_generics;
+    return ct_as_compile_time(l, width, "a width", &range->width);
+}
+
 bool ct_lower_range(ct_lowering *l, const ct_decl *decl, ct_range *range)
 {
-    range->lo = decl->lo ? lower_bound(l, decl->lo) : ct_build_int(ct_at(l, decl->loc), CT_I64, 0);
-    range->hi = lower_bound(l, decl->hi);
+    range->auto_generics = 0; /* without `by`, the bounds decide the width of an axis */
+    range->lo =
+        decl->lo ? lower_bound(l, decl->lo, range) : ct_build_int(ct_at(l, decl->loc), CT_I64, 0);
+    range->hi = lower_bound(l, decl->hi, range);
     range->width = 1;
     if (decl->width &&
-        !(ct_as_compile_time(l, ct_lower_expr(l, decl->width), "a width", &range->width) &&
-          check_width(l, decl, decl->width->loc, range->width)))
+        !(find_width(l, decl, range) && check_width(l, decl, decl->width->loc, range->width)))
         return false;
     return range->lo && range->hi;
 }
 
-/* `width` is 0 for an axis whose length is known only at launch. */
+/* The width is 0 for an axis whose length is known only at launch. */
 static const ct_span *declare_axis(ct_lowering *l, const ct_decl *decl, ct_value *start,
-                                   ct_value *limit, int64_t width, ct_value *block)
+                                   const ct_range *range, ct_value *block)
 {
     if (l->in_combiner) {
         ct_declare(
@@ -108,17 +155,20 @@ static const ct_span *declare_axis(ct_lowering *l, const ct_decl *decl, ct_value
         return NULL;
     }
     ct_builder *b = ct_at(l, decl->loc);
-    ct_axis *axis = ct_build_axis(b, decl->name->text, start, limit, width);
+    ct_value *limit = range->hi;
+    ct_axis *axis = ct_build_axis(b, decl->name->text, start, limit, range->width);
+    axis->auto_generics = range->auto_generics;
     ct_span *span = CT_NEW(l->c, ct_span);
     *span = (ct_span){axis, start, axis->op->results[1], block, NULL};
     if (ct_given_by(start, CT_OP_CONST) && ct_given_by(limit, CT_OP_CONST)) {
         int64_t first = ct_bits_to_int(CT_I64, start->op->bits);
-        int64_t length = ct_axis_length(first, ct_bits_to_int(CT_I64, limit->op->bits), width);
+        int64_t length =
+            ct_axis_length(first, ct_bits_to_int(CT_I64, limit->op->bits), range->width);
         span->end = ct_build_int(b, CT_I64, first + length);
     }
     ct_operand positions = ct_value_operand(axis->op->results[0], decl->loc);
     positions.span = span;
-    ct_declare(l, decl, positions);
+    ct_declare(l, decl, positions)->auto_generics = range->auto_generics;
     return span;
 }
 
@@ -126,7 +176,7 @@ const ct_span *ct_declare_step(ct_lowering *l, const ct_decl *decl, const ct_ran
                                ct_value *block, ct_value *start)
 {
     if (decl->width)
-        return declare_axis(l, decl, start, range->hi, range->width, block);
+        return declare_axis(l, decl, start, range, block);
     ct_builder *b = ct_at(l, decl->loc);
     ct_span *span = CT_NEW(l->c, ct_span);
     *span = (ct_span){NULL, start, ct_build_binary(b, CT_ADD, start, ct_build_int(b, CT_I64, 1)),
@@ -164,7 +214,7 @@ static void lower_axis(ct_lowering *l, const ct_decl *decl)
     ct_range range;
     if (ct_lower_range(l, decl, &range) &&
         (decl->width || ct_is_per_thread(l) || find_whole_width(l, decl, &range)))
-        declare_axis(l, decl, range.lo, range.hi, range.width, ct_build_int(&l->b, CT_I64, 0));
+        declare_axis(l, decl, range.lo, &range, ct_build_int(&l->b, CT_I64, 0));
     else
         ct_declare(l, decl, ct_value_operand(NULL, decl->loc));
 }
@@ -208,7 +258,9 @@ static ct_flow lower_tile_if(ct_lowering *l, const ct_stmt *stmt, ct_value *cond
 
 static ct_flow lower_if(ct_lowering *l, const ct_stmt *stmt)
 {
-    ct_value *condition = ct_as_bool(l, ct_lower_expr(l, stmt->expr));
+    ct_operand test = ct_lower_expr(l, stmt->expr);
+    ct_follow_condition(l, test);
+    ct_value *condition = ct_as_bool(l, test);
     if (condition && condition->axes.count > 0)
         return lower_tile_if(l, stmt, condition);
     /* The other arm may be meaningless with these generics, so it is not checked. */
@@ -293,10 +345,8 @@ ct_flow ct_lower_statement(ct_lowering *l, const ct_stmt *stmt)
         lower_for_effect(l, stmt->expr);
         break;
     case CT_STMT_VARIABLES:
-        for (int i = 0; i < stmt->decls.count; i++) {
-            const ct_decl *decl = stmt->decls.at[i];
-            ct_declare(l, decl, ct_value_operand(ct_lower_initial(l, decl), decl->loc));
-        }
+        for (int i = 0; i < stmt->decls.count; i++)
+            lower_variable(l, stmt->decls.at[i]);
         break;
     case CT_STMT_AXES:
         for (int i = 0; i < stmt->decls.count; i++)

@@ -124,6 +124,7 @@ ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held)
 {
     ct_variable *variable = ct_hidden_variable(l, held);
     variable->decl = decl;
+    variable->auto_generics = held.auto_generics | decl->auto_generics;
     variable->is_mutable = held.kind == CT_IS_VALUE && !decl->is_const &&
                            (decl->kind == CT_DECL_VARIABLE || decl->kind == CT_DECL_PARAMETER);
     name_value(variable);
@@ -160,6 +161,22 @@ void ct_end_branch(ct_lowering *l, ct_branch *branch)
         change->variable->logged_in = change->was_logged_in;
     }
     l->branch = branch->outer;
+}
+
+void ct_follow_variable(ct_lowering *l, const ct_variable *variable)
+{
+    l->followed |= variable->auto_generics;
+    if (variable->serial < l->decided_variables && variable->decl->assignment_count > 0)
+        l->followed |= l->deciding;
+}
+
+void ct_follow_condition(ct_lowering *l, ct_operand test)
+{
+    if (test.kind != CT_IS_VALUE || !test.auto_generics ||
+        ct_origin_of(l, test.value) & CT_FROM_RUN)
+        return;
+    l->deciding |= test.auto_generics;
+    l->decided_variables = l->variable_count;
 }
 
 ct_value *ct_mask_since(ct_lowering *l, const ct_mask *outermost)

@@ -24,7 +24,25 @@ static void parse_choices(ct_parser *p, ct_decl *generic)
     generic->initial = generic->choices.at[0];
 }
 
-/* generic := ('type' | 'int' | 'fn' | 'axis') name ('=' (generic-value | choices))? */
+static void parse_auto_default(ct_parser *p, ct_decl *generic)
+{
+    const char *name = generic->name->text;
+    if (generic->kind != CT_DECL_INT_GENERIC)
+        ct_syntax_error(
+            p, p->next->loc,
+            "only an 'int' generic can be 'auto'; remove '= auto', or give '%s' another "
+            "default",
+            name);
+    else if (!p->definition->is_kernel)
+        ct_syntax_error(p, p->next->loc,
+                        "only a kernel's generic can be 'auto'; declare 'int %s = auto' on the "
+                        "kernel and pass it on, or write 'by auto' in this function",
+                        name);
+    else
+        generic->initial = ct_parse_auto(p);
+}
+
+/* generic := ('type' | 'int' | 'fn' | 'axis') name ('=' ('auto' | generic-value | choices))? */
 static ct_decl *parse_generic(ct_parser *p)
 {
     ct_decl_kind kind = CT_DECL_INT_GENERIC;
@@ -45,6 +63,8 @@ static ct_decl *parse_generic(ct_parser *p)
         return generic;
     if (ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
         parse_choices(p, generic);
+    else if (ct_sees(p, 0, CT_TOKEN_AUTO))
+        parse_auto_default(p, generic);
     else
         generic->initial = ct_parse_generic_value(p);
     return generic;

@@ -116,6 +116,13 @@ static ct_expr *parse_strings(ct_parser *p)
     return finish(p, expr);
 }
 
+static void reject_auto(ct_parser *p, ct_loc loc)
+{
+    ct_syntax_error(p, loc,
+                    "'auto' is not a value; it stands alone as a width, as in 'by auto', or as a "
+                    "default, as in 'kernel k<int B = auto>', and then 'B' is a value");
+}
+
 static void reject_primary(ct_parser *p)
 {
     const ct_token *token = ct_peek(p, 0);
@@ -125,6 +132,8 @@ static void reject_primary(ct_parser *p)
         ct_syntax_error(p, token->loc, "there is no '**' operator; use 'pow(x, y)'");
     else if (token->kind == CT_TOKEN_STAR || token->kind == CT_TOKEN_AMPERSAND)
         ct_syntax_error(p, token->loc, "there are no pointers; index the tensor, as in 'x[i]'");
+    else if (token->kind == CT_TOKEN_AUTO && !ct_sees(p, 1, CT_TOKEN_NAME))
+        reject_auto(p, token->loc);
     else
         ct_expected(p, "an expression");
 }
@@ -374,6 +383,20 @@ static ct_expr *parse_chain(ct_parser *p, ct_expr *first, int lowest)
 static ct_expr *parse_binary(ct_parser *p, int lowest)
 {
     return parse_chain(p, parse_unary(p), lowest);
+}
+
+ct_expr *ct_parse_auto(ct_parser *p)
+{
+    ct_expr *expr = new_expr(p, CT_EXPR_AUTO, ct_advance(p)->loc);
+    ct_token_kind next = ct_peek(p, 0)->kind;
+    if (level_of(next) > COMMA_LEVEL && next != CT_TOKEN_GREATER)
+        reject_auto(p, expr->loc);
+    else if (p->definition->kind != CT_TILE_KERNEL)
+        ct_source_error(p->c, expr->loc,
+                        "'auto' is only for the widths of tiles; in %s kernel', the partition's "
+                        "widths are the block's shape, so write a number, such as 256",
+                        p->definition->is_extern ? "an 'extern" : "a 'simt");
+    return expr;
 }
 
 /* generic-value := element-type | additive */

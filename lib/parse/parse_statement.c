@@ -69,7 +69,7 @@ ct_hints ct_parse_hints(ct_parser *p, bool on_kernel)
     return hints;
 }
 
-/* range := name ':' (assignment '..')? assignment ('by' assignment)? */
+/* range := name ':' (assignment '..')? assignment ('by' ('auto' | assignment))? */
 ct_decl *ct_parse_range(ct_parser *p)
 {
     ct_decl *range = ct_expect_decl(p, CT_DECL_RANGE, "the name of an axis");
@@ -81,7 +81,7 @@ ct_decl *ct_parse_range(ct_parser *p)
         range->hi = ct_parse_assignment(p);
     }
     if (ct_accept_word(p, "by"))
-        range->width = ct_parse_assignment(p);
+        range->width = ct_sees(p, 0, CT_TOKEN_AUTO) ? ct_parse_auto(p) : ct_parse_assignment(p);
     else if (ct_sees(p, 0, CT_TOKEN_NAME) && !ct_peek(p, 0)->starts_line)
         ct_expected(p, "'by' and a width, or the end of the range");
     return range;
@@ -95,6 +95,12 @@ static ct_stmt *parse_axes(ct_parser *p)
     do {
         ct_decl *range = ct_parse_range(p);
         CT_PUSH(p->c, stmt->decls, range);
+        if (ct_is_auto(range->width) && !range->lo && !p->is_lost)
+            ct_source_warning(p->c, range->width->loc,
+                              "'%s' is only the first tile of its range, however wide that is; "
+                              "remove 'by auto' for the whole range, or loop with 'for (%s: ... "
+                              "by auto)'",
+                              range->name->text, range->name->text);
     } while (ct_accept(p, CT_TOKEN_COMMA));
     ct_expect(p, CT_TOKEN_SEMICOLON);
     return stmt;

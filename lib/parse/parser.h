@@ -46,6 +46,8 @@ ct_expr *ct_parse_expression(ct_parser *p);
 ct_expr *ct_parse_assignment(ct_parser *p);
 /* An expression that stops before a '>'. It may be a type. */
 ct_expr *ct_parse_generic_value(ct_parser *p);
+/* The next token, which is `auto`, as a width or a default. */
+ct_expr *ct_parse_auto(ct_parser *p);
 ct_type_ref ct_parse_type(ct_parser *p);
 
 ct_hints ct_parse_hints(ct_parser *p, bool on_kernel);

@@ -16,6 +16,8 @@ typedef struct {
     ct_decls visible;
     int scope_depth, loop_count;
     enclosing_loop *loop;
+    const ct_expr *auto_use; /* the last name that follows an auto generic */
+    uint32_t followed;       /* by the names since this was cleared */
 } resolver;
 
 static void resolve_expr(resolver *r, ct_expr *expr);
@@ -126,6 +128,10 @@ static void resolve_name(resolver *r, ct_expr *expr, name_use use)
 {
     ct_name *name = expr->name;
     expr->decl = name->decl;
+    if (expr->decl && expr->decl->auto_generics) {
+        r->auto_use = expr;
+        r->followed |= expr->decl->auto_generics;
+    }
     if (expr->decl)
         return;
     if (names_function(name)) {
@@ -163,6 +169,8 @@ static void resolve_function(resolver *r, ct_expr *expr)
     expr->decl = find_generic(name, CT_DECL_FN_GENERIC);
     if (expr->decl)
         return;
+    if (name->function && r->definition)
+        CT_PUSH(r->c, r->definition->callees, name->function);
     if (names_function(name))
         expr->kind = CT_EXPR_FUNCTION;
     else if (name->kernel)
@@ -289,6 +297,8 @@ static void resolve_uses(resolver *r, ct_decl *decl)
     resolve_expr(r, decl->lo);
     resolve_expr(r, decl->hi);
     resolve_as(r, decl->width, AS_WIDTH);
+    if (ct_is_auto(decl->width))
+        CT_PUSH(r->c, r->definition->auto_ranges, decl);
 }
 
 static void resolve_decls(resolver *r, const ct_decls *decls)
@@ -400,10 +410,35 @@ static void resolve_generics(resolver *r, const ct_decls *generics)
         resolve_exprs(r, &generics->at[i]->choices);
     for (int i = 0; i < generics->count; i++) {
         ct_decl *generic = generics->at[i];
+        r->followed = (uint32_t)ct_is_auto(generic->initial) << i;
         if (generic->initial && generic->choices.count == 0)
             resolve_generic_value(r, generic->kind, generic->initial);
+        generic->auto_generics = r->followed;
         declare(r, generic);
     }
+}
+
+static void resolve_parameter(resolver *r, ct_decl *parameter)
+{
+    r->followed = 0;
+    resolve_uses(r, parameter);
+    if (!r->followed)
+        return;
+    const ct_decl *generic = r->auto_use->decl;
+    ct_source_error(r->c, r->auto_use->loc,
+                    "the size of '%s' cannot use '%s', which %s; name an extent here, or give "
+                    "'%s' a number, as in 'int %s = 128'",
+                    parameter->name->text, generic->name->text,
+                    ct_is_auto(generic->initial) ? "the compiler chooses"
+                                                 : "follows an 'auto' generic",
+                    generic->name->text, generic->name->text);
+}
+
+static void resolve_requirement(resolver *r, ct_expr *condition)
+{
+    r->followed = 0;
+    resolve_expr(r, condition);
+    condition->follows_auto = r->followed != 0;
 }
 
 static void resolve_definition(resolver *r, ct_definition *definition)
@@ -423,8 +458,9 @@ static void resolve_definition(resolver *r, ct_definition *definition)
     for (int i = 0; i < parameters->count; i++)
         declare_extents(r, parameters->at[i]);
     for (int i = 0; i < parameters->count; i++)
-        resolve_uses(r, parameters->at[i]);
-    resolve_exprs(r, &definition->requirements);
+        resolve_parameter(r, parameters->at[i]);
+    for (int i = 0; i < definition->requirements.count; i++)
+        resolve_requirement(r, definition->requirements.at[i]);
     resolve_decls(r, &definition->partition);
     for (ct_stmt *stmt = definition->body->body; stmt; stmt = stmt->next)
         resolve_stmt(r, stmt);
@@ -459,4 +495,10 @@ void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *
                                                                   unit->kernels.at[k]->loc.offset);
         resolve_definition(&r, function_is_next ? unit->functions.at[f++] : unit->kernels.at[k++]);
     }
+    bool functions_have_auto = false;
+    for (int i = 0; i < unit->functions.count; i++)
+        functions_have_auto |= unit->functions.at[i]->auto_ranges.count > 0;
+    for (int i = 0; i < unit->kernels.count; i++)
+        if (functions_have_auto || unit->kernels.at[i]->auto_ranges.count > 0)
+            ct_collect_auto_ranges(c, unit, unit->kernels.at[i]);
 }

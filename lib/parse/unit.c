@@ -31,6 +31,7 @@ static ct_generic describe_generic(ct_lowering *l, const ct_decl *decl)
         .has_default = decl->initial != NULL,
         .choice_count = decl->choices.count,
         .choices = choices,
+        .is_auto = ct_is_auto(decl->initial),
     };
     if (decl->kind == CT_DECL_TYPE_GENERIC) {
         generic.kind = CT_GENERIC_TYPE;
@@ -62,18 +63,27 @@ static ct_param_decl describe_parameter(const ct_decl *decl)
 
 static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
 {
-    ct_generic *generics = CT_NEW_ARRAY(l->c, ct_generic, kernel->generics.count);
+    int declared = kernel->generics.count, generic_count = declared + kernel->auto_ranges.count;
+    ct_generic *generics = CT_NEW_ARRAY(l->c, ct_generic, generic_count);
     ct_param_decl *params = CT_NEW_ARRAY(l->c, ct_param_decl, kernel->parameters.count);
     ct_partition_decl *partition = CT_NEW_ARRAY(l->c, ct_partition_decl, kernel->partition.count);
     const char **extent_names = CT_NEW_ARRAY(l->c, const char *, kernel->extents.count);
-    for (int i = 0; i < kernel->generics.count; i++)
-        generics[i] = describe_generic(l, kernel->generics.at[i]);
+    uint32_t auto_generics = 0;
+    for (int i = 0; i < generic_count; i++) {
+        generics[i] = i < declared ? describe_generic(l, kernel->generics.at[i])
+                                   : ct_describe_auto_range(l->c, kernel, i - declared);
+        auto_generics |= (uint32_t)generics[i].is_auto << i;
+    }
+    bool requires_widths = false;
+    for (int i = 0; i < kernel->requirements.count; i++)
+        requires_widths |= kernel->requirements.at[i]->follows_auto;
     for (int i = 0; i < kernel->parameters.count; i++)
         params[i] = describe_parameter(kernel->parameters.at[i]);
     for (int i = 0; i < kernel->partition.count; i++) {
         const ct_decl *range = kernel->partition.at[i];
-        partition[i] = (ct_partition_decl){range->name->text, range->width != NULL,
-                                           lone_generic(range->width)};
+        int generic =
+            ct_is_auto(range->width) ? ct_width_generic(kernel, range) : lone_generic(range->width);
+        partition[i] = (ct_partition_decl){range->name->text, range->width != NULL, generic};
     }
     for (int i = 0; i < kernel->extents.count; i++)
         extent_names[i] = kernel->extents.at[i]->name->text;
@@ -81,7 +91,7 @@ static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
         .name = kernel->name->text,
         .loc = kernel->loc,
         .kind = kernel->kind,
-        .generic_count = kernel->generics.count,
+        .generic_count = generic_count,
         .param_count = kernel->parameters.count,
         .partition_count = kernel->partition.count,
         .extent_count = kernel->extents.count,
@@ -89,6 +99,8 @@ static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
         .params = params,
         .partition = partition,
         .extent_names = extent_names,
+        .auto_generics = auto_generics,
+        .requires_widths = requires_widths,
     };
 }
 

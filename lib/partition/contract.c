@@ -146,8 +146,8 @@ static void derive_conditions(deriver *d, ct_contract *contract)
     int count = 0;
     for (int i = 0; i < kernel->requirements.count; i++) {
         const ct_requirement *from = &kernel->requirements.at[i];
-        conditions[count++] =
-            (ct_contract_condition){value_term(d, from->condition), from->text, from->loc};
+        conditions[count++] = (ct_contract_condition){value_term(d, from->condition), from->text,
+                                                      from->loc, from->follows_auto};
     }
     for (int i = 0; i < products.list.count; i++)
         conditions[count++] = product_condition(d, &products.list.at[i]);

@@ -29,6 +29,7 @@ typedef struct {
     int term; /* a bool */
     const char *text;
     ct_loc loc;
+    bool follows_auto; /* it uses an auto generic, so other widths may meet it */
 } ct_contract_condition;
 
 typedef struct {

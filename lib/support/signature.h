@@ -17,6 +17,7 @@ enum {
     CT_MAX_SPLIT = 16,
     CT_MAX_THREADS = 1024, /* in a block of a per-thread or extern kernel */
     CT_WARP_THREADS = 32,
+    CT_AUTO_DEFAULT = 64, /* of an auto generic that nothing sets */
 };
 
 /* The largest extent, range bound or block count. */
@@ -44,6 +45,7 @@ typedef struct {
     bool has_default; /* true even if the default depends on earlier generics */
     int choice_count; /* the tuner's candidates, from `{…}` */
     const int64_t *choices;
+    bool is_auto; /* `int B = auto`, or the width of a `by auto`, which is named `width.AXIS` */
 } ct_generic;
 
 typedef struct {
@@ -72,6 +74,8 @@ typedef struct {
     const ct_partition_decl *partition;
     const char *const *functions;    /* the names that a `fn` generic can take */
     const char *const *extent_names; /* as in ct_kernel, in the same order */
+    uint32_t auto_generics;          /* the mask of those with `is_auto` */
+    bool requires_widths;            /* some requirement follows one of them */
 } ct_signature;
 
 #endif

@@ -229,7 +229,7 @@ ct_axis *ct_build_axis(ct_builder *b, const char *name, ct_value *start, ct_valu
 {
     ct_op *op = ct_insert_op(b, CT_OP_AXIS, 2, (ct_value *[]){start, limit});
     ct_axis *axis = CT_NEW(b->kernel->c, ct_axis);
-    *axis = (ct_axis){b->kernel->axis_count++, name, width, -1, op};
+    *axis = (ct_axis){b->kernel->axis_count++, name, width, -1, op, 0};
     op->axis = axis;
     ct_add_result(b->kernel, op, CT_I64, &(ct_axes){1, {axis}});
     ct_add_result(b->kernel, op, CT_I64, NULL);

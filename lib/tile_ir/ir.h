@@ -27,9 +27,10 @@ typedef struct ct_region ct_region;
 typedef struct {
     int id; /* dense within a kernel */
     const char *name;
-    int64_t width;   /* the most positions it can have; 0 if that is known only at launch */
-    int whole_index; /* for width 0, numbers the distinct (start, limit) pairs; else -1 */
-    ct_op *op;       /* its CT_OP_AXIS */
+    int64_t width;          /* the most positions it can have; 0 if that is known only at launch */
+    int whole_index;        /* for width 0, numbers the distinct (start, limit) pairs; else -1 */
+    ct_op *op;              /* its CT_OP_AXIS */
+    uint32_t auto_generics; /* the auto generics that its width follows, set or not */
 } ct_axis;
 
 /* A set, sorted by id. */
@@ -242,6 +243,7 @@ typedef struct {
     ct_value *condition;
     const char *text;
     ct_loc loc;
+    bool follows_auto; /* it uses an auto generic, or one whose default does */
 } ct_requirement;
 
 typedef struct {

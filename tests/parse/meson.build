@@ -1,4 +1,4 @@
-foreach name : ['diagnostics', 'limits', 'lowering']
+foreach name : ['auto', 'diagnostics', 'limits', 'lowering']
   program = executable(
     'test_' + name,
     ['test_' + name + '.c', 'cases.c', 'front_end.c'],

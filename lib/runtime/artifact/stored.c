@@ -177,11 +177,12 @@ static const ct_field contract_param_fields[] = {
     {0},
 };
 
-COVERS(ct_contract_condition, 0, 0, {0});
+COVERS(ct_contract_condition, 0, 0, {0}, 0);
 static const ct_field condition_fields[] = {
     CT_FIELD(1, ct_contract_condition, term, NUMBER),
     CT_FIELD(2, ct_contract_condition, text, TEXT),
     CT_FIELD(3, ct_contract_condition, loc, STRUCT(loc_fields)),
+    CT_FIELD(4, ct_contract_condition, follows_auto, BOOL),
     {0},
 };
 
@@ -214,11 +215,12 @@ static const ct_field instance_fields[] = {
 };
 
 /* Defaults and choices matter only to the compiler. */
-COVERS(ct_generic, 0, {0}, 0, 0, 0, 0);
+COVERS(ct_generic, 0, {0}, 0, 0, 0, 0, 0);
 static const ct_field generic_fields[] = {
     CT_FIELD(1, ct_generic, name, TEXT),
     CT_FIELD(2, ct_generic, loc, STRUCT(loc_fields)),
     CT_FIELD(3, ct_generic, kind, NUMBER),
+    CT_FIELD(4, ct_generic, is_auto, BOOL),
     {0},
 };
 
@@ -242,7 +244,7 @@ static const ct_field partition_fields[] = {
     {0},
 };
 
-COVERS(ct_signature, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_signature, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 static const ct_field signature_fields[] = {
     CT_FIELD(1, ct_signature, name, TEXT),
     CT_FIELD(2, ct_signature, loc, STRUCT(loc_fields)),
@@ -252,6 +254,8 @@ static const ct_field signature_fields[] = {
     CT_LIST_FIELD(6, ct_signature, functions, function_count, TEXT),
     CT_LIST_FIELD(7, ct_signature, extent_names, extent_count, TEXT),
     CT_FIELD(8, ct_signature, kind, NUMBER),
+    CT_FIELD(9, ct_signature, auto_generics, NUMBER),
+    CT_FIELD(10, ct_signature, requires_widths, BOOL),
     {0},
 };
 

@@ -20,6 +20,20 @@ static bool names_generic(const ct_signature *signature, int generic, ct_generic
                              signature->generics[generic].kind == kind);
 }
 
+static bool are_valid_generics(const ct_signature *signature)
+{
+    uint32_t auto_generics = 0;
+    for (int g = 0; g < signature->generic_count; g++) {
+        const ct_generic *generic = &signature->generics[g];
+        WANT(generic->kind <= CT_GENERIC_FN);
+        WANT(!generic->is_auto ||
+             (generic->kind == CT_GENERIC_INT && signature->kind == CT_TILE_KERNEL));
+        auto_generics |= (uint32_t)generic->is_auto << g;
+    }
+    return signature->auto_generics == auto_generics &&
+           (auto_generics || !signature->requires_widths);
+}
+
 static bool is_valid_signature(const ct_signature *signature)
 {
     WANT(signature->generic_count <= CT_MAX_GENERICS && signature->param_count <= CT_MAX_PARAMS &&
@@ -27,8 +41,7 @@ static bool is_valid_signature(const ct_signature *signature)
          signature->extent_count <= CT_MAX_EXTENTS);
     WANT(signature->kind <= CT_EXTERN_KERNEL);
     WANT(signature->kind != CT_EXTERN_KERNEL || signature->partition_count <= CT_GRID_RANK);
-    for (int g = 0; g < signature->generic_count; g++)
-        WANT(signature->generics[g].kind <= CT_GENERIC_FN);
+    WANT(are_valid_generics(signature));
     for (int p = 0; p < signature->param_count; p++) {
         const ct_param_decl *param = &signature->params[p];
         WANT(param->mode <= CT_ATOMIC && is_index(param->rank, CT_MAX_RANK + 1));
@@ -84,7 +97,8 @@ static bool is_valid_contract(const ct_signature *signature, const ct_contract *
             WANT(is_index(param->extent_terms[d], contract->term_count));
     }
     for (int i = 0; i < contract->condition_count; i++)
-        WANT(is_index(contract->conditions[i].term, contract->term_count));
+        WANT(is_index(contract->conditions[i].term, contract->term_count) &&
+             (signature->requires_widths || !contract->conditions[i].follows_auto));
     return are_valid_ranges(contract, contract->partition, contract->partition_count) &&
            are_valid_ranges(contract, contract->whole_axes, contract->whole_axis_count);
 }
