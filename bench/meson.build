@@ -12,3 +12,8 @@ cutile_bench = executable(
 
 cutile_embedding = executable('cutile-embedding', 'embedding.c', link_with: bench_lib,
                               dependencies: bench_dependencies)
+
+# For bench/model/fit.py. It needs the library's insides, so it holds a copy of them.
+model_library = shared_module('cutile-model', 'model/estimates.c', dependencies: jit_dep,
+                              link_args: ['-Wl,--gc-sections', '-Wl,--exclude-libs,ALL'],
+                              link_language: 'cpp')

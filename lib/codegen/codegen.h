@@ -21,6 +21,7 @@ typedef struct {
      * function NAME it defines CT_EXTERN_PREFIX NAME, whose parameters and result are the values'
      * bits: 64 of them for a 64-bit type, else 32, filled up with zeros. */
     const char *extern_ptx;
+    bool is_unverified;    /* the GPU IR is only to be weighed, and never runs */
     const char *last_pass; /* for CT_STAGE_GPU: the pass after which to stop; or NULL */
     const struct ct_gpu_kernel **scheduled; /* NULL, or receives the final GPU IR */
 } ct_codegen_options;

@@ -1,6 +1,7 @@
 /* The order of the passes. Data flows one way: no pass runs twice, and lowering reports nothing. */
 #include <string.h>
 
+#include "codegen/choose/choose.h"
 #include "codegen/lower/lower.h"
 #include "codegen/passes/passes.h"
 
@@ -106,10 +107,12 @@ ct_gpu_kernel *ct_schedule(ct_compilation *c, const ct_kernel *kernel, const ct_
             if (pass->level > CT_TILE_IR && !g->facts)
                 g->facts = ct_analyse(g->kernel, key);
             if (pass->run(g)) {
-                ct_verify(g->kernel, pass->name);
+                if (!options->is_unverified)
+                    ct_verify(g->kernel, pass->name);
                 g->facts = pass->level > CT_TILE_IR ? ct_analyse(g->kernel, key) : NULL;
             }
-            ct_verify_gpu_kernel(g, pass->level, pass->name);
+            if (!options->is_unverified)
+                ct_verify_gpu_kernel(g, pass->level, pass->name);
         }
         if (options->last_pass && strcmp(options->last_pass, pass->name) == 0)
             break;
@@ -123,9 +126,13 @@ const ct_image *ct_generate(ct_compilation *c, const ct_kernel *kernel, const ct
     const ct_gpu_kernel *g = ct_schedule(c, kernel, key, options);
     if (options->scheduled)
         *options->scheduled = g;
-    if (options->stage != CT_STAGE_GPU)
-        return ct_lower(g);
-    ct_image *listing = CT_NEW(c, ct_image);
-    listing->ptx = ct_print_gpu_kernel(g);
-    return listing;
+    if (options->stage == CT_STAGE_GPU) {
+        ct_image *listing = CT_NEW(c, ct_image);
+        listing->ptx = ct_print_gpu_kernel(g);
+        return listing;
+    }
+    ct_image *image = ct_lower(g);
+    if (kernel->kind == CT_TILE_KERNEL)
+        ct_count_cost(g, kernel, &image->cost);
+    return image;
 }

@@ -1,6 +1,7 @@
 /* Building artifacts. */
 #include "jit/jit.h"
 #include "runtime/artifact/stored.h"
+#include "runtime/choose/choose.h"
 #include "runtime/launch/extern_kernel.h"
 
 enum { MOST_VARIANTS = 7 };
@@ -144,6 +145,8 @@ static cutile_status classify(request *r, cutile_error **error)
     }
     if (call->signature->kind == CT_EXTERN_KERNEL)
         ct_set_extern_key(call);
+    if (call->open)
+        CT_TRY(ct_select_config_on(r->kernel, &r->target, call, &r->instance, error));
     return ct_outcome_status(r->c, ct_compilation_run(r->c, begin_variants, r), error);
 }
 

@@ -62,6 +62,7 @@ typedef struct {
     ct_blob compiler, source;
     const char *file_name, *kernel;
     int64_t generics[CT_MAX_GENERICS];
+    uint32_t given; /* the generics that are set: for a config space, not all of them */
     ct_variant_key key;
     ct_hints hints;
     ct_target target;
@@ -96,6 +97,7 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(17, recipe, compute_capability, .kind = CT_WIRE_NUMBER),
     CT_FIELD(18, recipe, driver_version, .kind = CT_WIRE_NUMBER),
     CT_FIELD(19, recipe, target.processors, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(20, recipe, given, .kind = CT_WIRE_NUMBER),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -143,8 +145,8 @@ static void hash_recipe(ct_compilation *c, void *data)
     ct_hash(ct_encode(c, &recipe_format, r), r->hashed->hash);
 }
 
-bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_variant *variant,
-                       ct_cache_key *key)
+static bool make_key(ct_compilation *c, const ct_instance *instance, const ct_launch_class *class,
+                     ct_cache_key *key)
 {
     const cutile_module *module = instance->module;
     if (!module->cache_folder)
@@ -153,9 +155,10 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
         .source = {module->source.text, module->source.length},
         .file_name = module->source.name,
         .kernel = ct_instance_ir(instance)->name,
-        .key = variant->key,
-        .hints = variant->hints,
-        .target = module->target,
+        .given = class->given.mask,
+        .key = class->key,
+        .hints = class->hints,
+        .target = class->target,
         .precise = module->precise,
         .debug = module->debug,
         .assembler = ct_assembler_version(),
@@ -164,18 +167,42 @@ bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_
         .instance = instance,
         .hashed = key,
     };
-    memcpy(r.generics, instance->generics.values, sizeof r.generics);
+    memcpy(r.generics, class->given.values, sizeof r.generics);
     (void)dl_iterate_phdr(find_build_id, &r.compiler);
     return r.compiler.size > 0 && ct_compilation_run(c, hash_recipe, &r) == CT_DONE;
 }
 
+bool ct_make_cache_key(ct_compilation *c, const ct_instance *instance, const ct_variant *variant,
+                       ct_cache_key *key)
+{
+    ct_launch_class class = {.given = instance->generics,
+                             .key = variant->key,
+                             .hints = variant->hints,
+                             .target = instance->module->target};
+    return make_key(c, instance, &class, key);
+}
+
+bool ct_make_space_key(ct_compilation *c, const ct_config_space *space, ct_cache_key *key)
+{
+    return make_key(c, space->base, &space->class, key);
+}
+
 /* ---- Entries ---- */
+
+static const ct_field candidate_fields[] = {
+    CT_ARRAY_FIELD(1, ct_candidate, widths, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(2, ct_candidate, hints, .kind = CT_WIRE_STRUCT, .fields = ct_hint_fields),
+    CT_FIELD(3, ct_candidate, cost, .kind = CT_WIRE_STRUCT, .fields = ct_cost_fields),
+    {0},
+};
 
 static const ct_field entry_fields[] = {
     CT_FIELD(1, ct_cache_entry, key, .kind = CT_WIRE_BLOB),
     CT_FIELD(2, ct_cache_entry, image, .kind = CT_WIRE_STRUCT, .fields = ct_image_fields),
     CT_FIELD(3, ct_cache_entry, warnings, .kind = CT_WIRE_TEXT),
     CT_FIELD(4, ct_cache_entry, cubin, .kind = CT_WIRE_BLOB),
+    CT_LIST_FIELD(5, ct_cache_entry, candidates, candidate_count, .kind = CT_WIRE_STRUCT,
+                  .fields = candidate_fields),
     {0},
 };
 static const ct_file_format entry_format = {"\211ctcode\n", 1, entry_fields};
@@ -330,14 +357,11 @@ static void insert(ct_compilation *c, void *data)
 }
 
 void ct_write_cache(ct_compilation *c, const cutile_module *module, const ct_cache_key *key,
-                    const ct_image *image, ct_blob cubin, const char *warnings)
+                    const ct_cache_entry *entry)
 {
-    insertion job = {
-        .entry = {{key->hash, sizeof key->hash}, *image, warnings, cubin},
-        .name = name_of(key),
-        .limit = module->cache_bytes / SHARDS,
-    };
-    if (cubin.size)
+    insertion job = {.entry = *entry, .name = name_of(key), .limit = module->cache_bytes / SHARDS};
+    job.entry.key = (ct_blob){key->hash, sizeof key->hash};
+    if (entry->cubin.size)
         job.entry.image.ptx = "";
     job.shard = open_shard(module, &job.name, true);
     if (job.shard < 0)

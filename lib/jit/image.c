@@ -11,19 +11,22 @@ static const char *full_path(ct_compilation *c, const char *name)
     return realpath(name, path) ? path : name;
 }
 
+ct_codegen_options ct_scheduling_options(const cutile_module *module, ct_target target)
+{
+    return (ct_codegen_options){
+        .target = target, .precise = module->precise, .debug = module->debug == CUTILE_DEBUG_FULL};
+}
+
 ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance, ct_target target)
 {
     const cutile_module *module = instance->module;
-    bool has_calls = ct_instance_ir(instance)->externs.count > 0;
-    return (ct_codegen_options){
-        .target = target,
-        .precise = module->precise,
-        .stage = CT_STAGE_PTX,
-        .source_path =
-            module->debug != CUTILE_DEBUG_NONE ? full_path(c, module->source.name) : NULL,
-        .debug = module->debug == CUTILE_DEBUG_FULL,
-        .extern_ptx = has_calls ? ct_cuda_code_for(c, instance, &target)->ptx : NULL,
-    };
+    ct_codegen_options options = ct_scheduling_options(module, target);
+    options.stage = CT_STAGE_PTX;
+    if (module->debug != CUTILE_DEBUG_NONE)
+        options.source_path = full_path(c, module->source.name);
+    if (ct_instance_ir(instance)->externs.count > 0)
+        options.extern_ptx = ct_cuda_code_for(c, instance, &target)->ptx;
+    return options;
 }
 
 static ct_image describe_extern_kernel(ct_compilation *c, const ct_instance *instance,

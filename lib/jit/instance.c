@@ -4,23 +4,46 @@
 #include "partition/partition.h"
 #include "runtime/launch/trace.h"
 
+enum { MOST_VARIED_ALONE = 3 };
+
 typedef struct {
     ct_family *family;
     const ct_generics *wanted;
+    const ct_generics *tried; /* those, and perhaps some widths for the open auto generics */
     ct_compilation *c; /* holds the diagnostics; passes to the instance if that is new */
     ct_instance *instance;
     bool is_proved;
 } instantiation;
+
+void ct_bind_generics(const ct_generics *generics, ct_binding bindings[CT_MAX_GENERICS])
+{
+    for (int g = 0; g < CT_MAX_GENERICS; g++)
+        bindings[g] = generics->mask >> g & 1 ? (ct_binding){true, generics->values[g]}
+                                              : (ct_binding){0};
+}
+
+/* First all alike, then one at a time beside the others' defaults. */
+bool ct_plain_widths(const ct_generics *given, uint32_t open, int step, ct_generics *widths)
+{
+    static const int ladder[] = {128, 32, 256, 16, 512, 8, 1024, 4, 2, 1};
+    int round = step / CT_COUNT_OF(ladder), count = __builtin_popcount(open), place = 0;
+    if (!open || round > (count > 1 ? count : 0) || round > MOST_VARIED_ALONE)
+        return false;
+    *widths = *given;
+    widths->mask |= open;
+    for (uint32_t left = open; left; left &= left - 1)
+        widths->values[__builtin_ctz(left)] =
+            round == 0 || round == ++place ? ladder[step % CT_COUNT_OF(ladder)] : CT_AUTO_DEFAULT;
+    return true;
+}
 
 static void instantiate(ct_compilation *c, void *data)
 {
     instantiation *job = data;
     ct_family *family = job->family;
     const ct_signature *signature = family->signature;
-    ct_binding bindings[CT_MAX_GENERICS] = {0};
-    for (int g = 0; g < signature->generic_count; g++)
-        if (job->wanted->mask >> g & 1)
-            bindings[g] = (ct_binding){.is_set = true, .value = job->wanted->values[g]};
+    ct_binding bindings[CT_MAX_GENERICS];
+    ct_bind_generics(job->tried, bindings);
 
     ct_instance *instance = CT_NEW(c, ct_instance);
     instance->module = family->module;
@@ -52,15 +75,39 @@ static void note_generics(ct_compilation *c, void *data)
               ct_describe_generics(c, signature, job->wanted));
 }
 
+static ct_outcome try_to_instantiate(instantiation *job, const ct_generics *tried)
+{
+    job->tried = tried;
+    job->c = ct_compilation_create(&job->family->module->source);
+    return job->c ? ct_compilation_run(job->c, instantiate, job) : CT_OUT_OF_MEMORY;
+}
+
+/* Other widths may pass where the defaults do not. If none does, the defaults' errors stand. */
+static ct_outcome try_other_widths(instantiation *job)
+{
+    uint32_t open = job->family->signature->auto_generics & ~job->wanted->mask;
+    ct_compilation *first = job->c;
+    ct_generics widths;
+    for (int step = 0; !job->is_proved && ct_plain_widths(job->wanted, open, step, &widths); step++) {
+        ct_outcome outcome = try_to_instantiate(job, &widths);
+        if (outcome != CT_REFUSED) {
+            ct_compilation_destroy(first);
+            return outcome;
+        }
+        ct_compilation_destroy(job->c);
+        job->c = first;
+    }
+    return CT_REFUSED;
+}
+
 /* Call with the family's lock held. */
 static ct_outcome add_instance(instantiation *job)
 {
     ct_family *family = job->family;
-    job->c = ct_compilation_create(&family->module->source);
-    if (!job->c)
-        return CT_OUT_OF_MEMORY;
     ct_begin_range("check", family->signature->name);
-    ct_outcome outcome = ct_compilation_run(job->c, instantiate, job);
+    ct_outcome outcome = try_to_instantiate(job, job->wanted);
+    if (outcome == CT_REFUSED)
+        outcome = try_other_widths(job);
     ct_end_range();
     if (outcome == CT_REFUSED && job->wanted->mask)
         outcome = ct_compilation_run(job->c, note_generics, job);

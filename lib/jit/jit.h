@@ -21,6 +21,13 @@ cutile_status ct_choose_target(const cutile_device *device, int arch, ct_target 
 /* Refuses a NULL kernel, and one whose module was loaded from an artifact. */
 cutile_status ct_require_compiler(const cutile_kernel *kernel, cutile_error **error);
 
+/* choose/ */
+
+cutile_status ct_pick_config(const cutile_kernel *kernel, const ct_target *target,
+                             const ct_generics *given, ct_call *call, struct ct_choice *choice,
+                             cutile_error **error);
+void ct_destroy_spaces(ct_family *family);
+
 /* cpu_launch.c */
 
 cutile_status ct_launch_on_cpu(const ct_checked_launch *launch, const ct_variant *variant,
@@ -37,7 +44,9 @@ cutile_status ct_add_fallbacks(cutile_module *module, cutile_error **error);
 
 /* image.c; both run inside ct_compilation_run */
 
-/* What the module's options ask of the code generator, for the PTX stage. */
+/* What the module's options ask of the passes. */
+ct_codegen_options ct_scheduling_options(const cutile_module *module, ct_target target);
+/* The same for the whole code generator, at the PTX stage. */
 ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance, ct_target target);
 /* As ct_generate, for any kind of kernel. */
 const ct_image *ct_image_for(ct_compilation *c, const ct_instance *instance,
@@ -48,6 +57,9 @@ const ct_image *ct_image_for(ct_compilation *c, const ct_instance *instance,
 
 cutile_status ct_make_instance(ct_family *family, const ct_generics *wanted, ct_instance **instance,
                                cutile_error **error);
+void ct_bind_generics(const ct_generics *generics, ct_binding bindings[CT_MAX_GENERICS]);
+/* The widths to try, step by step from 0, where the first ones fail. False past the last step. */
+bool ct_plain_widths(const ct_generics *given, uint32_t open, int step, ct_generics *widths);
 /* Makes the instance that needs no arguments, and adds its diagnostics to the module's. */
 ct_outcome ct_check_defaults(const cutile_kernel *kernel);
 
@@ -86,6 +98,7 @@ void ct_remember_refusal(ct_family *family, const ct_request *request, const ct_
 
 cutile_status ct_make_variant(ct_instance *instance, const ct_call *call, const ct_variant **found,
                               cutile_error **error);
+void ct_replace_hints(ct_kernel *kernel, ct_hints hints);
 /* Code for a call's key, in `c`. */
 cutile_status ct_generate_for_call(ct_compilation *c, const ct_instance *instance,
                                    const ct_call *call, ct_target target, const ct_image **image,

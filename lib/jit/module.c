@@ -31,7 +31,7 @@ static cutile_status fit_to_gpu(const cutile_device *gpu, const ct_target *row, 
         return ct_invalid(error, "sm_%d code needs a driver for CUDA %d.%d or newer", row->arch,
                           row->driver_version / 1000, row->driver_version % 1000 / 10);
     }
-    target->processors = info->processors;
+    ct_describe_card(gpu, target);
     if (info->shared_bytes < target->shared_limit)
         target->shared_limit = info->shared_bytes;
     return CUTILE_OK;
@@ -104,8 +104,9 @@ static cutile_status choose_debugging(cutile_module *module, const cutile_compil
 static cutile_status fill_module(cutile_module *module, const cutile_compile_options *options,
                                  cutile_error **error)
 {
-    static const ct_compiler compiler = {ct_make_instance, ct_make_variant, ct_add_fallbacks,
-                                         ct_launch_on_cpu, ct_is_fully_written};
+    static const ct_compiler compiler = {ct_make_instance, ct_pick_config, ct_make_variant,
+                                         ct_add_fallbacks, ct_launch_on_cpu, ct_is_fully_written,
+                                         ct_destroy_spaces};
     module->compiler = &compiler;
     module->precise = options->precise;
     CT_TRY(choose_debugging(module, options, error));

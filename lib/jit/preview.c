@@ -1,16 +1,6 @@
 /* Text about a variant that is never launched, and whose tensors need not exist. */
 #include "jit/jit.h"
-
-/* Contiguous rows are aligned only if their length is. */
-static void classify_contiguous(ct_call *call)
-{
-    ct_classify_ideal(call);
-    for (int p = 0; p < call->contract->param_count; p++) {
-        ct_tensor_class *class = &call->key.tensors[p];
-        for (int d = 0; d < class->unit_dim; d++)
-            class->aligned &= class->whole_vectors || call->launch.args[p].shape[d] == 1;
-    }
-}
+#include "runtime/choose/choose.h"
 
 cutile_status ct_with_preview(cutile_kernel *kernel, const ct_preview_request *request, char **text,
                               cutile_error **error)
@@ -25,8 +15,10 @@ cutile_status ct_with_preview(cutile_kernel *kernel, const ct_preview_request *r
         CT_TRY(ct_check_views(&call, NULL, error));
         ct_classify(&call);
     } else {
-        classify_contiguous(&call);
+        ct_classify_contiguous(&call);
     }
+    if (call.open)
+        CT_TRY(ct_select_config_on(kernel, &preview.target, &call, &preview.instance, error));
 
     preview.c = ct_compilation_create(&module->source);
     if (!preview.c)

@@ -36,10 +36,8 @@ static void instantiate_again(ct_compilation *c, void *data)
 {
     merging *job = data;
     const cutile_module *module = job->instance->module;
-    const ct_signature *signature = job->instance->signature;
-    ct_binding bindings[CT_MAX_GENERICS] = {0};
-    for (int g = 0; g < signature->generic_count; g++)
-        bindings[g] = (ct_binding){.is_set = true, .value = job->instance->generics.values[g]};
+    ct_binding bindings[CT_MAX_GENERICS];
+    ct_bind_generics(&job->instance->generics, bindings);
     job->kernel = job->instrument(c, module->unit, family_of(job->instance)->index, bindings);
 }
 
@@ -60,7 +58,7 @@ static void instrument(ct_compilation *c, merging *job)
     job->kernel = ct_clone_kernel(c, job->kernel);
 }
 
-static void replace_hints(ct_kernel *kernel, ct_hints hints)
+void ct_replace_hints(ct_kernel *kernel, ct_hints hints)
 {
     if (hints.warps)
         kernel->warps = hints.warps;
@@ -87,7 +85,7 @@ static void merge_views(ct_compilation *c, void *data)
         if (repeats)
             ct_merge_tensors(job->kernel, same_as);
     }
-    replace_hints(job->kernel, job->call->hints);
+    ct_replace_hints(job->kernel, job->call->hints);
 }
 
 static void note_views(ct_compilation *c, void *data)
@@ -260,7 +258,7 @@ static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instan
         CT_TRY(ct_explain_loading(
             module, image, ct_program_load(instance, image, &variant->program, error), error));
     if (uses_cache)
-        ct_write_cache(c, module, &key, image, cubin, variant->warnings);
+        ct_write_cache(c, module, &key, &(ct_cache_entry){.image = *image, .warnings = variant->warnings, .cubin = cubin});
     module->compilations++;
     return CUTILE_OK;
 }

@@ -22,21 +22,21 @@ enum { KIB = 1024, DEFAULT_ARCH = 90, CUDA_WITH_FAMILIES = 12090, PTX_BEFORE_FAM
 /* clang-format off */
 static const ct_target rows[] = {
     /* arch, features, .target, .version, driver,
-     *     shared memory, registers, warps, blocks, card, SMs, mma rate, memory rate */
+     *     shared memory, registers, warps, blocks, card, SMs, MHz, mma rate, memory rate */
     {80, 0, "sm_80", 70, 0,
-        163 * KIB, 64 * KIB, 64, 32, "A100", 108, 1024, 13},
+        163 * KIB, 64 * KIB, 64, 32, "A100", 108, 1410, 1024, 2039},
     {86, 0, "sm_80", 70, 0,
-        99 * KIB, 64 * KIB, 48, 16, "A10", 72, 512, 5},
+        99 * KIB, 64 * KIB, 48, 16, "A10", 72, 1695, 512, 600},
     {87, 0, "sm_80", 70, 0,
-        163 * KIB, 64 * KIB, 48, 16, "AGX Orin", 16, 1024, 10},
+        163 * KIB, 64 * KIB, 48, 16, "AGX Orin", 16, 1300, 1024, 205},
     {89, ADA, "sm_89", 84, 12040,
-        99 * KIB, 64 * KIB, 48, 24, "L40S", 142, 512, 2},
+        99 * KIB, 64 * KIB, 48, 24, "L40S", 142, 2520, 512, 864},
     {90, SINCE_HOPPER | CT_HAS_MULTICAST | CT_HAS_WGMMA, "sm_90a", 80, 0,
-        227 * KIB, 64 * KIB, 64, 32, "H100", 132, 2048, 13},
+        227 * KIB, 64 * KIB, 64, 32, "H100", 132, 1980, 1280, 3352},
     {100, SINCE_HOPPER | CT_HAS_MULTICAST, "sm_100f", 88, 12080,
-        227 * KIB, 64 * KIB, 64, 32, "B200", 148, 1024, 27},
+        227 * KIB, 64 * KIB, 64, 32, "B200", 148, 1965, 1024, 7700},
     {120, SINCE_HOPPER, "sm_120f", 88, 12080,
-        99 * KIB, 64 * KIB, 48, 24, "RTX PRO 6000", 188, 512, 4},
+        99 * KIB, 64 * KIB, 48, 24, "RTX PRO 6000", 188, 2617, 512, 1792},
 };
 /* clang-format on */
 

@@ -32,8 +32,9 @@ typedef struct {
     /* The rest describes a typical card, for estimates. */
     const char *card;
     int processors;  /* SMs */
-    int mma_rate;    /* 16-bit multiply-adds for each SM and clock, by the row's best instruction */
-    int memory_rate; /* bytes from device memory for each SM and clock */
+    int megahertz;   /* under load */
+    int mma_rate;    /* 16-bit multiply-adds by mma.sync, for each SM and cycle */
+    int memory_rate; /* GB/s */
 } ct_target;
 
 static inline bool ct_has(const ct_target *target, ct_feature feature)

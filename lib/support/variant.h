@@ -2,7 +2,7 @@
 #ifndef CT_SUPPORT_VARIANT_H
 #define CT_SUPPORT_VARIANT_H
 
-#include "support/signature.h"
+#include "support/cost.h"
 #include "support/target.h"
 
 /* At or above this magnitude, an extent, partition bound, whole-axis bound, total block count or
@@ -108,6 +108,7 @@ typedef struct {
     bool has_cuda; /* some of the code is the user's C++ */
     bool can_split;
     int split_shared_bytes; /* in place of `shared_bytes`, for a split launch */
+    ct_cost cost;  /* of a tile kernel */
 } ct_image;
 
 /* What only an image's machine code shows. */

@@ -114,3 +114,62 @@ int ct_peak_registers(const ct_facts *facts, const ct_op *loop)
     }
     return peak + words_through(facts, loop);
 }
+
+/* Between such ops, the assembler streams elements through arithmetic, a few at a time. */
+static bool holds_whole_tiles(const ct_op *op)
+{
+    return ct_is_mma(op) || op->code == CT_OP_FMA_DOT || op->code == CT_OP_LOAD ||
+           op->code == CT_OP_REDUCE_LANES || op->code == CT_OP_BARRIER || ct_is_loop(op) ||
+           op->code == CT_OP_WAIT_MMA;
+}
+
+/* Fragments that mma.sync loads for one step, or the partial sums of 8-bit floats. */
+static int words_inside(const ct_op *op)
+{
+    const ct_mma *dot = ct_is_mma(op) ? op->gpu->mma : NULL;
+    if (!dot)
+        return 0;
+    int rows = dot->m_size / dot->m_step;
+    if (dot->kind == CT_DOT_WGMMA)
+        return dot->promoted ? ct_min(dot->n_share, dot->most_columns) / 2 : 0;
+    return CT_REGISTERS_BESIDE_TILES + 4 * rows + 4 * ct_min(dot->n_size / dot->n_step, 4);
+}
+
+static void add_life(const ct_facts *facts, const ct_span *spans, const ct_value *value,
+                     int *changes)
+{
+    const ct_value_facts *known = ct_facts_of(facts, value);
+    const ct_region *home = value->is_argument ? value->op->regions[0] : value->op->parent;
+    int words = ct_words_of(value), first = spans[value->op->id].last, last = 0;
+    if (value->is_argument)
+        first = spans[value->op->id].first;
+    for (int u = 0; words && u < known->users.count; u++) {
+        const ct_op *user = known->users.at[u];
+        int place = spans[user->id].first;
+        for (; user->parent != home && user->parent->owner; user = user->parent->owner)
+            place = ct_is_loop(user->parent->owner) ? spans[user->parent->owner->id].last : place;
+        last = ct_max(last, place);
+    }
+    if (last > first) {
+        changes[first] += words;
+        changes[last] -= words;
+    }
+}
+
+int ct_register_demand(const ct_gpu_kernel *g)
+{
+    const ct_span *spans = ct_number_ops(g->kernel);
+    int *changes = CT_NEW_ARRAY(g->c, int, g->kernel->op_count + 1), live = 0, peak = 0;
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        for (int i = 0; i < op->result_count; i++)
+            add_life(g->facts, spans, op->results[i], changes);
+        for (int i = 0; ct_is_loop(op) && i < op->regions[0]->argument_count; i++)
+            add_life(g->facts, spans, op->regions[0]->arguments[i], changes);
+    }
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        live += changes[spans[op->id].first];
+        if (holds_whole_tiles(op))
+            peak = ct_max(peak, live + words_inside(op));
+    }
+    return peak + CT_REGISTERS_BESIDE_TILES;
+}

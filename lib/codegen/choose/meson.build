@@ -1,5 +1,8 @@
 choose_sources = files(
   'config.c',
+  'cost.c',
   'dot_shapes.c',
+  'lengths.c',
   'orient.c',
+  'widths.c',
 )

@@ -14,6 +14,15 @@ enum {
     CT_RASTER_ROWS = 2048,
     CT_MOST_RASTER_TILES = 32,
 
+    /* Widths that are proposed for auto generics. */
+
+    /* A smaller stage costs more in barriers than in bytes, and a larger leaves too few of them. */
+    CT_LEAST_PROPOSED_STAGE = 16 * 1024,
+    CT_MOST_PROPOSED_STAGE = 56 * 1024,
+    /* From one vector in each thread of a warp, to all that a thread block's registers hold. */
+    CT_LEAST_PROPOSED_ELEMENTS = 256,
+    CT_MOST_PROPOSED_ELEMENTS = 32768,
+
     /* Per-thread kernels. */
 
     /* Unrolling beyond these, of one loop, costs more in compile time than it hides in latency. */

@@ -192,7 +192,7 @@ static void number_threads(ct_lowerer *l, bool has_wgmma)
                         ct_m_with(l->m, CT_MUL, ct_m_cluster_rank(l->m), l->config->threads));
 }
 
-const ct_image *ct_lower(const ct_gpu_kernel *g)
+ct_image *ct_lower(const ct_gpu_kernel *g)
 {
     const ct_config *config = &g->config;
     ct_lowerer l = {.c = g->c,

@@ -4,6 +4,6 @@
 
 #include "codegen/ir/gpu_ir.h"
 
-const ct_image *ct_lower(const ct_gpu_kernel *g);
+ct_image *ct_lower(const ct_gpu_kernel *g);
 
 #endif

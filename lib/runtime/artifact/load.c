@@ -157,6 +157,7 @@ static cutile_status fill_module(loading *job, cutile_error **error)
     cutile_module *module = job->module;
     module->frozen = true;
     module->target = *ct_find_target(job->device->info.arch);
+    ct_describe_card(job->device, &module->target);
     CT_TRY(ct_outcome_status(module->c, ct_compilation_run(module->c, add_families, job), error));
     CT_TRY(ct_create_handles(module, NULL, 0, error));
     for (int k = 0; k < module->family_count; k++) {

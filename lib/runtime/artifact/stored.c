@@ -125,7 +125,70 @@ static const ct_field slot_fields[] = {
     {0},
 };
 
-COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_amount, 0, 0, 0, 0);
+static const ct_field amount_fields[] = {
+    CT_FIELD(1, ct_amount, factor, NUMBER),
+    CT_FIELD(2, ct_amount, divisor, NUMBER),
+    CT_FIELD(3, ct_amount, times, NUMBER),
+    CT_FIELD(4, ct_amount, over, NUMBER),
+    {0},
+};
+
+COVERS(ct_tiling, {0}, 0);
+static const ct_field tiling_fields[] = {
+    CT_FIELD(1, ct_tiling, length, STRUCT(amount_fields)),
+    CT_FIELD(2, ct_tiling, width, NUMBER),
+    {0},
+};
+
+COVERS(ct_stream, 0, 0, 0);
+static const ct_field stream_fields[] = {
+    CT_FIELD(1, ct_stream, dimensions, NUMBER),
+    CT_FIELD(2, ct_stream, bytes, NUMBER),
+    CT_FIELD(3, ct_stream, row_extents, NUMBER),
+    {0},
+};
+
+COVERS(ct_phase, {{0}, 0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {{0}});
+static const ct_field phase_fields[] = {
+    CT_FIELD(1, ct_phase, tiling, STRUCT(tiling_fields)),
+    CT_FIELD(2, ct_phase, repeats, STRUCT(amount_fields)),
+    CT_FIELD(3, ct_phase, is_triangular, BOOL),
+    CT_FIELD(4, ct_phase, can_split, BOOL),
+    CT_FIELD(5, ct_phase, is_serial, BOOL),
+    CT_FIELD(6, ct_phase, products, NUMBER),
+    CT_FIELD(7, ct_phase, dots, NUMBER),
+    CT_FIELD(8, ct_phase, instructions, NUMBER),
+    CT_FIELD(9, ct_phase, shared_bytes, NUMBER),
+    CT_FIELD(10, ct_phase, boxes, NUMBER),
+    CT_FIELD(11, ct_phase, barriers, NUMBER),
+    CT_FIELD(12, ct_phase, stages, NUMBER),
+    CT_FIELD(13, ct_phase, round_trips, NUMBER),
+    CT_FIELD(14, ct_phase, stored_bytes, NUMBER),
+    CT_FIELD(15, ct_phase, scattered_stores, NUMBER),
+    CT_ARRAY_FIELD(16, ct_phase, loads, STRUCT(stream_fields)),
+    {0},
+};
+
+COVERS(ct_cost, 0, 0, {{{0}, 0}}, {{.dots = 0}}, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+const ct_field ct_cost_fields[] = {
+    CT_FIELD(1, ct_cost, dimension_count, NUMBER),
+    CT_FIELD(2, ct_cost, phase_count, NUMBER),
+    CT_ARRAY_FIELD(3, ct_cost, partition, STRUCT(tiling_fields)),
+    CT_ARRAY_FIELD(4, ct_cost, phases, STRUCT(phase_fields)),
+    CT_FIELD(5, ct_cost, warps, NUMBER),
+    CT_FIELD(6, ct_cost, consumer_groups, NUMBER),
+    CT_FIELD(7, ct_cost, cluster, NUMBER),
+    CT_FIELD(8, ct_cost, resident_blocks, NUMBER),
+    CT_FIELD(9, ct_cost, is_persistent, BOOL),
+    CT_FIELD(10, ct_cost, has_wgmma, BOOL),
+    CT_FIELD(11, ct_cost, multicast, NUMBER),
+    CT_FIELD(12, ct_cost, partial_bytes, NUMBER),
+    CT_FIELD(13, ct_cost, spilled_registers, NUMBER),
+    {0},
+};
+
+COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, {0});
 const ct_field ct_image_fields[] = {
     CT_FIELD(1, ct_image, entry, TEXT),
     CT_FIELD(2, ct_image, ptx, TEXT),
@@ -141,6 +204,7 @@ const ct_field ct_image_fields[] = {
     CT_FIELD(12, ct_image, has_cuda, BOOL),
     CT_FIELD(13, ct_image, can_split, BOOL),
     CT_FIELD(14, ct_image, split_shared_bytes, NUMBER),
+    CT_FIELD(CT_FIRST_OPTIONAL_TAG, ct_image, cost, STRUCT(ct_cost_fields)),
     {0},
 };
 

@@ -37,7 +37,7 @@ typedef struct {
 /* stored.c */
 
 extern const ct_file_format ct_artifact_format; /* of a ct_stored_module */
-extern const ct_field ct_key_fields[], ct_hint_fields[], ct_image_fields[];
+extern const ct_field ct_key_fields[], ct_hint_fields[], ct_cost_fields[], ct_image_fields[];
 
 /* validate.c */
 

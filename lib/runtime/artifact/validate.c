@@ -124,8 +124,35 @@ static bool is_valid_slot(const ct_contract *contract, const ct_image *image, co
     }
 }
 
+static bool is_valid_amount(const ct_contract *contract, const ct_amount *amount)
+{
+    uint64_t extents = amount->times | amount->over;
+    return !extents || 64 - __builtin_clzll(extents) <= contract->extent_count;
+}
+
+static bool is_valid_tiling(const ct_contract *contract, const ct_tiling *tiling)
+{
+    return tiling->width > 0 && is_valid_amount(contract, &tiling->length);
+}
+
+static bool is_valid_cost(const ct_contract *contract, const ct_cost *cost)
+{
+    if (cost->phase_count == 0)
+        return true;
+    WANT(is_index(cost->phase_count, CT_MAX_PHASES + 1) &&
+         cost->dimension_count == contract->partition_count &&
+         cost->multicast >> cost->dimension_count == 0);
+    WANT(cost->warps > 0 && cost->cluster > 0 && is_index(cost->resident_blocks - 1, CT_MAX_THREADS));
+    for (int d = 0; d < cost->dimension_count; d++)
+        WANT(is_valid_tiling(contract, &cost->partition[d]));
+    for (const ct_phase *phase = cost->phases; phase < cost->phases + cost->phase_count; phase++)
+        WANT(is_valid_tiling(contract, &phase->tiling) && is_valid_amount(contract, &phase->repeats));
+    return true;
+}
+
 static bool is_valid_image(const ct_contract *contract, const ct_image *image)
 {
+    WANT(is_valid_cost(contract, &image->cost));
     int multicast_dims = 0;
     for (int d = 0; d < CT_MAX_PARTITION; d++) {
         WANT(is_index(image->group[d], CT_MAX_EXTENT));

@@ -112,7 +112,22 @@ static cutile_status describe_usable_gpu(cutile_device *device, cutile_error **e
 {
     CT_TRY(describe_gpu(&device->cu, device->gpu, &device->info, error));
     (void)device->cu.cuDriverGetVersion(&device->driver_version);
+    int kilohertz = 0, bits = 0;
+    (void)device->cu.cuDeviceGetAttribute(&kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE,
+                                          device->gpu);
+    (void)device->cu.cuDeviceGetAttribute(&bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
+                                          device->gpu);
+    device->memory_rate = (int)((int64_t)kilohertz * 2 * (bits / 8) / 1000000); /* on both edges */
     return require_usable(&device->info, error);
+}
+
+void ct_describe_card(const cutile_device *gpu, ct_target *target)
+{
+    const ct_target *own = ct_find_target(gpu->info.arch);
+    target->processors = gpu->info.processors;
+    target->megahertz = own->megahertz;
+    target->mma_rate = own->mma_rate;
+    target->memory_rate = gpu->memory_rate ? gpu->memory_rate : own->memory_rate;
 }
 
 static cutile_status open_gpu(cutile_device *device, int ordinal, cutile_error **error)

@@ -13,6 +13,7 @@ struct cutile_device {
     CUcontext context; /* NULL for the CPU, which uses none of this group */
     CUdevice gpu;
     int driver_version; /* 13000 for CUDA 13.0 */
+    int memory_rate;    /* in GB/s; 0 if the driver does not say */
     bool retains_primary;
     ct_driver cu;
 
@@ -29,6 +30,9 @@ static inline bool ct_is_gpu(const cutile_device *device)
 {
     return device->context != NULL;
 }
+
+/* Puts this GPU's own figures in the place of the typical card's. */
+void ct_describe_card(const cutile_device *gpu, ct_target *target);
 
 void ct_device_retain(cutile_device *device);
 

@@ -37,11 +37,13 @@ typedef struct {
     const ct_defined_extents *defined;
     const char *generics; /* "T = f32, B = 128" or "", for messages */
     ct_hints hints;       /* with the key, they select the variant */
-    int split;            /* the handle's hint, or 0 */
+    int split;            /* the handle's hint, or 0 until it is chosen */
+    uint32_t open;        /* the auto generics that neither the handle nor an argument sets */
 
     /* Set by the checks. */
     ct_launch launch;
     int64_t block_count;
+    uint64_t hash;      /* under which its config is remembered, if it has `open` generics */
     ct_variant_key key; /* up to the contract's counts */
 } ct_call;
 
@@ -59,7 +61,8 @@ static inline const cutile_tensor *ct_call_tensor(const ct_call *call, int p)
 
 /* The number and kinds of arguments, and the ranks and extents that any tensor could have. */
 cutile_status ct_check_forms(const ct_call *call, size_t arg_count, cutile_error **error);
-/* Types, scalars, extents, conditions and widths. Sets all but addresses and strides. */
+/* Types, scalars, extents, conditions and widths. Sets all but addresses and strides. Conditions
+ * on widths wait while some are `open`. */
 cutile_status ct_check_shapes(ct_call *call, cutile_error **error);
 /* Addresses, strides and overlap; and devices, unless `device` is NULL. Sets `same_as`. */
 cutile_status ct_check_views(ct_call *call, const cutile_device *device, cutile_error **error);
@@ -79,9 +82,12 @@ void ct_classify_lengths(ct_call *call);
 /* In place of ct_check_views and ct_classify: sets the key for distinct, contiguous and aligned
  * tensors. */
 void ct_classify_ideal(ct_call *call);
+/* The same, but rows are aligned only if their length is. */
+void ct_classify_contiguous(ct_call *call);
 
 /* If q is the very same view as the written p, notes that in the key. Call it with q ascending. */
 bool ct_join_same_views(ct_call *call, int p, int q);
+bool ct_repeats_a_view(const ct_call *call);
 /* Clears the bits of the parameters that share a writable view. */
 uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params);
 

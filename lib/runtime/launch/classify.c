@@ -73,6 +73,14 @@ static void classify_tensor(ct_call *call, int p)
     memcpy(&call->key.tensors[p], &class, sizeof class);
 }
 
+bool ct_repeats_a_view(const ct_call *call)
+{
+    for (int p = 0; p < call->contract->param_count; p++)
+        if (call->key.tensors[p].same_as != p)
+            return true;
+    return false;
+}
+
 uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params)
 {
     for (int p = 0; p < call->contract->param_count; p++) {
@@ -117,6 +125,16 @@ void ct_classify_ideal(ct_call *call)
         };
     }
     ct_classify_lengths(call);
+}
+
+void ct_classify_contiguous(ct_call *call)
+{
+    ct_classify_ideal(call);
+    for (int p = 0; p < call->contract->param_count; p++) {
+        ct_tensor_class *class = &call->key.tensors[p];
+        for (int d = 0; d < class->unit_dim; d++)
+            class->aligned &= class->whole_vectors || call->launch.args[p].shape[d] == 1;
+    }
 }
 
 bool ct_keys_equal(const ct_contract *contract, const ct_variant_key *a, const ct_variant_key *b)

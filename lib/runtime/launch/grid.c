@@ -45,14 +45,6 @@ static int64_t tiles_to_split(const ct_image *image, const ct_capacity *capacity
     return left <= clusters ? left : 0;
 }
 
-/* The split for a call with no hint. */
-static int choose_split(const ct_capacity *capacity, int64_t work_tiles)
-{
-    (void)capacity;
-    (void)work_tiles;
-    return 1;
-}
-
 /* Splits `size` ways, or else the most ways below that that it can. False if that is one. */
 static bool split_tiles(const ct_image *image, const ct_capacity *capacity, int size, ct_grid *g)
 {
@@ -83,9 +75,7 @@ bool ct_shape_grid(const ct_image *image, const ct_capacity *capacity, const ct_
         g->multicast[d] = 1;
         g->clusters *= g->along[d];
     }
-    if (image->can_split && !call->key.baseline &&
-        split_tiles(image, capacity,
-                    call->split ? call->split : choose_split(capacity, g->clusters), g))
+    if (image->can_split && !call->key.baseline && split_tiles(image, capacity, call->split, g))
         return true;
 
     int64_t most = capacity->most_work_tiles;

@@ -1,6 +1,6 @@
 /* Launching, and the two calls that do all but launch. */
+#include "runtime/choose/choose.h"
 #include "runtime/launch/extern_kernel.h"
-#include "runtime/module/module.h"
 #include "support/convert.h"
 
 #include <string.h>
@@ -49,8 +49,37 @@ bool ct_is_usual_launch(cutile_kernel *kernel, size_t arg_count, ct_checked_laun
         return false;
     call->source = &instance->module->source;
     call->signature = instance->signature;
+    call->open = call->signature->auto_generics & ~kernel->generics.mask;
+    for (const ct_partition_decl *axis = call->signature->partition; call->open && widths; axis++) {
+        widths -= axis->has_width;
+        call->open &= axis->width_generic < 0 ? UINT32_MAX : ~(UINT32_C(1) << axis->width_generic);
+    }
     ct_aim_call(call, kernel, instance);
     return ct_check_usual_call(call, launch->device);
+}
+
+static void note_recent(cutile_kernel *kernel, size_t arg_count, const ct_checked_launch *launch)
+{
+    _Atomic(ct_instance *) *recent = &kernel->recent[most_widths(launch->call.args, arg_count)];
+    if (atomic_load_explicit(recent, memory_order_relaxed) != launch->instance)
+        atomic_store_explicit(recent, launch->instance, memory_order_release);
+}
+
+static __attribute__((noinline)) cutile_status choose_config(cutile_kernel *kernel,
+                                                             size_t arg_count,
+                                                             ct_checked_launch *launch,
+                                                             cutile_error **error)
+{
+    ct_call *call = &launch->call;
+    const ct_instance *guess = launch->instance;
+    if (call->block_count == 0 && !call->signature->requires_widths)
+        return CUTILE_OK;
+    CT_TRY(ct_select_config(kernel, call, &launch->instance, error));
+    if (!ct_is_gpu(launch->device))
+        classify_for_cpu(call);
+    else if (launch->instance != guess)
+        note_recent(kernel, arg_count, launch);
+    return CUTILE_OK;
 }
 
 static __attribute__((noinline)) cutile_status check_in_steps(cutile_kernel *kernel,
@@ -68,9 +97,7 @@ static __attribute__((noinline)) cutile_status check_in_steps(cutile_kernel *ker
     if (call->signature->kind == CT_EXTERN_KERNEL)
         return ct_check_extern_call(call, error);
     ct_classify(call);
-    _Atomic(ct_instance *) *recent = &kernel->recent[most_widths(call->args, arg_count)];
-    if (atomic_load_explicit(recent, memory_order_relaxed) != launch->instance)
-        atomic_store_explicit(recent, launch->instance, memory_order_release);
+    note_recent(kernel, arg_count, launch);
     return CUTILE_OK;
 }
 
@@ -79,6 +106,7 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
                               cutile_error **error)
 {
     CT_TRY(ct_require_device(kernel, error));
+    launch->kernel = kernel;
     launch->device = kernel->family->module->device;
     if (options && options->size == sizeof *options) {
         launch->options = *options;
@@ -94,9 +122,9 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     call->is_partial = call->key.baseline = false;
     call->key.overlapped = launch->options.overlaps_earlier && ct_is_gpu(launch->device) &&
                            ct_has(&kernel->family->module->target, CT_HAS_DEPENDENT_LAUNCH);
-    return ct_is_usual_launch(kernel, arg_count, launch)
-               ? CUTILE_OK
-               : check_in_steps(kernel, arg_count, launch, error);
+    if (!ct_is_usual_launch(kernel, arg_count, launch))
+        CT_TRY(check_in_steps(kernel, arg_count, launch, error));
+    return call->open ? choose_config(kernel, arg_count, launch, error) : CUTILE_OK;
 }
 
 const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call)
@@ -127,14 +155,6 @@ static const ct_variant *find_covering_variant(ct_instance *instance, ct_call *c
     return best;
 }
 
-static CT_COLD bool repeats_a_view(const ct_call *call)
-{
-    for (int p = 0; p < call->contract->param_count; p++)
-        if (call->key.tensors[p].same_as != p)
-            return true;
-    return false;
-}
-
 static CT_COLD cutile_status refuse_unprepared(const ct_checked_launch *launch,
                                                cutile_error **error)
 {
@@ -147,7 +167,7 @@ static CT_COLD cutile_status refuse_unprepared(const ct_checked_launch *launch,
         "%s '%s' was not %s for tensors with these lengths, strides and alignments%s%s",
         has_compiler ? "the module is frozen, and" : "in this artifact,", call->signature->name,
         has_compiler ? "prepared" : "built",
-        repeats_a_view(call) ? ", with one view given twice" : "",
+        ct_repeats_a_view(call) ? ", with one view given twice" : "",
         lacks_support ? ", except with clusters or instructions that this context or driver lacks"
                       : "");
 }
@@ -170,6 +190,8 @@ static CT_COLD __attribute__((noinline)) cutile_status choose_baseline(ct_checke
                                                                        cutile_error **error)
 {
     launch->call.key.baseline = true;
+    if (launch->call.open)
+        CT_TRY(ct_select_config(launch->kernel, &launch->call, &launch->instance, error));
     CT_TRY(find_or_make_variant(launch, variant, error));
     return ct_program_is_usable((*variant)->program)
                ? CUTILE_OK
@@ -182,9 +204,13 @@ CT_INLINE cutile_status choose_variant(ct_checked_launch *launch, const ct_varia
                                        cutile_error **error)
 {
     CT_TRY(find_or_make_variant(launch, variant, error));
-    return !(*variant)->program || ct_program_is_usable((*variant)->program)
-               ? CUTILE_OK
-               : choose_baseline(launch, variant, error);
+    const ct_program *program = (*variant)->program;
+    if (program && !ct_program_is_usable(program))
+        return choose_baseline(launch, variant, error);
+    if (program && !launch->call.split && ct_program_split_clusters(program) &&
+        launch->call.block_count)
+        ct_choose_split(launch, program);
+    return CUTILE_OK;
 }
 
 /* A stream may belong to a green context, and so have fewer multiprocessors than our context. */

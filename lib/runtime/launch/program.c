@@ -509,6 +509,16 @@ bool ct_program_is_usable(const ct_program *program)
     return !program->is_unusable;
 }
 
+const ct_cost *ct_program_cost(const ct_program *program)
+{
+    return &program->image.cost;
+}
+
+const int *ct_program_split_clusters(const ct_program *program)
+{
+    return program->image.can_split ? program->capacity.split_clusters : NULL;
+}
+
 bool ct_program_needs_cluster(const ct_program *program)
 {
     return program->image.cluster > 1;

@@ -21,6 +21,9 @@ void ct_program_unload(ct_program *program);
 /* False if the driver is too old for its PTX, or the context cannot place its cluster. */
 bool ct_program_is_usable(const ct_program *program);
 bool ct_program_needs_cluster(const ct_program *program);
+const ct_cost *ct_program_cost(const ct_program *program);
+/* As in ct_capacity; NULL unless the code can split. */
+const int *ct_program_split_clusters(const ct_program *program);
 
 /* `call` has passed its checks, has this program's key, and has at least one block. Gives
  * CUTILE_NOT_PREPARED, with no error, if the stream cannot place the launch's clusters. */

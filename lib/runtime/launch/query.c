@@ -1,5 +1,5 @@
 /* What a launch would be, from whichever of its arguments are known. */
-#include "runtime/module/module.h"
+#include "runtime/choose/choose.h"
 
 #include <string.h>
 
@@ -61,6 +61,10 @@ cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args, size_t
     ct_call call = {.args = args, .is_partial = true};
     ct_instance *instance;
     CT_TRY(ct_begin_call(kernel, arg_count, &call, &instance, error));
+    if (call.open) {
+        ct_classify_contiguous(&call);
+        CT_TRY(ct_select_config(kernel, &call, &instance, error));
+    }
 
     plan_block *block = ct_heap_alloc(sizeof *block + ct_signature_arrays_size(call.signature));
     if (!block)

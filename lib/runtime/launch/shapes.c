@@ -423,7 +423,7 @@ cutile_status ct_check_shapes(ct_call *call, cutile_error **error)
     /* Conditions first: they often explain why a dimension such as K / 32 cannot match. */
     for (int i = 0; i < contract->condition_count; i++) {
         int term = contract->conditions[i].term;
-        if (e.known[term] && !e.values[term])
+        if (e.known[term] && !e.values[term] && !(call->open && contract->conditions[i].follows_auto))
             return refuse_condition(&e, &contract->conditions[i], error);
     }
     for (int p = 0; p < contract->param_count; p++) {

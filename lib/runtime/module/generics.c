@@ -101,20 +101,23 @@ cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
     return CUTILE_OK;
 }
 
+bool ct_instance_serves(const ct_instance *instance, const ct_generics *wanted, uint32_t open)
+{
+    bool serves =
+        !(atomic_load_explicit(&instance->required, memory_order_relaxed) & ~(wanted->mask | open));
+    for (uint32_t left = wanted->mask; left && serves; left &= left - 1) {
+        int generic = __builtin_ctz(left);
+        serves = instance->generics.values[generic] == wanted->values[generic];
+    }
+    return serves;
+}
+
 ct_instance *ct_find_instance(ct_family *family, const ct_generics *wanted)
 {
     ct_instance *instance = atomic_load_explicit(&family->instances, memory_order_acquire);
-    for (; instance; instance = instance->next) {
-        bool serves =
-            !(atomic_load_explicit(&instance->required, memory_order_relaxed) & ~wanted->mask);
-        for (uint32_t left = wanted->mask; left && serves; left &= left - 1) {
-            int generic = __builtin_ctz(left);
-            serves = instance->generics.values[generic] == wanted->values[generic];
-        }
-        if (serves)
-            return instance;
-    }
-    return NULL;
+    while (instance && !ct_instance_serves(instance, wanted, 0))
+        instance = instance->next;
+    return instance;
 }
 
 const char *ct_describe_generics(ct_compilation *c, const ct_signature *signature,
@@ -156,6 +159,7 @@ cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_ca
 
     ct_generics generics;
     CT_TRY(ct_read_generics(kernel, call, &generics, error));
+    call->open = family->signature->auto_generics & ~generics.mask;
     *instance = ct_find_instance(family, &generics);
     if (!*instance)
         CT_TRY(make_instance(family, &generics, instance, error));

@@ -30,6 +30,7 @@ ct_family *ct_add_family(cutile_module *module, const ct_signature *signature)
     family->index = module->family_count++;
     family->signature = signature;
     pthread_mutex_init(&family->lock, NULL);
+    pthread_mutex_init(&family->spaces_lock, NULL);
     return family;
 }
 
@@ -67,6 +68,9 @@ static void destroy_family(ct_family *family)
         next = kernel->next;
         ct_heap_free(kernel);
     }
+    if (family->spaces)
+        family->module->compiler->destroy_spaces(family);
+    pthread_mutex_destroy(&family->spaces_lock);
     pthread_mutex_destroy(&family->lock);
 }
 
@@ -97,12 +101,19 @@ const cutile_diagnostic *cutile_module_diagnostic(const cutile_module *module, i
     return module ? ct_listed_diagnostic(module->warnings, index) : NULL;
 }
 
+static void set_frozen(cutile_module *module, bool is_frozen)
+{
+    module->frozen = is_frozen;
+    for (int i = 0; i < module->family_count; i++)
+        module->families[i].epoch++;
+}
+
 cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error)
 {
     CT_REQUIRE(module, error);
     if (module->compiler && !module->frozen)
         CT_TRY(module->compiler->add_fallbacks(module, error));
-    module->frozen = true;
+    set_frozen(module, true);
     return CUTILE_OK;
 }
 
@@ -111,7 +122,7 @@ cutile_status cutile_module_thaw(cutile_module *module, cutile_error **error)
     CT_REQUIRE(module, error);
     if (!module->compiler)
         return ct_invalid(error, "a module from an artifact cannot compile, so it stays frozen");
-    module->frozen = false;
+    set_frozen(module, false);
     return CUTILE_OK;
 }
 

@@ -21,8 +21,9 @@ typedef struct ct_variant {
     ct_variant_key key;
     ct_hints hints;
     int arch;
-    char *warnings;                           /* may be NULL */
-    ct_program *program;                      /* on a GPU */
+    atomic_bool is_prepared; /* its class of launches now chooses among such variants alone */
+    char *warnings;          /* may be NULL */
+    ct_program *program;     /* on a GPU */
     const struct ct_cpu_program *cpu_program; /* on the CPU, in `c` */
     ct_compilation *c;
 } ct_variant;
@@ -56,6 +57,8 @@ typedef struct ct_refusal {
     ct_compilation *c; /* holds this struct and the diagnostics */
 } ct_refusal;
 
+enum { CT_REMEMBERED_CHOICES = 1024 };
+
 typedef struct {
     cutile_module *module;
     int index;
@@ -64,6 +67,11 @@ typedef struct {
     _Atomic(ct_instance *) instances;
     _Atomic(ct_refusal *) refusals;
     pthread_mutex_t lock; /* for adding an instance or a handle */
+
+    _Atomic uint64_t epoch; /* grows when choices may change, so that old ones are not recalled */
+    _Atomic uint64_t choices[CT_REMEMBERED_CHOICES][2];
+    struct ct_config_space *spaces; /* the compiler's */
+    pthread_mutex_t spaces_lock;
 } ct_family;
 
 struct cutile_kernel {
@@ -147,6 +155,8 @@ void ct_describe_signature(const ct_signature *signature, const ct_generics *gen
 /* "T = f32, B = 128", or "". */
 const char *ct_describe_generics(ct_compilation *c, const ct_signature *signature,
                                  const ct_generics *generics);
+/* Whether it has the values wanted, and its other generics at their defaults, but for `open`. */
+bool ct_instance_serves(const ct_instance *instance, const ct_generics *wanted, uint32_t open);
 /* One that has the values wanted, and its other generics at their defaults; or NULL. */
 ct_instance *ct_find_instance(ct_family *family, const ct_generics *wanted);
 /* The generics that a handle and a call's arguments set. The call has passed ct_check_forms. */
@@ -163,7 +173,8 @@ static inline void ct_aim_call(ct_call *call, const cutile_kernel *kernel,
     call->split = kernel->split;
 }
 /* Starts `call`, whose `args` and `is_partial` are set: reads the generics from the arguments,
- * finds or makes their instance, and checks the shapes against it. */
+ * finds or makes their instance, and checks the shapes against it. Any `open` generics have some
+ * widths for now, until ct_select_config. */
 cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_call *call,
                             ct_instance **instance, cutile_error **error);
 
@@ -172,6 +183,7 @@ cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_ca
 typedef struct {
     cutile_launch_options options;
     cutile_device *device;
+    const cutile_kernel *kernel;
     ct_instance *instance;
     ct_call call;
 } ct_checked_launch;
@@ -195,10 +207,16 @@ static inline bool ct_is_variant_for(const ct_variant_key *key, ct_hints hints, 
     return ct_hints_equal(hints, call->hints) && ct_keys_equal(call->contract, key, &call->key);
 }
 
+struct ct_choice;
+
 /* What the runtime asks of the compiler, so that it can be linked without one. */
 typedef struct ct_compiler {
     cutile_status (*make_instance)(ct_family *family, const ct_generics *wanted,
                                    ct_instance **instance, cutile_error **error);
+    /* With no target, the choice is for the CPU. */
+    cutile_status (*choose_config)(const cutile_kernel *kernel, const ct_target *target,
+                                   const ct_generics *given, ct_call *call,
+                                   struct ct_choice *choice, cutile_error **error);
     cutile_status (*make_variant)(ct_instance *instance, const ct_call *call,
                                   const ct_variant **variant, cutile_error **error);
     cutile_status (*add_fallbacks)(cutile_module *module, cutile_error **error);
@@ -206,6 +224,7 @@ typedef struct ct_compiler {
                                    cutile_error **error);
     bool (*is_fully_written)(const struct ct_coverage *coverage, int param, const ct_launch *launch,
                              uint64_t known_params);
+    void (*destroy_spaces)(ct_family *family);
 } ct_compiler;
 
 #endif

@@ -244,6 +244,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, settings.resident_threads},
         {CU_DEVICE_ATTRIBUTE_WARP_SIZE, SIM_LANES},
         {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 1 << 16},
+        /* As much for each multiprocessor as an H100 has. */
+        {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 19840 * settings.multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
         {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, settings.architecture >= 90},
     };
     for (size_t i = 0; i < sizeof values / sizeof *values; i++) {
