@@ -36,6 +36,7 @@ typedef struct {
         CT_IS_TYPE,
         CT_IS_FUNCTION,
     } kind;
+    uint32_t auto_generics; /* that its expression follows; only ct_lower_expr sets this */
     ct_loc loc;
     union {
         const ct_literal *literal;
@@ -44,8 +45,7 @@ typedef struct {
         ct_dtype type;
         const ct_name *function;
     };
-    const ct_span *span;    /* if the value is an axis or a scalar index itself */
-    uint32_t auto_generics; /* that its expression follows; only ct_lower_expr sets this */
+    const ct_span *span; /* if the value is an axis or a scalar index itself */
 } ct_operand;
 
 /* One enclosing tile condition. */

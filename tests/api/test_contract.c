@@ -35,6 +35,21 @@ static void widths_skip_axes_without_one(void **state)
     REFUSED("has 1 'by' width, but the launch gives 2", kernel, cutile_partition(y, 1, 2));
 }
 
+static void auto_widths_can_be_set(void **state)
+{
+    const char *source = "kernel k(out i32 y[N]) partition(i: N by auto) { y[i] = i.start; }";
+    cutile_kernel *kernel = compile_kernel(source, "");
+    assert_int_equal(cutile_kernel_signature(kernel)->generic_count, 1);
+    assert_string_equal(cutile_kernel_signature(kernel)->generics[0].name, "width.i");
+    cutile_tensor *y = blank_tensor(CUTILE_I32, SHAPE(5));
+    LAUNCH(kernel, cutile_partition(y, 2));
+    assert_tensor_equal(y, VALUES(0, 0, 2, 2, 4));
+    kernel = compile_kernel(source, "width.i=3");
+    LAUNCH(kernel, arg(y));
+    assert_tensor_equal(y, VALUES(0, 0, 0, 3, 3));
+    REFUSED("generic width.i is 3 in a define, but 2", kernel, cutile_partition(y, 2));
+}
+
 static void conflicting_widths_are_refused(void **state)
 {
     cutile_tensor *z = floats(8), *x = floats(8);
@@ -251,14 +266,23 @@ static void four_bit_strides_count_bytes(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(the_partition_sets_the_grid),        TEST(widths_skip_axes_without_one),
-        TEST(conflicting_widths_are_refused),     TEST(extents_must_agree),
-        TEST(computed_extents_are_checked),       TEST(a_generic_extent_comes_from_the_tensors),
-        TEST(a_false_condition_gives_its_values), TEST(types_ranks_and_kinds_are_checked),
-        TEST(malformed_tensors_are_refused),      TEST(host_memory_is_refused_on_a_gpu),
-        TEST(scalars_arrive_in_their_types),      TEST(scalars_must_fit),
-        TEST(ranges_and_grids_have_limits),       TEST(empty_tensors_need_no_memory),
-        TEST(inputs_may_have_any_strides),        TEST(a_dot_takes_unit_and_empty_dimensions),
+        TEST(the_partition_sets_the_grid),
+        TEST(widths_skip_axes_without_one),
+        TEST(auto_widths_can_be_set),
+        TEST(conflicting_widths_are_refused),
+        TEST(extents_must_agree),
+        TEST(computed_extents_are_checked),
+        TEST(a_generic_extent_comes_from_the_tensors),
+        TEST(a_false_condition_gives_its_values),
+        TEST(types_ranks_and_kinds_are_checked),
+        TEST(malformed_tensors_are_refused),
+        TEST(host_memory_is_refused_on_a_gpu),
+        TEST(scalars_arrive_in_their_types),
+        TEST(scalars_must_fit),
+        TEST(ranges_and_grids_have_limits),
+        TEST(empty_tensors_need_no_memory),
+        TEST(inputs_may_have_any_strides),
+        TEST(a_dot_takes_unit_and_empty_dimensions),
         TEST(four_bit_strides_count_bytes),
     };
     return RUN_TESTS(tests);

@@ -121,6 +121,20 @@ static void shorter_rows_and_any_strides_are_served(void **state)
                  arg(blank_tensor(CUTILE_F32, SHAPE(1, 257))));
 }
 
+static void auto_widths_are_stored(void **state)
+{
+    begin("kernel k<int B = auto>(out i32 y[N]) requires(N % B == 0) partition(i: N by auto)\n"
+          "{ y[i] = i.start; }");
+    add(with(checked, DEFINES("B=2", "width.i=3")), (cutile_build_options){0});
+    cutile_kernel *kernel = load();
+    assert_string_equal(cutile_kernel_signature(kernel)->generics[1].name, "width.i");
+    const cutile_tensor *y = blank_tensor(CUTILE_I32, SHAPE(4));
+    LAUNCH(kernel, arg(y));
+    assert_tensor_equal(y, VALUES(0, 0, 0, 3));
+    LAUNCH_FAILS(CUTILE_LAUNCH_REFUSED, "N % B == 0", kernel,
+                 arg(blank_tensor(CUTILE_I32, SHAPE(5))));
+}
+
 static void a_product_is_right_on_any_views(void **state)
 {
     begin(PRODUCT_SOURCE);
@@ -286,6 +300,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(shorter_rows_and_any_strides_are_served, release),
+        cmocka_unit_test_teardown(auto_widths_are_stored, release),
         cmocka_unit_test_teardown(a_product_is_right_on_any_views, release),
         cmocka_unit_test_teardown(a_launch_gets_the_code_that_compiling_would_give, release),
         cmocka_unit_test_teardown(generics_are_implied_only_where_there_is_no_choice, release),

@@ -166,6 +166,8 @@ static outcome run(trial *t, bool is_gpu)
     cutile_device *device = is_gpu ? t->how->gpu : t->how->cpu;
     cutile_compile_options options = {.size = sizeof options,
                                       .arch = is_gpu ? t->how->arch : 0,
+                                      .defines = p->cpu_defines,
+                                      .define_count = is_gpu ? 0 : (size_t)p->cpu_define_count,
                                       .precise = p->precise,
                                       .deferred = true,
                                       .uncached = true};

@@ -113,7 +113,7 @@ typedef struct {
     /* Only for the kernels of pipelines/. */
     int computed, gathers, transposes, reuses; /* percentages of operands */
     int guards, odd_loops, loop_hints;         /* percentages of loops */
-    bool small_tiles;
+    bool small_tiles, auto_widths;
     axis_set columns; /* usually an output's last dimension */
     double work;      /* multiplications that one loop may do, in all the blocks */
 } style;
@@ -125,7 +125,8 @@ typedef struct {
     style style;
     scope scope;
     const char *body;
-    unsigned functions; /* that the body calls */
+    const char *generics; /* or NULL */
+    unsigned functions;   /* that the body calls */
     int name_count;
     double blocks;
     int threads; /* in a block; 1 in a tile kernel */

@@ -164,15 +164,15 @@ program *finish_program(generator *g, const char *head)
     if (chance(g, 8))
         add_huge_tensor(g);
     const char *parameters = parameter_list(g);
-    p->source =
-        TEXT("%s%s generated(%s)\n%s}\n", function_definitions(g), head, parameters, g->body);
+    p->source = TEXT("%s%s generated%s(%s)\n%s}\n", function_definitions(g), head,
+                     g->generics ? TEXT("<%s>", g->generics) : "", parameters, g->body);
     free(g);
     return p;
 }
 
 program *generate_program(uint64_t seed, const part_list *omitted)
 {
-    if (seed % 4 == 0)
+    if (seed % 4 == 0 || seed % 8 == 3)
         return generate_pipeline_program(seed, omitted);
     generator *g = create_generator(seed, omitted);
     choose_style(g);

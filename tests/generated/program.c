@@ -55,6 +55,8 @@ void print_program(const program *p, FILE *file)
 {
     fprintf(file, "%s%s%s", p->source, p->precise ? "// precise\n" : "",
             p->overlaps_earlier ? "// overlaps_earlier\n" : "");
+    for (int i = 0; i < p->cpu_define_count; i++)
+        fprintf(file, "// on the CPU, %s\n", p->cpu_defines[i]);
     for (const argument *a = p->arguments; a < p->arguments + p->argument_count; a++) {
         if (a->mode == CUTILE_SCALAR) {
             fprintf(file, "// %s = %g\n", a->name, a->most);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024 };
+enum { MAX_ARGUMENTS = 64, MAX_PARTS = 1024, MAX_DEFINES = 16 };
 
 /* How far two devices' floats may differ: the sum of these. */
 typedef struct {
@@ -42,6 +42,8 @@ typedef struct {
     bool precise, overlaps_earlier;
     int argument_count;
     argument arguments[MAX_ARGUMENTS];
+    int cpu_define_count;
+    const char *cpu_defines[MAX_DEFINES]; /* widths that the GPU is left to choose */
     part_list parts;
     text_block *texts;
 } program;

@@ -139,6 +139,9 @@ static void sizes_are_bounded(void **state)
             "too many parameters");
     compile((pattern){"kernel k<", "type T@, ", "type Z", "", ">() {}"}, CT_MAX_GENERICS,
             "too many generics");
+    pattern widths = {"kernel k<int B = auto>() { ", "for (k: 9 by auto) {} ", "", "", "}"};
+    compile(widths, CT_MAX_GENERICS - 1, NULL);
+    compile(widths, CT_MAX_GENERICS, "each 'by auto' that it can reach is one");
     compile((pattern){"kernel k(", "f32 x@[A@, B@], ", "f32 z[Z]", "", ") {}"}, CT_MAX_EXTENTS / 2,
             "too many named extents");
     pattern externs = {"", "extern int g@(int); ", HEAD, "v = g@(g@(v)); ", "}"};

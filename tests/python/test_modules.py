@@ -38,6 +38,12 @@ def test_the_public_names_are_kept():
         assert re.search(rf"`[\w.]*\b{name}\b", manual), name
 
 
+def test_an_auto_width_can_be_set():
+    source = "kernel k(out i32 y[N], f32 x[N]) partition(i: N by auto) { y[i] = i.start; }"
+    kernel = cutile.compile(source).k.specialize(**{"width.i": 4})
+    assert_array_equal(pickle.loads(pickle.dumps(kernel))(X), np.arange(10) // 4 * 4)
+
+
 def test_the_version_is_the_headers():
     header = (ROOT / "include/cutile/cutile.h").read_text()
     assert cutile.__version__ == ".".join(re.findall(r"#define CUTILE_VERSION_\w+ (\d+)", header))

@@ -81,7 +81,9 @@ program *generate_pipeline_program(uint64_t seed, const part_list *omitted)
     choose_style(g);
     uint64_t hint_seed = random_word(&g->random);
     int kind = below(g, 100);
-    if (kind < 58)
+    if (seed % 4 == 3)
+        auto_width_kernel(g);
+    else if (kind < 58)
         product_kernel(g);
     else if (kind < 82)
         attention_kernel(g);

@@ -103,7 +103,7 @@ loop begin_loop(generator *g, int width, extent length)
     if (start)
         line(g, TEXT("axis %s: %s..%s by %d;", r.name, start, length.text, width));
     else
-        open_block(g, TEXT("%sfor (%s: %s by %d)", hint, r.name, bounds, width));
+        open_block(g, TEXT("%sfor (%s: %s by %s)", hint, r.name, bounds, width_text(g, &r)));
     l.number = start ? TEXT("%s.start / %d", r.name, width) : TEXT("%s.block", r.name);
     r = add_axis(g, r);
     l.axis = ONLY(r.axis);

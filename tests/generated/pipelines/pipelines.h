@@ -83,6 +83,12 @@ void epilogue(generator *g, value v);
 
 void product_kernel(generator *g);
 
+/* auto_widths.c */
+
+/* What follows `by`: a number, unless the style has auto widths. */
+const char *width_text(generator *g, const range *r);
+void auto_width_kernel(generator *g);
+
 /* attention.c */
 
 void attention_kernel(generator *g);

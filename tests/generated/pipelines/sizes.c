@@ -31,7 +31,7 @@ static axis_set partition_range(generator *g, int width, int tiles)
     r.end = new_extent(g, width ? pick_length(g, width, tiles) : tiles);
     g->blocks *= (double)(r.tiles = tiles);
     g->body = TEXT("%s%s%s: %s%s", g->body, g->partition_count++ ? ", " : "    partition(", r.name,
-                   r.end.text, width ? TEXT(" by %d", width) : "");
+                   r.end.text, width ? TEXT(" by %s", width_text(g, &r)) : "");
     if (width)
         r = add_axis(g, r);
     g->ranges[g->scope.range_count++] = r;
