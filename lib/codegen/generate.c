@@ -70,6 +70,7 @@ static const struct pass {
     {"join-dots", ct_join_dots, TILE, CT_ALLOCATED},
     {"ping-pong", ct_add_ping_pong, TILE, CT_ALLOCATED},
     {"waits", ct_insert_waits, TILE, CT_ALLOCATED},
+    {"interleave", ct_interleave_mma_sync, TILE, CT_ALLOCATED},
     {"barriers", ct_insert_barriers, BOTH, CT_SYNCHRONISED},
 };
 

@@ -170,6 +170,7 @@ enum {
     X(GATHER, "gather", CT_GPU)                                     \
     X(FMA_DOT, "fma_dot", CT_GPU)                                   \
     X(PACK, "pack", CT_GPU)                                         \
+    X(READ_FRAGMENTS, "read_fragments", CT_GPU)                     \
     X(TIE, "tie", CT_GPU | CT_EFFECT)                               \
     X(MMA, "mma", CT_GPU)                                           \
     X(MMA_ASYNC, "mma_async", CT_GPU)                               \

@@ -48,6 +48,45 @@ ct_span *ct_live_ranges(const ct_gpu_kernel *g)
     return ranges;
 }
 
+/* Bit 0 if `op` reads the pipeline's stage before `offset`, and bit 1 if it does from there on. */
+static unsigned parts_read(const ct_op *op, const ct_buffer *pipeline, int offset)
+{
+    unsigned parts = 0;
+    for (const ct_op *inner = op, *end = ct_op_after(op); inner != end; inner = ct_next_op(inner))
+        for (int i = 0; inner->code != CT_OP_COPY_ASYNC && i < inner->operand_count; i++)
+            if (ct_buffer_of(inner->operands[i]) == pipeline)
+                parts |= 1U << (inner->operands[i]->op->gpu->offset >= offset);
+    return parts;
+}
+
+/* The last op that reads the first part, if none before it reads the second. */
+static ct_op *end_of_first_part(const ct_op *loop, const ct_buffer *pipeline, int offset)
+{
+    ct_op *last = NULL;
+    unsigned read = 0, multiplied = 0;
+    CT_EACH_OP (op, loop->regions[0]) {
+        unsigned parts = parts_read(op, pipeline, offset);
+        read |= parts;
+        if (parts & 1 && read & 2)
+            return NULL;
+        last = parts & 1 ? op : last;
+        multiplied |= op->code == CT_OP_MMA ? parts : 0;
+    }
+    return multiplied == 3 ? last : NULL;
+}
+
+int ct_second_part(const ct_op *loop, const ct_buffer *pipeline, ct_op **reader)
+{
+    if (!ct_is_counted_loop(loop) || pipeline->read_by_wgmma)
+        return 0;
+    CT_EACH_OP_INSIDE (op, loop) {
+        const ct_op *view = op->code == CT_OP_VIEW && op->gpu->buffer == pipeline ? op : NULL;
+        if (view && (*reader = end_of_first_part(loop, pipeline, view->gpu->offset)))
+            return view->gpu->offset;
+    }
+    return 0;
+}
+
 bool ct_can_continue(const ct_op *op, const ct_op *earlier)
 {
     const ct_mma *x = op->gpu->mma, *y = earlier->gpu->mma;

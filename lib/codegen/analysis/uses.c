@@ -76,7 +76,7 @@ bool ct_is_read_by_threads(const ct_facts *facts, const ct_value *stage)
     const ct_value_facts *known = ct_facts_of(facts, stage);
     for (int u = 0; u < known->users.count; u++) {
         const ct_op *user = known->users.at[u];
-        if (user->code == CT_OP_READ ||
+        if (user->code == CT_OP_READ || user->code == CT_OP_READ_FRAGMENTS ||
             (user->code == CT_OP_MMA && user->gpu->mma->kind == CT_DOT_MMA_SYNC) ||
             (user->code == CT_OP_VIEW && ct_is_read_by_threads(facts, user->results[0])))
             return true;

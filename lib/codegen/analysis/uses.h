@@ -37,6 +37,10 @@ ct_span *ct_live_ranges(const ct_gpu_kernel *g);
 /* The buffer that threads write in `op`; or NULL. */
 const ct_buffer *ct_written_buffer(const ct_op *op);
 bool ct_writes_inside(const ct_op *loop, const ct_buffer *buffer);
+/* Where a loop's cp.async stage falls into two parts that mma.sync reads one after the other, so
+ * that each can be filled while the other is read: the second's offset, or 0. Also gives the
+ * last reader of the first. */
+int ct_second_part(const ct_op *loop, const ct_buffer *pipeline, ct_op **reader);
 /* Whether an MMA_ASYNC can add to an earlier one's accumulators without a wait. */
 bool ct_can_continue(const ct_op *op, const ct_op *earlier);
 

@@ -26,6 +26,35 @@ static int warps_for_dot(const ct_op *op)
     return groups * CT_WARPGROUP;
 }
 
+/* Whether four warps can hold the results of all the dots beside `op`, and be kept busy. Where they
+ * also compute operands, that takes a second thread block. */
+static bool suits_few_warps(const ct_gpu_kernel *g, const ct_op *op)
+{
+    int64_t sums = 0, results = 0, bytes = 0, threads = CT_SMALL_TILE_WARPS * CT_WARP;
+    bool computes_operands = false;
+    CT_EACH_OP (dot, op->parent) {
+        if (dot->code != CT_OP_DOT)
+            continue;
+        const ct_mma *mma = dot->gpu->mma;
+        if (mma->kind != CT_DOT_MMA_SYNC || mma->promoted)
+            return false;
+        results += ct_tile_size(&dot->results[0]->axes);
+        sums += dot->operand_count > 2 ? ct_tile_size(&dot->results[0]->axes) : 0;
+        for (int side = 0; side < 2; side++) {
+            const ct_value *x = dot->operands[side];
+            if (ct_given_by(x, CT_OP_LOAD))
+                bytes += ct_tile_size(&x->axes) * ct_dtype_bytes(x->type);
+            else if (side == 0 && ct_follows_dot(x))
+                computes_operands = true;
+            else
+                return false;
+        }
+    }
+    return !ct_has(&g->target, CT_HAS_TMA) && sums <= CT_MOST_MMA_SYNC_SUMS * threads &&
+           results <= (sums ? CT_MOST_MMA_SYNC_RESULTS : CT_MOST_MMA_SYNC_SUMS) * threads &&
+           (!computes_operands || bytes <= ct_half_shared_limit(g));
+}
+
 static int warps_for_elements(int64_t elements)
 {
     int few = ct_min(ct_power_below(elements / (CT_WARP * CT_SMALL_TILE_ELEMENTS_PER_THREAD)),
@@ -117,7 +146,7 @@ static void choose_warps(ct_gpu_kernel *g)
         if (op->code != CT_OP_DOT)
             continue;
         int *warps = op->gpu->mma->kind == CT_DOT_WGMMA ? &for_wgmma : &for_dots;
-        *warps = ct_max(*warps, warps_for_dot(op));
+        *warps = ct_max(*warps, suits_few_warps(g, op) ? CT_SMALL_TILE_WARPS : warps_for_dot(op));
     }
     int wanted = warps_for_elements(ct_tile_size(&largest));
     if (for_wgmma && suits_ping_pong(g)) {

@@ -13,6 +13,8 @@ enum {
     /* Work tiles that run together cover this many rows, so that their operands stay in L2. */
     CT_RASTER_ROWS = 2048,
     CT_MOST_RASTER_TILES = 32,
+    /* Where lengths differ, the last few waves run longest first, so that all end together. */
+    CT_SORTED_TILES = 1024,
 
     /* Widths that are proposed for auto generics. */
 
@@ -58,12 +60,18 @@ enum {
 
     /* Two consumer warpgroups have 240, and need the rest for addresses and the epilogue. */
     CT_MOST_ACCUMULATORS = 192,
+    /* A warp of mma.sync reads least for its work with 64 x 64 sums. It can hold half as many again
+     * of results that last only for an iteration, such as scores. */
+    CT_MOST_MMA_SYNC_SUMS = 128,
+    CT_MOST_MMA_SYNC_RESULTS = 192,
     /* With fewer accumulators, ping-pong has too little work to hide an epilogue behind. More do
      * not fit, even with the epilogue made in slices. */
     CT_LEAST_PING_PONG_ACCUMULATORS = 64,
     CT_MOST_PING_PONG_ACCUMULATORS = 208,
     /* A wgmma needs 30 beside its accumulators, and the assembler some slack. */
     CT_REGISTERS_BESIDE_WGMMA = 40,
+    /* mma.sync needs these for addresses, and for the fragments of the step in hand. */
+    CT_REGISTERS_BESIDE_MMA_SYNC = 64,
     /* Counters, descriptors and stages, in a loop whose tiles fill the rest. */
     CT_REGISTERS_BESIDE_TILES = 16,
     /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. */
@@ -84,6 +92,8 @@ enum {
     CT_LEAST_PADDED_ELEMENTS = 1024,
     /* With fewer in each thread, the branch round their rescaling costs more than it saves. */
     CT_LEAST_RESCALED_ACCUMULATORS = 64,
+    /* With fewer in each thread, one step of mma.sync is too short to hide the next one's reads. */
+    CT_LEAST_DELAYED_ACCUMULATORS = 32,
     /* Partial sums of 8-bit floats need registers beside the accumulators. */
     CT_PROMOTED_COLUMNS = 128,
 
@@ -100,6 +110,9 @@ enum {
     CT_MOST_TMA_STAGES = 8,
     CT_MOST_CP_ASYNC_STAGES = 4,
     CT_MOST_CONVERTED_STAGES = 4,
+    /* With these, a product's copies have a whole iteration to land. Another gains less than a
+     * second thread block on the multiprocessor does. */
+    CT_ENOUGH_CP_ASYNC_STAGES = 3,
     /* With this many, a stage can wait to be released until the dot that it feeds has started. */
     CT_LEAST_STAGES_TO_RELEASE_LATE = 4,
     /* Smaller stages are used up faster than a producer that shares them can refill them. */
@@ -115,6 +128,8 @@ enum {
      * more than a few elements. */
     CT_LEAST_COALESCED_BYTES = 16,
     CT_MOST_SCATTERED_ELEMENTS = 4,
+    /* With this many, it also pays for a store that would write parts of sectors. */
+    CT_LEAST_STAGED_ELEMENTS = 32,
     /* Small conversion buffers get memory of their own up to this, which saves barriers. */
     CT_UNSHARED_BYTES = 4096,
     /* Two batches of four let one drain while the next is written. */

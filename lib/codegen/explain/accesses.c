@@ -56,7 +56,9 @@ static void explain_copy(const ct_subject *s, const ct_op *copy, ct_entry *entry
                                         : ct_counted(s->c, buffer->stages, "stage")));
     if (copy->gpu->obstacle)
         ct_note(s, entry, "not TMA: %s", ct_obstacle_text(s, copy));
-    if (loop && buffer->stages == 1)
+    if (buffer->is_split)
+        ct_note(s, entry, "it is filled while another dot of the loop runs");
+    else if (loop && buffer->stages == 1)
         ct_note(s, entry, "no pipeline: %s",
                 buffer->hinted_stages == 1 ? "the hint asks for one stage"
                 : buffer->kind != CT_CP_ASYNC_BUFFER

@@ -44,12 +44,13 @@
  * Dots, whose `mma` describes their operands:
  * FMA_DOT        (view, view[, addend]) `over` -> as DOT
  * MMA            (a, view[, addend]) -> as DOT, on tensor cores. `a` is a view, a tile in the
- *                layout of fragments, or a PACK.
- * MMA_ASYNC      the same, left in flight. Its result is its token: until a WAIT_MMA names it, only
- *                another MMA_ASYNC's addend or a loop's next iteration may take it. A joined one
- * has a second (view, addend) and result. WAIT_MMA       (tokens…) waits until at most `count`
- * MMA_ASYNCs are pending PACK           (x) `over` -> the fragments of a left operand, as one
- * opaque u32 TIE            (x) -> x, in registers that no later computation may share or cross
+ *                layout of fragments, or a PACK. With mma.sync, either view may be a
+ * READ_FRAGMENTS. MMA_ASYNC      the same, left in flight. Its result is its token: until a
+ * WAIT_MMA names it, only another MMA_ASYNC's addend or a loop's next iteration may take it. A
+ * joined one has a second (view, addend) and result. WAIT_MMA       (tokens…) waits until at most
+ * `count` MMA_ASYNCs are pending PACK           (x) `over` -> the fragments of a left operand, as
+ * one opaque u32 READ_FRAGMENTS ([view]) -> the same of operand number `count`; without a view,
+ * zeros TIE            (x) -> x, in registers that no later computation may share or cross
  *
  * Reductions. In GPU IR a REDUCE covers only one thread's registers, and these finish it; `digits`
  * are those of `layout` that step along the reduced axes:
@@ -130,6 +131,7 @@ typedef struct {
 
     /* Set by `allocate`. */
     int stages, offset;
+    bool is_split;    /* it is a part of one stage, and `copy-ahead` has placed its waits */
     int group_stride; /* from one consumer group's copy to the next; 0 if they share it */
     int mbarriers;    /* their offset: a pipeline has its full ones, then its empty ones */
 } ct_buffer;
@@ -168,6 +170,7 @@ typedef struct {
     ct_axis *m, *n, *k;
     ct_axes over;
     int m_size, n_size, k_size; /* padded */
+    int k_first;                /* a part of an mma.sync dot sums from here, up to its `k_size` */
     int m_step, n_step;         /* what all warps cover with one instruction each, or one pair */
     int n_share;                /* the columns of one warpgroup */
     int most_columns;           /* of one wgmma */
@@ -175,6 +178,19 @@ typedef struct {
     bool fills_instructions; /* no accumulator lies past the tile's edge */
     bool promoted;           /* partial sums move to full-precision accumulators every few steps */
 } ct_mma;
+
+/* The positions along k that one instruction sums. */
+static inline int ct_step_depth(const ct_mma *dot)
+{
+    return CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.type);
+}
+
+/* For mma.sync: the registers that hold one matrix of operand 0 or 1. */
+static inline int ct_fragment_words(const ct_mma *dot, int side)
+{
+    int pieces = side ? dot->n_size / dot->n_step : dot->m_size / dot->m_step;
+    return 4 * pieces * (dot->k_size - dot->k_first) / ct_step_depth(dot);
+}
 
 /* The boxes that TMA moves. Each is one swizzle atom wide. */
 typedef struct {
@@ -209,10 +225,12 @@ struct ct_gpu_op {
     ct_mma *mma;
     ct_staging *staging;
     ct_copy_engine engine;
+    const ct_op *copies; /* an MMA: the COMMIT whose copies follow the reads of its first step */
 
     unsigned inside_dims; /* an access: the dimensions, as bits, that need no bounds check */
     bool always_holds;    /* a comparison */
     bool is_predicated;   /* an IF that runs both arms, and guards their accesses */
+    bool is_delayed;      /* a COMMIT that is a later MMA's `copies` */
     bool guards_loop;     /* an IF that stands for the test before a loop's first iteration */
     bool is_not_empty;    /* a FOR that needs no such test */
     bool may_unroll;      /* a loop */
@@ -345,6 +363,13 @@ bool ct_holds_exchange(const ct_gpu_kernel *g, const ct_buffer *buffer);
 static inline int ct_consumer_warps(const ct_config *config)
 {
     return config->warps * config->consumer_groups;
+}
+
+/* The most shared memory with which two thread blocks share a multiprocessor. */
+static inline int ct_half_shared_limit(const ct_gpu_kernel *g)
+{
+    enum { RESERVED_BYTES = 1024 }; /* for each block */
+    return (g->target.shared_limit - RESERVED_BYTES) / 2;
 }
 
 /* Whether a thread block may run several work tiles. */

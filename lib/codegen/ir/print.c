@@ -88,6 +88,8 @@ static const char *annotate_op(void *data, const ct_op *op)
         PUT(text, " atoms(%d..%d)", a->box.first_atom, a->box.end_atom);
     if (a->mma)
         PUT(text, "%s", mma_text(c, op));
+    if (a->mma && (a->mma->k_first || a->mma->k_size < a->mma->k->width))
+        PUT(text, " part(%d..%d)", a->mma->k_first, a->mma->k_size);
     if (a->layout && ct_is_materialised(op) && ct_working_axes(op).count &&
         (!op->result_count || !op->results[0]->axes.count))
         PUT(text, " #%d", number_of(p, a->layout));
@@ -99,6 +101,8 @@ static const char *annotate_op(void *data, const ct_op *op)
         {a->staging && op->code == CT_OP_STORE, "staged"},
         {a->always_holds, "always_holds"},
         {a->is_predicated, "predicated"},
+        {a->is_delayed, "delayed"},
+        {a->copies != NULL, "with_copies"},
         {a->is_not_empty, "not_empty"},
         {a->uses_spare, "uses_spare"},
         {a->stays_in_flight, "stays_in_flight"},

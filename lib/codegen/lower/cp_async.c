@@ -28,10 +28,36 @@ static ct_reg *elements_left(ct_lowerer *l, const ct_op *copy, const ct_point *p
     return left;
 }
 
+/* Whether only the length of the outer axis can cut off the rows below one that is copied. */
+static bool has_unchecked_rows(const ct_op *copy)
+{
+    for (int d = 0; d < copy->operand_count - 1; d++)
+        if (ct_axes_has(&copy->operands[d]->axes, copy->gpu->shape.outer) &&
+            !(copy->gpu->inside_dims >> d & 1))
+            return false;
+    return true;
+}
+
+/* The guard of a point, in a form that takes one comparison for each of a thread's rows. */
+static ct_reg *row_guard(ct_lowerer *l, const ct_op *copy, const ct_point *point)
+{
+    const ct_axis *outer = copy->gpu->shape.outer;
+    int i = ct_axes_find(&point->axes, outer);
+    ct_point top = *point;
+    ct_move(&top, outer, 0);
+    ct_reg *rows = ct_m_select(l->m, ct_place_of(l, copy, &top).guard,
+                               ct_m_binary(l->m, CT_SUB, l->lengths[outer->id], point->base[i]),
+                               ct_m_int(l->m, CT_I32, 0));
+    return ct_m_binary(l->m, CT_LT, ct_m_int(l->m, CT_I32, point->offset[i]), rows);
+}
+
 static void copy_vector(ct_lowerer *l, const ct_op *copy, const ct_point *point)
 {
     const ct_shared_layout *shape = &copy->gpu->shape;
     ct_place place = ct_place_of(l, copy, point);
+    if (shape->outer && ct_offset_along(point, shape->outer) && has_unchecked_rows(copy) &&
+        !ct_reg_is_constant(l->lengths[shape->outer->id], NULL))
+        place.guard = row_guard(l, copy, point);
     ct_reg *left = elements_left(l, copy, point, &place, ct_lanes_in(shape->type, CT_VECTOR_BYTES));
     ct_reg *bytes = ct_dtype_bits(shape->type) < 8
                         ? ct_m_with(l->m, CT_SHR, ct_m_with(l->m, CT_ADD, left, 1), 1)

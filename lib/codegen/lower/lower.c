@@ -21,6 +21,8 @@ static void lower_commit(ct_lowerer *l, const ct_op *op)
         ct_emit_tma_commit(l, op);
         return;
     }
+    if (op->gpu->is_delayed)
+        return;
     ct_emit_region(l, op->regions[0]);
     ct_m_copy_commit(l->m);
 }
@@ -120,6 +122,7 @@ static ct_lowering *const lowerings[CT_OP_COUNT] = {
     [CT_OP_GATHER] = ct_emit_gather,
     [CT_OP_FMA_DOT] = ct_emit_fma_dot,
     [CT_OP_PACK] = ct_emit_pack,
+    [CT_OP_READ_FRAGMENTS] = ct_emit_read_fragments,
     [CT_OP_TIE] = ct_emit_tie,
     [CT_OP_MMA] = lower_mma,
     [CT_OP_MMA_ASYNC] = lower_mma,

@@ -255,7 +255,7 @@ ct_lowering ct_emit_view, ct_emit_next_stage, ct_emit_release;
 ct_lowering ct_emit_tma_commit, ct_emit_prefetch, ct_emit_store_async;
 ct_lowering ct_emit_clear, ct_emit_dense_write, ct_emit_gather;
 ct_lowering ct_emit_swizzled_write, ct_emit_swizzled_read;
-ct_lowering ct_emit_fma_dot, ct_emit_mma_sync, ct_emit_wgmma, ct_emit_pack;
+ct_lowering ct_emit_fma_dot, ct_emit_mma_sync, ct_emit_wgmma, ct_emit_pack, ct_emit_read_fragments;
 ct_lowering ct_emit_reduce, ct_emit_split_sum, ct_emit_reduce_lanes;
 ct_lowering ct_emit_write_partials, ct_emit_read_partials, ct_emit_share, ct_emit_exchange;
 ct_lowering ct_emit_scale_scores, ct_emit_exp_scores, ct_emit_rescale;

@@ -6,6 +6,8 @@ typedef struct {
     const ct_mma *dot;
     ct_point result, at;
     ct_reg **accumulators;
+    ct_reg **held[2]; /* fragments of each operand, up to `held_until` along k */
+    int held_until[2];
 } multiplication;
 
 static ct_reg *lane_field(ct_lowerer *l, int below, int size, int scale)
@@ -17,10 +19,10 @@ static ct_reg *lane_field(ct_lowerer *l, int below, int size, int scale)
 /* Each group of 8 lanes names one 8 x 16-byte matrix. For the left operand they come as (upper
  * rows, lower rows) for each half of k; for the right one as both halves of k for each 8 columns.
  */
-static void load_fragment(ct_lowerer *l, const multiplication *x, bool is_left, ct_reg **words)
+static void load_fragment(ct_lowerer *l, const multiplication *x, bool is_left,
+                          const ct_value *view, ct_reg **words)
 {
     const ct_shared_layout *shape = is_left ? &x->dot->a.shape : &x->dot->b.shape;
-    ct_reg *view = ct_scalar(l, x->op->operands[!is_left]);
     const ct_axis *own = is_left ? x->dot->m : x->dot->n, *k = x->dot->k;
     bool transposed = shape->inner == own;
     int half_k = CT_VECTOR_BYTES / ct_dtype_bytes(shape->type);
@@ -31,7 +33,64 @@ static void load_fragment(ct_lowerer *l, const multiplication *x, bool is_left, 
     ct_point point = x->at;
     ct_rebase(&point, own, transposed ? along : ct_m_binary(l->m, CT_ADD, along, row), 0);
     ct_rebase(&point, k, transposed ? ct_m_binary(l->m, CT_ADD, deep, row) : deep, 0);
-    ct_m_ldmatrix(l->m, ct_swizzled_address(l, shape, view, &point), transposed, 4, words);
+
+    /* Lanes and steps set different bits of a column, so one register serves a whole atom. */
+    int step = !transposed ? 2 * half_k : is_left ? x->dot->m_step : x->dot->n_step;
+    int offset = ct_offset_along(&point, shape->inner);
+    int column = step & (step - 1) ? 0 : offset % ct_lanes_in(shape->type, shape->swizzle);
+    ct_move(&point, shape->inner, offset - column);
+    ct_offset first = ct_swizzled_offset(l, shape, &point, true);
+    ct_reg *address = ct_m_binary(l->m, CT_ADD, ct_scalar(l, view), first.variable);
+    address = ct_m_with(l->m, CT_XOR, address, ct_bytes_of(shape->type, column));
+    ct_m_ldmatrix(l->m, ct_m_with(l->m, CT_ADD, address, first.constant), transposed, 4, words);
+}
+
+/* The place of the piece at `x->at` among an operand's fragments. */
+static int first_word(const multiplication *x, int side)
+{
+    const ct_mma *dot = x->dot;
+    int size = side ? dot->n_size : dot->m_size, apart = side ? dot->n_step : dot->m_step;
+    int step = (ct_offset_along(&x->at, dot->k) - dot->k_first) / ct_step_depth(dot);
+    return 4 * (step * size + ct_offset_along(&x->at, side ? dot->n : dot->m)) / apart;
+}
+
+static ct_reg **load_fragments(ct_lowerer *l, multiplication x, int side, const ct_value *view,
+                               int until)
+{
+    const ct_mma *dot = x.dot;
+    int size = side ? dot->n_size : dot->m_size, apart = side ? dot->n_step : dot->m_step;
+    ct_reg **words = CT_NEW_ARRAY(l->c, ct_reg *, ct_fragment_words(dot, side));
+    for (int k = dot->k_first; k < until; k += ct_step_depth(dot)) {
+        ct_move(&x.at, dot->k, k);
+        for (int i = 0; i < size; i += apart) {
+            ct_move(&x.at, side ? dot->n : dot->m, i);
+            load_fragment(l, &x, !side, view, words + first_word(&x, side));
+        }
+    }
+    return words;
+}
+
+static void take_fragment(ct_lowerer *l, const multiplication *x, int side, ct_reg **words)
+{
+    if (ct_offset_along(&x->at, x->dot->k) < x->held_until[side])
+        for (int w = 0; w < 4; w++)
+            words[w] = x->held[side][first_word(x, side) + w];
+    else if (!side && x->dot->a.in_registers)
+        ct_pack_fragment(l, x->dot, x->op->operands[0], &x->at, words);
+    else
+        load_fragment(l, x, !side, x->op->operands[side], words);
+}
+
+void ct_emit_read_fragments(ct_lowerer *l, const ct_op *op)
+{
+    const ct_mma *dot = op->gpu->mma;
+    multiplication x = {.op = op, .dot = dot, .at = ct_dot_point(l, dot)};
+    int side = op->gpu->count, count = ct_fragment_words(dot, side);
+    ct_reg **words = op->operand_count ? load_fragments(l, x, side, op->operands[0], dot->k_size)
+                                       : CT_NEW_ARRAY(l->c, ct_reg *, count);
+    for (int w = 0; !op->operand_count && w < count; w++)
+        words[w] = ct_u32(l, 0);
+    l->values[op->results[0]->id] = (ct_value_state){.regs = words, .fragment_words = count};
 }
 
 static void multiply_piece(ct_lowerer *l, multiplication *x, ct_reg *const *a, ct_reg *const *b)
@@ -72,19 +131,32 @@ static void multiply_step(ct_lowerer *l, multiplication *x)
     ct_reg *(*a)[4] = ct_alloc(l->c, (size_t)rows, sizeof *a), *b[4];
     for (int i = 0; i < rows; i++) {
         ct_move(&x->at, dot->m, i * dot->m_step);
-        if (!dot->a.in_registers)
-            load_fragment(l, x, true, a[i]);
-        else
-            ct_pack_fragment(l, dot, x->op->operands[0], &x->at, a[i]);
+        take_fragment(l, x, 0, a[i]);
         for (int w = 0; x->op->fn == CT_SUB && w < 4; w++)
             a[i][w] = ct_m_with(l->m, CT_XOR, a[i][w], sign_bits(dot->a.type));
     }
     for (int n = 0; n < dot->n_size; n += dot->n_step) {
         ct_move(&x->at, dot->n, n);
-        load_fragment(l, x, false, b);
+        take_fragment(l, x, 1, b);
         for (int i = 0; i < rows; i++) {
             ct_move(&x->at, dot->m, i * dot->m_step);
             multiply_piece(l, x, a[i], b);
+        }
+    }
+}
+
+/* Operands that are fragments already; and with `copies`, those of the first step. */
+static void hold_fragments(ct_lowerer *l, multiplication *x)
+{
+    const ct_mma *dot = x->dot;
+    for (int side = 0; side < 2; side++) {
+        const ct_value *operand = x->op->operands[side];
+        if (l->values[operand->id].fragment_words) {
+            x->held[side] = l->values[operand->id].regs;
+            x->held_until[side] = dot->k_size;
+        } else if (x->op->gpu->copies && ct_buffer_of(operand)) {
+            x->held_until[side] = dot->k_first + ct_step_depth(dot);
+            x->held[side] = load_fragments(l, *x, side, operand, x->held_until[side]);
         }
     }
 }
@@ -95,11 +167,17 @@ void ct_emit_mma_sync(ct_lowerer *l, const ct_op *op)
     multiplication x = {.op = op, .dot = dot, .at = ct_dot_point(l, dot)};
     x.result = ct_first_point(l, dot->result, &op->results[0]->axes);
     x.accumulators = ct_starting_accumulators(l, op, 2);
+    hold_fragments(l, &x);
+    if (op->gpu->copies) {
+        ct_emit_region(l, op->gpu->copies->regions[0]);
+        ct_m_copy_commit(l->m);
+        ct_locate(l, op);
+    }
     ct_point planes = ct_dot_planes(l, dot, &x.at.axes);
     for (int p = 0; p < planes.count; p++) {
         ct_seek(&planes, p);
         ct_follow(&x.at, &planes);
-        for (int k = 0; k < dot->k_size; k += CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.type)) {
+        for (int k = dot->k_first; k < dot->k_size; k += ct_step_depth(dot)) {
             ct_move(&x.at, dot->k, k);
             multiply_step(l, &x);
         }

@@ -1,4 +1,5 @@
 /* From a work tile's number to its place in the partition. */
+#include "codegen/choose/thresholds.h"
 #include "codegen/lower/lowering.h"
 
 ct_reg *ct_as_tile_number(ct_lowerer *l, ct_reg *x)
@@ -100,9 +101,27 @@ static void decode_raster_groups(ct_lowerer *l, ct_reg **number, int last)
     l->work_tile[last] = column;
 }
 
+/* Renumbers the grid's last work tiles so that all the long ones start before any short one.
+ * Earlier tiles keep their order, in which neighbours share operands. */
+static ct_reg *sort_last_tiles(ct_lowerer *l, ct_reg *number)
+{
+    ct_machine *m = l->m;
+    ct_reg *along = tiles_along(l, l->config->longest_first), *total = ct_tile_count(l);
+    ct_reg *sorted = ct_m_with(m, CT_MIN, total, CT_SORTED_TILES);
+    ct_reg *rows = ct_m_with(m, CT_MAX, ct_m_binary(m, CT_DIV, sorted, along), 1);
+    ct_reg *first = ct_m_binary(m, CT_SUB, total, ct_m_binary(m, CT_MUL, rows, along));
+    ct_reg *column = ct_m_binary(m, CT_SUB, number, first);
+    ct_reg *row = take_digit(l, &column, base_of(l, rows));
+    ct_reg *place = ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_MUL, row, along), column);
+    return ct_m_select(m, ct_m_binary(m, CT_LT, number, first), number,
+                       ct_m_binary(m, CT_ADD, first, place));
+}
+
 void ct_decode_tile(ct_lowerer *l, ct_reg *number)
 {
     int d = l->kernel->partition.count - 1;
+    if (l->config->longest_first > 0 && !l->config->persistent && !l->config->raster_group)
+        number = sort_last_tiles(l, number);
     if (l->config->raster_group) {
         decode_raster_groups(l, &number, d);
         d -= 2;

@@ -4,7 +4,8 @@
  *     | TMA pipelines | staging boxes | loop 1's cp.async stages   | mbarriers |
  *                                     | loop 2's | conversion |
  *
- * Stages are cut until everything fits. Two of them in a loop come before all else. */
+ * Stages are cut until everything fits. Two of them in a loop come before all else, except
+ * where one will do and leaves room for a second thread block. */
 #include <stdlib.h>
 
 #include "codegen/passes/passes.h"
@@ -159,6 +160,34 @@ static void remark_on_hints(ct_gpu_kernel *g)
                       hint);
 }
 
+static bool needs_only_one_stage(const ct_gpu_kernel *g)
+{
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        ct_op *reader = NULL;
+        if (op->code == CT_OP_COMMIT && ct_is_on(op, CT_CP_ASYNC_PIPELINE) &&
+            !ct_second_part(ct_loop_of(op), op->gpu->buffer, &reader))
+            return false;
+    }
+    return true;
+}
+
+/* Without a producer, one thread block's loads, barriers and epilogue hide behind another's dots.
+ * Gives the stages in loops that are worth their memory, up to `most`. */
+static int stages_beside_second_block(const allocator *a, int most)
+{
+    const ct_gpu_kernel *g = a->g;
+    if (ct_has(&g->target, CT_HAS_TMA) || g->config.warps > CT_SMALL_TILE_WARPS)
+        return most;
+    for (int i = 0; i < g->buffers.count; i++)
+        if (g->buffers.at[i]->hinted_stages)
+            return most;
+    int least = needs_only_one_stage(g) ? 1 : CT_ENOUGH_CP_ASYNC_STAGES;
+    for (int stages = most; stages >= least; stages--)
+        if (fits(a, (stage_limits){stages, 2, 0}) && g->shared_bytes <= ct_half_shared_limit(g))
+            return stages;
+    return ct_min(most, CT_ENOUGH_CP_ASYNC_STAGES);
+}
+
 bool ct_allocate_shared(ct_gpu_kernel *g)
 {
     allocator a = {.g = g};
@@ -167,6 +196,7 @@ bool ct_allocate_shared(ct_gpu_kernel *g)
     for (int i = 0; i < g->buffers.count; i++)
         if (g->buffers.at[i]->is_in_loop)
             limits.in_loops = ct_max(limits.in_loops, most_stages(g->buffers.at[i]));
+    limits.in_loops = stages_beside_second_block(&a, limits.in_loops);
     if (!fits(&a, (stage_limits){2, 2, 1}))
         limits.outside = 1;
     /* Beyond two stages, it is worth more that one box drains while the next is written. */

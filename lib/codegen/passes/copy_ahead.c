@@ -4,7 +4,11 @@
  *     iteration 0     wait for copy 0 | copy 2 | compute 0
  *     iteration 1     wait for copy 1 | copy 3 | compute 1
  *
- * Each iteration commits one group, even an empty one, so that groups can be counted. */
+ * Each iteration commits one group, even an empty one, so that groups can be counted.
+ *
+ * One stage can do too, if dots read its two parts in turn:
+ *
+ *     iteration 0     wait for k 0 | copy v 0 | read k 0 | wait for v 0 | copy k 1 | read v 0 */
 #include "codegen/passes/passes.h"
 
 static bool is_copy_into(const ct_op *op, const void *pipeline)
@@ -82,28 +86,27 @@ static void add_prologue(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
     ct_build_yield(&inside, 1, (ct_value *[]){ct_build_const(&inside, CT_BOOL, true)});
 }
 
-/* The copies of the iteration that is `stages` - 1 ahead, if there is one; not yet in a stage. */
-static ct_op *later_copies(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
+/* The copies of the iteration that is `distance` ahead, if there is one; not yet in a stage. */
+static ct_op *later_copies(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline, int distance)
 {
     ct_builder b = ct_builder_before(g->kernel, loop);
     ct_op *later = copying_loop(g, &b, loop, pipeline);
     ct_region *body = later->regions[0];
     ct_op *first = body->first;
     b = ct_builder_before(g->kernel, first);
-    ct_replace_from(
-        first, body->arguments[0],
-        ct_build_with(&b, CT_ADD, loop->regions[0]->arguments[0], pipeline->stages - 1));
+    ct_replace_from(first, body->arguments[0],
+                    ct_build_with(&b, CT_ADD, loop->regions[0]->arguments[0], distance));
     body->last->operands[0] = ct_build_const(&b, CT_BOOL, false);
     later->operands[0] = loop->regions[0]->arguments[1];
     later->gpu->is_not_empty = false;
-    later->gpu->count = pipeline->stages - 1;
+    later->gpu->count = distance;
     return later;
 }
 
 static void pipeline_loop(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
 {
     add_prologue(g, loop, pipeline);
-    ct_op *later = later_copies(g, loop, pipeline);
+    ct_op *later = later_copies(g, loop, pipeline, pipeline->stages - 1);
     ct_builder b = ct_builder_before(g->kernel, loop);
     ct_value *zero = ct_build_u32(&b, 0), *last = ct_build_u32(&b, pipeline->stages - 1);
     ct_region *body = loop->regions[0];
@@ -127,16 +130,73 @@ static void pipeline_loop(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
     }
 }
 
-/* With one stage, an iteration's copies still go out together, at its start. */
-static void gather_copies(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
+/* Puts a FOR of copies for a pipeline with one stage into a COMMIT. */
+static ct_op *commit_before(ct_gpu_kernel *g, ct_op *op, ct_op *copies, ct_buffer *pipeline)
 {
-    ct_op *own = later_copies(g, loop, pipeline);
+    ct_builder b = ct_builder_before(g->kernel, op);
+    ct_op *commit = ct_build_on(&b, CT_OP_COMMIT, pipeline, NULL);
+    b = ct_builder_for_region(g, commit);
+    ct_move_op(&b, copies);
+    use_stage(g, copies, pipeline, NULL, true);
+    copies->gpu->is_not_empty = !copies->gpu->count;
+    return commit;
+}
+
+/* An iteration's own copies still go out together, at its start. */
+static ct_op *gather_copies(ct_gpu_kernel *g, ct_op *loop, ct_buffer *pipeline)
+{
+    ct_op *own = later_copies(g, loop, pipeline, 0);
     use_stage(g, loop, pipeline, NULL, false);
-    ct_builder b = ct_builder_before(g->kernel, loop->regions[0]->first);
-    b = ct_builder_for_region(g, ct_build_on(&b, CT_OP_COMMIT, pipeline, NULL));
-    ct_move_op(&b, own);
-    use_stage(g, own, pipeline, NULL, true);
-    own->gpu->is_not_empty = true;
+    return commit_before(g, loop->regions[0]->first, own, pipeline);
+}
+
+/* Makes a pipeline of its own of the stage's bytes from `offset` on. */
+static ct_buffer *split_stage(ct_gpu_kernel *g, const ct_op *loop, ct_buffer *first, int offset)
+{
+    ct_buffer *second = CT_NEW(g->c, ct_buffer);
+    first->is_split = true;
+    *second = *first;
+    second->id = g->buffers.count;
+    second->offset += offset;
+    second->stage_bytes -= offset;
+    first->stage_bytes = offset;
+    CT_PUSH(g->c, g->buffers, second);
+    CT_EACH_OP_INSIDE (op, loop) {
+        if (op->code != CT_OP_VIEW || op->gpu->buffer != first || op->gpu->offset < offset)
+            continue;
+        op->gpu->buffer = second;
+        op->gpu->offset -= offset;
+        if (op->parent->owner->code == CT_OP_COMMIT)
+            op->parent->owner->gpu->buffer = second;
+    }
+    return second;
+}
+
+/* One barrier tells both that a part has landed, and that the other is free for the `commit`. */
+static void wait_before(ct_gpu_kernel *g, ct_op *commit, ct_buffer *part)
+{
+    ct_builder b = ct_builder_before(g->kernel, commit);
+    ct_build_on(&b, CT_OP_WAIT_COPIES, part, NULL);
+    ct_build_barrier(&b);
+}
+
+static void fill_one_stage(ct_gpu_kernel *g, ct_op *loop, ct_buffer *first)
+{
+    ct_op *reader = NULL;
+    int offset = ct_second_part(loop, first, &reader);
+    if (!offset) {
+        gather_copies(g, loop, first);
+        return;
+    }
+    ct_buffer *second = split_stage(g, loop, first, offset);
+    ct_builder b = ct_builder_before(g->kernel, loop);
+    ct_op *prologue = copying_loop(g, &b, loop, first), *next = later_copies(g, loop, first, 1);
+    prologue->regions[0]->last->operands[0] = next->regions[0]->last->operands[0] =
+        ct_build_const(&(ct_builder){g->kernel, loop->parent, prologue, loop->loc}, CT_BOOL, false);
+    commit_before(g, loop, prologue, first);
+    use_stage(g, loop, first, NULL, false);
+    wait_before(g, gather_copies(g, loop, second), first);
+    wait_before(g, commit_before(g, reader->next, next, first), second);
 }
 
 bool ct_copy_ahead(ct_gpu_kernel *g)
@@ -150,11 +210,11 @@ bool ct_copy_ahead(ct_gpu_kernel *g)
             commits[op->gpu->buffer->id]++;
         }
     }
-    for (int i = 0; i < g->buffers.count; i++) {
+    for (int i = 0, count = g->buffers.count; i < count; i++) {
         ct_buffer *pipeline = g->buffers.at[i];
         if (!loops[i] || (pipeline->stages == 1 && commits[i] == 1))
             continue;
-        (pipeline->stages > 1 ? pipeline_loop : gather_copies)(g, loops[i], pipeline);
+        (pipeline->stages > 1 ? pipeline_loop : fill_one_stage)(g, loops[i], pipeline);
         if (!pipeline->is_in_loop) /* or copies of nested loops would multiply */
             ct_remove_dead_code(g->kernel);
         changed = true;

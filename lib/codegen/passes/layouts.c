@@ -8,7 +8,7 @@
 
 #include "codegen/passes/passes.h"
 
-enum { MAX_REGISTERS = 512, LINE_BYTES = 128 };
+enum { MAX_REGISTERS = 512, LINE_BYTES = 128, SECTOR_BYTES = 32 };
 
 typedef struct {
     ct_gpu_kernel *g;
@@ -50,6 +50,22 @@ static void offer_merge(assignment *a, ct_op *op, int index, const ct_layout *la
     CT_PUSH(a->g->c, a->back_merges, op->results[index]);
 }
 
+/* Without TMA, a large store goes through shared memory unless it writes whole sectors as it is.
+ * That needs room beside the copies that outlive the loops before it. */
+static bool can_store_sectors(const assignment *a, const ct_op *store, int64_t elements, int bits)
+{
+    const ct_gpu_kernel *g = a->g;
+    if (store->code != CT_OP_STORE || ct_has(&g->target, CT_HAS_TMA) ||
+        elements < CT_LEAST_STAGED_ELEMENTS * (int64_t)a->threads)
+        return false;
+    int64_t bytes = elements * bits / 8;
+    CT_EACH_NESTED_OP (op, g->kernel)
+        if (ct_attributes(op)->engine != CT_DIRECT &&
+            (!ct_loop_of(op) || ct_is_inside(store, ct_loop_of(op))))
+            bytes += 2 * ct_shared_tile_bytes(&op->gpu->shape);
+    return bytes <= g->target.shared_limit * 2 / 3;
+}
+
 /* Whether an access would waste most of each memory transaction in this layout. */
 static bool is_scattered(const assignment *a, const ct_op *op, const ct_layout *layout)
 {
@@ -60,7 +76,9 @@ static bool is_scattered(const assignment *a, const ct_op *op, const ct_layout *
         return false;
     int bits = ct_dtype_bits(a->g->kernel->params.at[op->param].type);
     int run = ct_warp_run(layout, near);
-    return run < near->width && run * bits < 8 * CT_LEAST_COALESCED_BYTES;
+    return run < near->width &&
+           (run * bits < 8 * CT_LEAST_COALESCED_BYTES ||
+            (run * bits < 8 * SECTOR_BYTES && can_store_sectors(a, op, ct_tile_size(&axes), bits)));
 }
 
 static void offer(assignment *a, ct_op *op, const ct_layout *layout)

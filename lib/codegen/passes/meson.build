@@ -10,6 +10,7 @@ passes_sources = files(
   'divisions.c',
   'epilogue_loads.c',
   'guard_loops.c',
+  'interleave.c',
   'join_dots.c',
   'layouts.c',
   'load_ahead.c',

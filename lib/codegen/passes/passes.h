@@ -53,6 +53,7 @@ bool ct_add_ping_pong(ct_gpu_kernel *g);
 
 /* Synchronise. */
 bool ct_insert_waits(ct_gpu_kernel *g);
+bool ct_interleave_mma_sync(ct_gpu_kernel *g);
 bool ct_insert_barriers(ct_gpu_kernel *g);
 
 #endif

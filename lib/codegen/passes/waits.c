@@ -222,7 +222,7 @@ bool ct_insert_waits(ct_gpu_kernel *g)
     CT_EACH_NESTED_OP (op, g->kernel) {
         stores_async |= op->code == CT_OP_STORE_ASYNC;
         if (op->code == CT_OP_COMMIT && !ct_is_on(op, CT_TMA_PIPELINE) &&
-            op->gpu->buffer->stages == 1)
+            op->gpu->buffer->stages == 1 && !op->gpu->buffer->is_split)
             wait_for_copies(g, op);
     }
     if (stores_async) { /* shared memory must outlive the stores that read it */
