@@ -215,6 +215,7 @@ static const path_case cases[] = {
     SCORES("scores with wholly masked rows", "i < 50 || j < i - 60 ? product * scale : -1e30", "",
            "0.3"),
     SCORES("scores of an odd width", "product * scale", "BK=48", "0.3"),
+    SCORES("scores from one stage", "j <= i ? product * scale : -INFINITY", "hint.stages=1", "0.3"),
     {"binary scores",
      ATTENTION("product * scale", "exp2"),
      "",

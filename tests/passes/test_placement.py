@@ -51,6 +51,10 @@ class Config(unittest.TestCase):
             ("product", "BN=256", 90, [256, 1, 1]),
             ("product", "BN=128", 90, [128, 2, 1]),
             ("product", "BN=256 hint.warps=16", 80, [512, 1, 1]),
+            ("product", "BN=256", 80, [256, 1, 1]),
+            ("product", "BN=128", 80, [128, 1, 1]),
+            ("attention", "BK=64", 80, [128, 1, 1]),
+            ("attention", "BK=64", 86, [256, 1, 1]),
             ("softmax", "N=32768", 90, [256, 1, 4]),
             ("softmax", "N=32768", 80, [1024, 1, 1]),
         ]:
@@ -105,6 +109,11 @@ class Layouts(unittest.TestCase):
         for op in ir.one("store"), ir.one("load", "r"), *ir.all("add"):
             self.assertEqual(op.layout, ir.one("dot").layout)
         self.assertIn(ir.one("dot").layout, ir.layouts)
+
+    def test_without_tma_a_narrow_result_is_stored_in_whole_sectors(self):
+        for arch, converts in (80, True), (120, False):
+            ir = after("layouts", "product", arch=arch)
+            self.assertEqual(ir.one("store").layout != ir.one("dot").layout, converts)
 
     def test_copied_operands_are_never_held(self):
         for load in after("layouts", "product").all("load"):
@@ -224,6 +233,17 @@ class Allocate(unittest.TestCase):
             pipeline = after("allocate", "product", arch=arch).buffers[0]
             self.assertEqual(pipeline.number("stages"), stages)
 
+    def test_four_warps_leave_room_for_a_second_block(self):
+        for kernel, defines, stages in [
+            ("product", "BN=128 BK=32", 4),
+            ("product", "BN=64", 3),
+            ("attention", "BK=32", 3),
+            ("attention", "BK=64", 1),
+        ]:
+            buffers = after("allocate", kernel, defines, 80).buffers
+            found = [x.number("stages") for x in buffers if x.name == "cp_async_pipeline"]
+            self.assertEqual(found, [stages])
+
     def test_a_hint_is_followed(self):
         ir = after("allocate", "product", "hint.stages=2")
         self.assertEqual(ir.buffers[0].number("stages"), 2)
@@ -231,6 +251,7 @@ class Allocate(unittest.TestCase):
     def test_live_buffers_lie_apart(self):
         for arch in 80, 90:
             buffers = after("allocate", "attention", arch=arch).buffers
+            buffers = [buffer for buffer in buffers if buffer.name != "conversion_buffer"]
             self.assertGreater(len(buffers), 1)
             self.assertFalse(any(overlap(*pair) for pair in itertools.combinations(buffers, 2)))
             self.assertEqual({buffer.number("offset") % 1024 for buffer in buffers}, {0})

@@ -99,6 +99,16 @@ class CopyAhead(unittest.TestCase):
         ir = after("copy-ahead", "product", "hint.stages=1", 80)
         self.assertEqual(ir.order("commit copy_async wait_copies"), "commit copy_async copy_async")
 
+    def test_two_dots_fill_the_parts_of_one_stage_in_turn(self):
+        ir = after("copy-ahead", "attention", "hint.stages=1", 80)
+        loop = main_loop(ir)
+        order = loop.order("wait_copies barrier commit mma")
+        self.assertEqual(order, " ".join(["wait_copies barrier commit mma"] * 2))
+        values, keys = loop.all("commit")
+        self.assertEqual([op.tensor for op in loop.all("copy_async")], ["v", "k"])
+        self.assertEqual(keys.one("for").number("from_iteration"), 1)
+        self.assertEqual([op.buffer for op in loop.all("wait_copies")], [keys.buffer, values.buffer])
+
     def test_only_an_early_exit_drains_the_pipeline(self):
         for kernel, counts in ("early_exit", [0]), ("product", []):
             waits = after("copy-ahead", kernel, arch=80).all("wait_copies")
@@ -138,6 +148,10 @@ class Rescales(unittest.TestCase):
         first, rest = consumers(after("rescales", "attention")).all("for")
         self.assertEqual(first.order("pack rescale"), "pack")
         self.assertEqual(rest.order("pack rescale"), "pack rescale")
+
+    def test_mma_sync_skips_them_before_the_exponentials(self):
+        loop = main_loop(after("rescales", "attention", arch=80))
+        self.assertEqual(loop.order("mma rescale exp_scores"), "mma rescale exp_scores mma")
 
     def test_a_factor_that_is_seldom_one_is_always_applied(self):
         source = """kernel k(out f32 o[S, 128], bf16 q[S, 128], bf16 v[S, 128], f32 decay[S])
@@ -233,6 +247,35 @@ class Waits(unittest.TestCase):
         self.assertEqual(ir.order("commit wait_copies mma"), "commit wait_copies mma")
 
 
+class Interleave(unittest.TestCase):
+    def test_the_last_step_of_a_sum_runs_in_the_next_iteration(self):
+        for arch in 80, 120:
+            ir = after("interleave", "product", "BN=128", arch)
+            delayed, rest, last = ir.all("mma")
+            self.assertIn("part(48..64)", delayed.text)
+            self.assertIn("part(0..48)", rest.text)
+            self.assertIs(delayed.loop, rest.loop)
+            self.assertTrue(all(ir.source(value) is rest.loop for value in last.operands))
+
+    def test_a_stage_is_released_after_that_step_is_read(self):
+        loop = main_loop(after("interleave", "product", "BN=128", 120))
+        self.assertEqual(loop.order("read_fragments release"), "read_fragments " * 2 + "release")
+
+    def test_copies_follow_the_first_reads(self):
+        loop = main_loop(after("interleave", "product", arch=80))
+        self.assertIn("delayed", loop.one("commit").text)
+        self.assertEqual(["with_copies" in op.text for op in loop.all("mma")], [False, True])
+
+    def test_an_invariant_operand_is_held_if_it_fits(self):
+        for warps, held in (8, True), (4, False):
+            ir = after("interleave", "attention", f"BK=64 hint.warps={warps}", 80)
+            queries = ir.source(ir.all("mma")[0].operands[0])
+            self.assertEqual(queries.name == "read_fragments" and not queries.loop, held)
+
+    def test_wgmma_is_left_alone(self):
+        self.assertFalse(after("interleave", "product").all("read_fragments"))
+
+
 class Barriers(unittest.TestCase):
     def test_a_written_operand_is_fenced_and_not_overwritten_early(self):
         loop = main_loop(after("barriers", "both_computed"))
@@ -242,8 +285,7 @@ class Barriers(unittest.TestCase):
     def test_a_cp_async_pipeline_needs_one_in_each_iteration(self):
         ir = after("barriers", "product", arch=80)
         order = main_loop(ir).order("wait_copies barrier commit mma")
-        self.assertEqual(order, "wait_copies barrier commit mma")
-        self.assertEqual(ir.order("barrier"), "barrier")
+        self.assertEqual(order, "wait_copies barrier commit mma mma")
 
     def test_tma_pipelines_need_none(self):
         for kernel in "product", "residual", "attention":

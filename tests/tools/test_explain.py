@@ -96,7 +96,7 @@ OBSTACLES: list[tuple[str, list[str | tuple[str, str]], str]] = [
     (PRODUCT, ["-Dhint.warps=8"], "no ping-pong between work tiles: the hint asks"),
     (PRODUCT, ["-DBN=256", "--precise"], "the warpgroups run in step"),
     (PRODUCT, [], "no multicast along 'n': its stage is too small"),
-    (PRODUCT, ["--arch=sm_80"], "not TMA: only the results of wgmma"),
+    (PRODUCT, ["--arch=sm_100"], "not TMA: only the results of wgmma"),
     (COPY, ["-Dhint.stages=3"], "the hint stages(3) is ignored"),
     (ROWS, [], "no pipeline: it feeds no dot, and its loop has no 'stages' hint"),
     (ROWS, [("for (", "[[stages(3)]] for ("), ("x[m, n]", "x[m, n + 1]")], "stages(3) is ignored"),
