@@ -50,6 +50,8 @@ static bool suits_few_warps(const ct_gpu_kernel *g, const ct_op *op)
                 return false;
         }
     }
+    if (computes_operands && results - sums > CT_MOST_MMA_SYNC_SCORES * threads)
+        return false;
     return !ct_has(&g->target, CT_HAS_TMA) && sums <= CT_MOST_MMA_SYNC_SUMS * threads &&
            results <= (sums ? CT_MOST_MMA_SYNC_RESULTS : CT_MOST_MMA_SYNC_SUMS) * threads &&
            (!computes_operands || bytes <= ct_half_shared_limit(g));

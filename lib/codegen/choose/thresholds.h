@@ -60,9 +60,10 @@ enum {
 
     /* Two consumer warpgroups have 240, and need the rest for addresses and the epilogue. */
     CT_MOST_ACCUMULATORS = 192,
-    /* A warp of mma.sync reads least for its work with 64 x 64 sums. It can hold half as many again
-     * of results that last only for an iteration, such as scores. */
+    /* A warp of mma.sync reads least for its work with 64 x 64 sums. It can also hold results that
+     * last only for an iteration, such as scores, up to a total. */
     CT_MOST_MMA_SYNC_SUMS = 128,
+    CT_MOST_MMA_SYNC_SCORES = 96,
     CT_MOST_MMA_SYNC_RESULTS = 192,
     /* With fewer accumulators, ping-pong has too little work to hide an epilogue behind. More do
      * not fit, even with the epilogue made in slices. */

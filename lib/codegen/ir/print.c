@@ -88,7 +88,8 @@ static const char *annotate_op(void *data, const ct_op *op)
         PUT(text, " atoms(%d..%d)", a->box.first_atom, a->box.end_atom);
     if (a->mma)
         PUT(text, "%s", mma_text(c, op));
-    if (a->mma && (a->mma->k_first || a->mma->k_size < a->mma->k->width))
+    if (a->mma && a->mma->kind == CT_DOT_MMA_SYNC &&
+        (a->mma->k_first || a->mma->k_size < a->mma->k->width))
         PUT(text, " part(%d..%d)", a->mma->k_first, a->mma->k_size);
     if (a->layout && ct_is_materialised(op) && ct_working_axes(op).count &&
         (!op->result_count || !op->results[0]->axes.count))
