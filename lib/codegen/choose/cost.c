@@ -94,10 +94,11 @@ static void count_copy(counter *n, ct_phase *phase, const ct_op *op)
         add(&phase->boxes, ct_box_count(&own->shape, own->box.rows));
     else
         add(&phase->instructions, PER_ACCESS * bytes / (CT_VECTOR_BYTES * n->g->config.threads));
+    int stages = buffer->stages + buffer->is_split; /* its parts overlap as two stages do */
     if (buffer->kind == CT_CP_ASYNC_BUFFER)
         phase->round_trips = ct_max(phase->round_trips, 1);
-    else if (!phase->stages || buffer->stages < phase->stages)
-        phase->stages = buffer->stages;
+    else if (!phase->stages || stages < phase->stages)
+        phase->stages = stages;
 }
 
 /* The loads, one after another, that `value` waits for. */
@@ -143,12 +144,12 @@ static void count_access(counter *n, ct_phase *phase, const ct_op *op)
 static void count_mma(counter *n, ct_phase *phase, const ct_op *op)
 {
     const ct_mma *dot = op->gpu->mma;
-    int warps = n->g->config.warps, depth = CT_MMA_K_BYTES / ct_dtype_bytes(dot->a.type);
+    int warps = n->g->config.warps, depth = ct_step_depth(dot);
     bool is_wgmma = dot->kind == CT_DOT_WGMMA;
     ct_axes all = dot->a.axes;
     ct_axes_unite(&all, &dot->b.axes);
     int64_t planes = ct_tile_size(&all) / (dot->m->width * dot->n->width * dot->k->width);
-    int64_t steps = planes * dot->k_size / depth;
+    int64_t steps = planes * (dot->k_size - dot->k_first) / depth;
     /* Of one warp, or of one warpgroup, in instructions of 16 rows a warp. */
     int64_t rows = dot->m_size / dot->m_step;
     int64_t columns =

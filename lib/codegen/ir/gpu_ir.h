@@ -368,8 +368,7 @@ static inline int ct_consumer_warps(const ct_config *config)
 /* The most shared memory with which two thread blocks share a multiprocessor. */
 static inline int ct_half_shared_limit(const ct_gpu_kernel *g)
 {
-    enum { RESERVED_BYTES = 1024 }; /* for each block */
-    return (g->target.shared_limit - RESERVED_BYTES) / 2;
+    return (g->target.shared_limit - CT_RESERVED_SHARED_BYTES) / 2;
 }
 
 /* Whether a thread block may run several work tiles. */
