@@ -474,7 +474,8 @@ CUTILE_API int cutile_module_kernel_count(const cutile_module *module);
 
 /* The same kernel with more "NAME=VALUE" defines, which replace earlier ones of the same name. It
  * is checked when it is used. Equal settings give the same handle. The names "hint.warps" and
- * "hint.stages" replace the source's hints, unless their value is 0. */
+ * "hint.stages" replace the source's hints, unless their value is 0. "hint.split", up to 16, is how
+ * many thread blocks share a long reduction, where they can; with 0 each launch chooses. */
 CUTILE_API cutile_status cutile_specialize(cutile_kernel *kernel, const char *const *defines,
                                            size_t define_count, cutile_kernel **specialized,
                                            cutile_error **error);

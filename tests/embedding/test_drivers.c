@@ -113,6 +113,66 @@ static void so_does_a_stream_of_one(void **state)
     cutile_stream_destroy(device, stream);
 }
 
+/* Gives what a query of the launch reports. The simulator holds four of these thread blocks. */
+static cutile_resources multiply_tiles(cutile_kernel *kernel, int tiles, cutile_stream stream)
+{
+    cutile_tensor *c = blank_tensor(CUTILE_F32, SHAPE(8, tiles * 256));
+    cutile_arg args[] = {arg(c), arg(ones(CUTILE_BF16, 8, 192)),
+                         arg(ones(CUTILE_BF16, tiles * 256, 192))};
+    cutile_launch_options options = {.size = sizeof options, .stream = stream};
+    cutile_resources resources = {.size = sizeof resources};
+    SUCCEEDS(cutile_query_resources, kernel, args, 3, &options, &resources);
+    SUCCEEDS(cutile_launch, kernel, args, 3, &options);
+    const double *found = read_doubles(c);
+    for (size_t i = 0; i < element_count(c); i++)
+        assert_true(found[i] == 192);
+    return resources;
+}
+
+static void a_split_is_the_most_that_can_be_placed(void **state)
+{
+    reopen_with("CUTILE_SIM_CLUSTER", "6");
+    static const struct {
+        int hint, tiles, cluster, blocks;
+    } cases[] = {{1, 1, 1, 1}, {2, 1, 2, 2}, {5, 1, 5, 5}, {16, 1, 6, 6}, {4, 2, 2, 4},
+                 {2, 6, 2, 4}, {4, 9, 4, 4}, {2, 3, 1, 3}, {2, 7, 1, 4}};
+    cutile_kernel *plain = compile_kernel(product, ""), *kernel;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SUCCEEDS(cutile_specialize, plain, DEFINES(format_text("hint.split=%d", cases[i].hint)),
+                 &kernel);
+        cutile_resources found = multiply_tiles(kernel, cases[i].tiles, NULL);
+        assert_int_equal(found.cluster, cases[i].cluster);
+        assert_int_equal(found.thread_blocks, cases[i].blocks);
+        if (i == 0) /* no split needs code of its own */
+            SUCCEEDS(cutile_module_freeze, last_module);
+    }
+    FAILS(CUTILE_INVALID_ARGUMENT, "hint.split must be from 0 to 16", cutile_specialize, plain,
+          DEFINES("hint.split=17"), &kernel);
+}
+
+static void an_artifact_splits_unless_its_stream_cannot(void **state)
+{
+    reopen_with("CUTILE_SIM_STREAM_CLUSTER", "1");
+    cutile_kernel *kernel = compile_kernel(product, "A=bf16 B=bf16 C=f32");
+    cutile_artifact *artifact;
+    cutile_module *loaded;
+    cutile_stream stream;
+    const void *bytes;
+    size_t size;
+    SUCCEEDS(cutile_artifact_create, last_module, &artifact);
+    SUCCEEDS(cutile_artifact_add, artifact, kernel, NULL);
+    SUCCEEDS(cutile_artifact_bytes, artifact, &bytes, &size);
+    SUCCEEDS(cutile_module_load, device, bytes, size, &loaded);
+    SUCCEEDS(cutile_specialize, cutile_module_kernel_at(loaded, 0), DEFINES("hint.split=3"),
+             &kernel);
+    SUCCEEDS(cutile_stream_create, device, &stream);
+    assert_int_equal(multiply_tiles(kernel, 1, NULL).cluster, 3);
+    multiply_tiles(kernel, 1, stream);
+    cutile_stream_destroy(device, stream);
+    cutile_module_destroy(loaded);
+    cutile_artifact_destroy(artifact);
+}
+
 static void auto_says_why_it_passes_over_a_gpu(void **state)
 {
     cutile_device *chosen;
@@ -137,6 +197,8 @@ int main(void)
         cmocka_unit_test_teardown(a_driver_for_cuda_12_0_runs_everything, restore),
         cmocka_unit_test_teardown(a_small_context_does_without_clusters, restore),
         cmocka_unit_test_teardown(so_does_a_stream_of_one, restore),
+        cmocka_unit_test_teardown(a_split_is_the_most_that_can_be_placed, restore),
+        cmocka_unit_test_teardown(an_artifact_splits_unless_its_stream_cannot, restore),
         cmocka_unit_test_teardown(auto_says_why_it_passes_over_a_gpu, restore),
     };
     return RUN_TESTS(tests);

@@ -164,10 +164,12 @@ static outcome run(trial *t, bool is_gpu)
 {
     const program *p = t->p;
     cutile_device *device = is_gpu ? t->how->gpu : t->how->cpu;
+    char split[32];
+    snprintf(split, sizeof split, "hint.split=%d", p->split);
     cutile_compile_options options = {.size = sizeof options,
                                       .arch = is_gpu ? t->how->arch : 0,
-                                      .defines = p->cpu_defines,
-                                      .define_count = is_gpu ? 0 : (size_t)p->cpu_define_count,
+                                      .defines = is_gpu ? (const char *[]){split} : p->cpu_defines,
+                                      .define_count = is_gpu ? 1 : (size_t)p->cpu_define_count,
                                       .precise = p->precise,
                                       .deferred = true,
                                       .uncached = true};

@@ -114,6 +114,7 @@ typedef struct {
     int computed, gathers, transposes, reuses; /* percentages of operands */
     int guards, odd_loops, loop_hints;         /* percentages of loops */
     bool small_tiles, auto_widths;
+    bool long_sums;   /* few blocks, whose loops are long and suit split-K */
     axis_set columns; /* usually an output's last dimension */
     double work;      /* multiplications that one loop may do, in all the blocks */
 } style;
@@ -147,7 +148,7 @@ typedef struct {
 
 /* kernel.c */
 
-/* Has made no random choice yet. */
+/* Has made no random choice yet, but that of the split. */
 generator *create_generator(uint64_t seed, const part_list *omitted);
 /* Frees `g`. `head` comes before the kernel's name. */
 program *finish_program(generator *g, const char *head);

@@ -150,6 +150,8 @@ generator *create_generator(uint64_t seed, const part_list *omitted)
     if (!g)
         abort();
     g->p = create_program();
+    g->random = ~seed;
+    g->p->split = chance(g, 25) ? 0 : between(g, 2, PICK(int, 4, 8, 16));
     g->random = seed * 0x2545f4914f6cdd1d;
     g->omitted = omitted;
     g->body = "";

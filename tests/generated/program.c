@@ -57,6 +57,8 @@ void print_program(const program *p, FILE *file)
             p->overlaps_earlier ? "// overlaps_earlier\n" : "");
     for (int i = 0; i < p->cpu_define_count; i++)
         fprintf(file, "// on the CPU, %s\n", p->cpu_defines[i]);
+    if (p->split)
+        fprintf(file, "// hint.split=%d\n", p->split);
     for (const argument *a = p->arguments; a < p->arguments + p->argument_count; a++) {
         if (a->mode == CUTILE_SCALAR) {
             fprintf(file, "// %s = %g\n", a->name, a->most);

@@ -40,6 +40,7 @@ typedef struct text_block text_block;
 typedef struct {
     const char *source;
     bool precise, overlaps_earlier;
+    int split; /* for hint.split */
     int argument_count;
     argument arguments[MAX_ARGUMENTS];
     int cpu_define_count;

@@ -80,6 +80,7 @@ class Kernel(Op):
         head, body = re.split(r"^(?:simt )?kernel .*\n", listing, flags=re.MULTILINE)
         self.text = head.splitlines()[0]
         self.buffers = [Op(m[1], "", m[2]) for m in re.finditer(r"@\d+ = (\w+)(.*)", head)]
+        self.split = Op("split", "", "".join(re.findall(r"\nsplit (.*)", head)))
         self.layouts = dict(re.findall(r"(#\d+) = (.*)", head))
         outer: Op = self
         for line in map(str.strip, body.splitlines()[:-1]):

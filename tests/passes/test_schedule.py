@@ -22,6 +22,87 @@ def rows(body, y="inout f32 y[M, 4096]"):
     return f"kernel k({y}, f32 x[M, 4096]) partition(m: M) {{ axis n: 4096; {body} }}"
 
 
+def looping(body, before="", rest="y[m] = t;"):
+    return f"""kernel k(inout f32 y[M], f32 x[M, K], atomic i32 a[1]) partition(m: M by 4) {{
+        f32 t[m] = 0, u[m] = 0; {before} for (k: K by 128) {{ {body} }} {rest} }}"""
+
+
+class SplitK(unittest.TestCase):
+    def splits(self, *case):
+        return bool(after("split-k", *case).all("exchange"))
+
+    def test_the_loop_takes_a_share_and_its_results_are_exchanged(self):
+        ir = after("split-k", "gated")
+        loop, exchange = ir.one("for"), ir.one("exchange")
+        self.assertIs(ir.source(loop.operands[0]), ir.one("share"))
+        self.assertIs(ir.source(loop.operands[1]), ir.one("share"))
+        self.assertEqual([ir.source(x) for x in exchange.operands], [loop, loop])
+        self.assertEqual(ir.order("for exchange store_async"), "for exchange store_async")
+
+    def test_sums_minima_and_maxima_of_independent_terms(self):
+        for body in [
+            "t += sum<k>(x[m, k]);",
+            "t -= x[m, k.start]; assert(x[m, k] > 0);",
+            "t = max(t, max<k>(x[m, k]));",
+            "t = fma(x[m, k.start], x[m, k.block], t);",
+            "if (x[0, k.start] > 0) t += sum<k>(x[m, k]);",
+            "for (j: k.start..k.end) t = min(x[m, j], t);",
+        ]:
+            self.assertTrue(self.splits(looping(body)), body)
+
+    def test_other_loops_stay_whole(self):
+        term = "sum<k>(x[m, k])"
+        for body in [
+            f"t = {term} - t;",
+            f"t = t * 0.5 + {term};",
+            f"t += t + {term};",
+            f"t = max(t + {term}, 0);",
+            f"t += u; u += {term};",
+            f"auto old = t; t = u + {term}; u = old + 1;",
+            f"if (x[0, k.start] > 0) t += {term}; else t = 0;",
+            f"if (any<m>(t < 9)) t += {term};",
+            f"t += {term}; if (x[0, k.start] > 0) break;",
+            f"t += {term}; a[0] += 1;",
+            f"t += {term}; assert(t < 9);",
+            f"t += {term} + a[0];",
+        ]:
+            self.assertFalse(self.splits(looping(body)), body)
+
+    def test_nothing_that_ranks_would_repeat_comes_before_the_loop(self):
+        body = "t += sum<k>(x[m, k]);"
+        self.assertTrue(self.splits(looping(body, "t = y[m];")))
+        for before in "y[m] = 1;", "a[0] += 1;", "t = a[0];", 'print("starts");':
+            self.assertFalse(self.splits(looping(body, before)), before)
+
+    def test_precise_floats_some_variants_and_tiles_with_no_room_stay_whole(self):
+        self.assertTrue(self.splits("product", "BM=64 BN=128", 120))
+        for case in ("--precise", 90), ("--debug", 90), ("", 80), ("", 120):
+            self.assertFalse(self.splits("product", *case), case)
+        counting = looping("n += sum<k>(x[m, k] > 0);", "i32 n[m] = 0;", "y[m] = n;")
+        self.assertTrue(self.splits(counting, "--precise"))
+
+    def test_the_heaviest_loop_is_split(self):
+        light = "for (j: K by 8) u += x[m, j.start];"
+        for before, rest in (light, ""), ("", light):
+            ir = after("split-k", looping("t += sum<k>(x[m, k]);", before, rest + "y[m] = t * u;"))
+            self.assertIn("by 128", ir.source(ir.one("exchange").operands[0]).text)
+
+    def test_warps_finish_apart_unless_they_need_a_barrier(self):
+        self.assertIn("spreads_warps", after("split-k", "residual").split.text)
+        centred = looping("t += x[m, k.start];", rest="y[m] = t - max<m>(t);")
+        ir = after("barriers", centred.replace("M by 4", "M by 1024"))
+        self.assertTrue(ir.all("barrier") and ir.all("exchange"))
+        self.assertNotIn("spreads_warps", ir.split.text)
+
+    def test_a_large_tile_takes_the_stages_and_holds_up_later_loads(self):
+        ir = after("split-k", "residual")
+        self.assertIn("takes_stages", ir.split.text)
+        self.assertEqual(
+            {(bool(op.loop), "awaits_exchange" in op.text) for op in ir.all("reserve")},
+            {(True, False), (False, True)},
+        )
+
+
 class Specialise(unittest.TestCase):
     def test_the_producer_only_fills_and_the_consumers_never_do(self):
         ir = after("specialise", "product")

@@ -200,6 +200,7 @@ static void take_feature(ct_gpu_kernel *g, ct_op *op)
                                       : op->code == CT_OP_STORE_ASYNC   ? CT_HAS_STMATRIX
                                       : op->code == CT_OP_SET_REGISTERS ? CT_HAS_SETMAXNREG
                                       : op->code == CT_OP_COPY_ASYNC    ? CT_HAS_MULTICAST
+                                      : op->code == CT_OP_EXCHANGE      ? CT_HAS_CLUSTERS
                                                                         : CT_HAS_TMA);
 }
 
@@ -253,6 +254,30 @@ static void fence_block_only(ct_gpu_kernel *g, ct_op *op)
     op->gpu->fence = CT_FENCE_BLOCK;
 }
 
+static void forget_exchange(ct_gpu_kernel *g, ct_op *op)
+{
+    (void)g;
+    op->gpu->awaits_exchange = false;
+}
+
+static void add_barrier(ct_gpu_kernel *g, ct_op *op)
+{
+    ct_builder b = ct_builder_after(g, op);
+    ct_build_barrier(&b);
+}
+
+static void move_before_exchange(ct_gpu_kernel *g, ct_op *op)
+{
+    ct_builder b = ct_builder_before(g->kernel, find(g, CT_OP_EXCHANGE, 0));
+    ct_move_op(&b, op);
+}
+
+static void shrink_pipeline(ct_gpu_kernel *g, ct_op *op)
+{
+    (void)op;
+    g->buffers.at[0]->stage_bytes /= 2;
+}
+
 TEST(each_rule_is_reported)
 {
     const variant product = {.kernel = "product", .arch = 90};
@@ -260,6 +285,7 @@ TEST(each_rule_is_reported)
     const variant attention = {.kernel = "attention", .arch = 90};
     const variant ampere_attention = {.kernel = "attention", .arch = 80};
     const variant computed = {.kernel = "both_computed", .arch = 90};
+    const variant residual = {.kernel = "residual", .arch = 90};
     const ct_ir_level last = CT_SYNCHRONISED, allocated = CT_JUST_ALLOCATED;
     const trial trials[] = {
         {ampere, NULL, last, CT_OP_STORE, 0, swap_lanes, "in the layout that its user needs"},
@@ -298,6 +324,13 @@ TEST(each_rule_is_reported)
         {ampere, NULL, last, CT_OP_WAIT_COPIES, 0, move_out_of_loop, "have been waited for"},
         {ampere, NULL, last, CT_OP_WAIT_COPIES, 0, put_under_if, "have been waited for"},
         {product, NULL, last, CT_OP_WAIT_STORES, 0, move_up, "the kernel waits for it"},
+
+        {product, NULL, last, CT_OP_EXCHANGE, 0, drop, "shares of a loop are combined"},
+        {product, NULL, last, CT_OP_EXCHANGE, 0, take_feature, "the target has"},
+        {product, NULL, last, CT_OP_EXCHANGE, 0, add_barrier, "one that has left the tile"},
+        {product, NULL, last, CT_OP_EXCHANGE, 0, shrink_pipeline, "lies in pipelines"},
+        {product, NULL, last, CT_OP_STORE_ASYNC, 0, move_before_exchange, "happen once"},
+        {residual, NULL, last, CT_OP_RESERVE, 1, forget_exchange, "finished with its stage"},
     };
     int failures = 0;
     for (int i = 0; i < CT_COUNT_OF(trials); i++) {

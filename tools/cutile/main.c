@@ -20,7 +20,7 @@ static const char help[] =
     "  cutile --help | --version\n"
     "\n"
     "Options:\n"
-    "  -D NAME=VALUE                    set a generic, an extent, hint.warps or hint.stages\n"
+    "  -D NAME=VALUE                    set a generic, an extent or a hint, such as hint.warps\n"
     "  --to ir|gpu|mlir|llvm|ptx        what to print; ptx by default (emit)\n"
     "  --after PASS                     print GPU IR as that pass leaves it (emit)\n"
     "  --arch sm_NN                     the code to generate (all but check)\n"

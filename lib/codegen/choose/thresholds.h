@@ -75,9 +75,11 @@ enum {
     CT_REGISTERS_BESIDE_MMA_SYNC = 64,
     /* Counters, descriptors and stages, in a loop whose tiles fill the rest. */
     CT_REGISTERS_BESIDE_TILES = 16,
-    /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. */
+    /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. Sharing out
+     * a range of 64 bits for split-K takes more. */
     CT_PRODUCER_REGISTERS = 32,
     CT_LEAST_PRODUCER_REGISTERS = 24,
+    CT_MOST_PRODUCER_REGISTERS = 40,
     /* Accumulators and loads for the epilogue may take this many while the loop runs. mma.sync and
      * promoted sums need more of their own. */
     CT_HELD_BESIDE_WGMMA = 192,

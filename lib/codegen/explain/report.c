@@ -28,6 +28,16 @@ static void tell_blocks(report *r)
         say(r, "%s in all.", ct_counted(r->c, total, "block"));
 }
 
+static void tell_split(report *r, const ct_split *split)
+{
+    say(r,
+        "Split-K: a launch may share the loop of line %d among a cluster of up to %d thread "
+        "blocks%s. Their results meet in %d bytes of %s.",
+        ct_line_number(r->c, split->loop->loc), CT_MAX_SPLIT,
+        r->s->g->config.persistent ? ", for the work tiles of its last round" : "", split->bytes,
+        split->takes_stages ? "the loop's stages" : "further shared memory");
+}
+
 static void tell_tile_threads(report *r)
 {
     const ct_subject *s = r->s;
@@ -62,6 +72,8 @@ static void tell_tile_threads(report *r)
         say(r, "Tiles are large, so a cluster of %d thread blocks runs each.", config->cluster);
     if (config->persistent)
         say(r, "It is persistent: as many start as fit the GPU, and each runs many work tiles.");
+    if (s->g->split)
+        tell_split(r, s->g->split);
     if (config->longest_first >= 0)
         say(r, "Work grows along '%s', so long work tiles are paired with short ones.",
             ranges[config->longest_first].name);

@@ -272,6 +272,7 @@ typedef struct {
     int slice_vectors, warp_slices;
     bool spreads_warps; /* each warp finishes in a rank of its own; else all in the first */
     bool takes_stages;  /* the buffer lies in the loop's pipelines */
+    bool has_wide_counters;
     int offset, bytes, mbarriers;
     int shared_bytes; /* of a split launch */
 } ct_split;

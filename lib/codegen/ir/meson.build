@@ -8,6 +8,7 @@ ir_sources = files(
   'verify.c',
   'verify_copies.c',
   'verify_roles.c',
+  'verify_split.c',
   'verify_stages.c',
   'verify_waits.c',
 )

@@ -107,6 +107,7 @@ static const char *annotate_op(void *data, const ct_op *op)
         {a->is_not_empty, "not_empty"},
         {a->uses_spare, "uses_spare"},
         {a->stays_in_flight, "stays_in_flight"},
+        {a->awaits_exchange, "awaits_exchange"},
         {a->inside_dims && a->inside_dims + 1 == 1U << ct_array(p->g->kernel, op->param)->rank,
          "inside"}};
     for (int i = 0; i < CT_COUNT_OF(flags); i++)
@@ -132,6 +133,13 @@ static const char *config_text(const ct_gpu_kernel *g)
     return text.data;
 }
 
+static const char *split_text(ct_compilation *c, const ct_split *split)
+{
+    return ct_format(c, "split slices(%d) bytes(%d) offset(%d)%s%s\n", split->warp_slices,
+                     split->bytes, split->offset, split->spreads_warps ? " spreads_warps" : "",
+                     split->takes_stages ? " takes_stages" : "");
+}
+
 const char *ct_print_gpu_kernel(const ct_gpu_kernel *g)
 {
     static const char *const kinds[] = {"tma_pipeline",      "cp_async_pipeline", "cp_async_buffer",
@@ -149,6 +157,8 @@ const char *ct_print_gpu_kernel(const ct_gpu_kernel *g)
             PUT(text, " stages(%d) offset(%d)", buffer->stages, buffer->offset);
         PUT(text, "\n");
     }
+    if (g->split)
+        PUT(text, "%s", split_text(c, g->split));
     for (int i = 0; i < p.layouts.count; i++)
         PUT(text, "#%d = %s\n", i, p.layouts.at[i]);
     PUT(text, "%s", ops);

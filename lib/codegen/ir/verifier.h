@@ -18,5 +18,7 @@ void ct_verify_mma_waits(const ct_verifier *v);
 void ct_verify_copies(const ct_verifier *v);
 /* No role starts or ends too early, and named barriers come in pairs. */
 void ct_verify_roles(const ct_verifier *v);
+/* A split tile's effects happen once, and its exchange has its memory to itself. */
+void ct_verify_split(const ct_verifier *v);
 
 #endif

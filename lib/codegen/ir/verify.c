@@ -27,6 +27,8 @@ static unsigned features_of(const ct_gpu_kernel *g, const ct_op *op)
         features |= CT_HAS_SETMAXNREG;
     if (op->code == CT_OP_WAIT_DEPENDENCY || op->code == CT_OP_LAUNCH_DEPENDENTS)
         features |= CT_HAS_DEPENDENT_LAUNCH;
+    if (op->code == CT_OP_SHARE || op->code == CT_OP_EXCHANGE)
+        features |= CT_HAS_CLUSTERS;
     return features | (g->config.cluster > 1 ? CT_HAS_CLUSTERS : 0);
 }
 
@@ -97,6 +99,8 @@ void ct_verify_gpu_kernel(const ct_gpu_kernel *g, ct_ir_level level, const char 
         ct_verify_stages(&v);
     if (level == CT_SYNCHRONISED)
         ct_verify_roles(&v);
+    if (level == CT_SYNCHRONISED && g->split)
+        ct_verify_split(&v);
     if (level == CT_SYNCHRONISED && g->kernel->kind == CT_TILE_KERNEL) {
         ct_verify_mma_waits(&v);
         ct_verify_copies(&v);

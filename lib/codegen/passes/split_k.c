@@ -15,12 +15,14 @@ static const char *obstacle_in_variant(const ct_gpu_kernel *g)
 {
     if (g->options->debug)
         return "this code is for a debugger";
-    if (!ct_has(&g->target, CT_HAS_CLUSTERS) || g->key->baseline)
+    if (!ct_has(&g->target, CT_HAS_CLUSTERS))
         return "this target has no clusters";
+    if (g->key->baseline)
+        return "this code is for a context or driver that cannot run the usual code";
     if (g->options->unsplit)
         return "results must not depend on the number of work tiles";
     if (g->key->wide)
-        return "the launch is wide";
+        return "a size or stride is 2^30 or more";
     return g->config.cluster > 1 ? "a cluster shares each tile already" : NULL;
 }
 
@@ -123,7 +125,7 @@ static int64_t buffer_bytes(const ct_gpu_kernel *g, const ct_split *split)
 
 static bool is_pipeline_of(const ct_op *loop, const ct_buffer *buffer)
 {
-    CT_EACH_OP (op, loop->regions[0])
+    CT_EACH_OP_INSIDE (op, loop)
         if (op->code == CT_OP_ACQUIRE && op->gpu->buffer == buffer)
             return buffer->is_in_loop;
     return false;
@@ -178,6 +180,7 @@ static ct_split *plan(ct_gpu_kernel *g, const ct_op *loop)
     obstacle = obstacle ? obstacle : obstacle_in_loop(g, loop, split->fns);
     if (!obstacle) {
         split->spreads_warps = has_independent_warps(g, loop);
+        split->has_wide_counters = !ct_has_narrow_counters(g->facts, loop);
         cut_into_slices(g, loop, split);
         if (place_buffer(g, loop, split))
             return split;

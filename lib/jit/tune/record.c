@@ -128,6 +128,8 @@ static const char *make_key(ct_compilation *c, const ct_tuning *tuning, int arch
         ct_append(c, &key, "given " CT_WARPS_DEFINE "=%d\n", kernel->hints.warps);
     if (kernel->hints.stages)
         ct_append(c, &key, "given " CT_STAGES_DEFINE "=%d\n", kernel->hints.stages);
+    if (kernel->split)
+        ct_append(c, &key, "given " CT_SPLIT_DEFINE "=%d\n", kernel->split);
     describe_arguments(c, &key, tuning);
     return key.data;
 }

@@ -20,6 +20,7 @@ cutile_kernel *ct_handle_with(const ct_tuning *tuning, ct_family *family,
         .extents = kernel->extents,
         .hints.warps = settings->hints.warps ? settings->hints.warps : kernel->hints.warps,
         .hints.stages = settings->hints.stages ? settings->hints.stages : kernel->hints.stages,
+        .split = kernel->split,
     };
     wanted.generics.mask |= settings->generics.mask;
     for (uint32_t left = settings->generics.mask; left; left &= left - 1)

@@ -16,7 +16,7 @@ static void streaming_loop(generator *g, axis_set rows, variable *total)
     for (int step = 0; step < 2; step++)
         SOMETIMES (35)
             v = epilogue_step(g, v);
-    SOMETIMES (30)
+    SOMETIMES (g->style.long_sums ? 0 : 30)
         store_tile(g, v);
     add_to(g, &l, total, reduce_along(g, tame(g, v, CUTILE_F32, 1000), l.axis));
     maybe_jump(g, &l);
@@ -26,7 +26,8 @@ static void streaming_loop(generator *g, axis_set rows, variable *total)
 static void streaming_kernel(generator *g)
 {
     int width = PICK(int, 0, 0, 1, 4, 8, 16, 32);
-    axis_set rows = partition(g, width, 0, between(g, 1, 7));
+    axis_set rows =
+        partition(g, width, 0, g->style.long_sums ? between(g, 1, 2) : between(g, 1, 7));
     variable *total = declare_mutable(g, rows, CUTILE_F32);
     g->style.loop_hints = 75;
     for (int count = PICK(int, 1, 1, 2, 3); count > 0; count--)
@@ -57,6 +58,9 @@ static void choose_style(generator *g)
     s->types[0] = CUTILE_F32;
     s->types[1] = PICK(cutile_dtype, CUTILE_F16, CUTILE_BF16);
     s->types[2] = PICK(cutile_dtype, CUTILE_F32, CUTILE_F16, CUTILE_I32);
+    s->long_sums = g->p->split && chance(g, 35);
+    if (s->long_sums)
+        s->interruptions = s->guards = 0;
     g->p->precise = chance(g, 5);
     g->p->overlaps_earlier = chance(g, 20);
 }
@@ -80,7 +84,7 @@ program *generate_pipeline_program(uint64_t seed, const part_list *omitted)
     generator *g = create_generator(seed, omitted);
     choose_style(g);
     uint64_t hint_seed = random_word(&g->random);
-    int kind = below(g, 100);
+    int kind = g->style.long_sums ? PICK(int, 0, 0, 0, 99) : below(g, 100);
     if (seed % 4 == 3)
         auto_width_kernel(g);
     else if (kind < 58)

@@ -7,6 +7,8 @@ extent pick_loop_length(generator *g, int width, double work)
     /* The least that is allowed varies, so that stages and iterations meet in every phase. */
     int least = between(g, 2, 3);
     int wanted = PICK(int, 1, 2, 3, 5, 5, 6, 7, 7, 9, 10, 11, 13, 18);
+    if (g->style.long_sums)
+        wanted += between(g, 0, 30);
     return new_extent(g, pick_length(g, width, (int)fmin(wanted, fmax(least, most))));
 }
 

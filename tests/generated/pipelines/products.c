@@ -183,7 +183,7 @@ static void products(generator *g, product p)
 void product_kernel(generator *g)
 {
     product p = {.count = PICK(int, 1, 1, 1, 1, 1, 2, 2, 3)};
-    p.loops = PICK(int, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 5);
+    p.loops = g->style.long_sums ? 1 : PICK(int, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 5);
     int rows = pick_tile_width(g, p.count > 1 ? 128 : 256);
     int columns = pick_tile_width(g, ACCUMULATOR_ELEMENTS / p.count / rows);
     int blocks = pick_blocks(g, 64.0 * rows * columns * p.loops);

@@ -55,6 +55,8 @@ axis_set partition(generator *g, int rows, int columns, int blocks)
 int pick_blocks(generator *g, double work)
 {
     double most = g->style.work / work / PICK(int, 3, 5, 8);
+    if (g->style.long_sums) /* alone, or after a round of whole tiles */
+        return PICK(int, 1, 1, 2, g->p->split + 1);
     int wanted = PICK(int, 1, 2, 4, 5, 7, 8, 10, 14, 20);
     return (int)fmin(wanted, fmax(between(g, 1, 4), most));
 }
