@@ -164,6 +164,16 @@ static const char gated[] =
     "    y[m, n] += gate - 2 * up;\n"
     "}";
 
+static const char normed_product[] =
+    "kernel normed(out f32 y[M, N], bf16 x[M, K], bf16 w[N, K]) partition(n: N by 32) {\n"
+    "    axis m: M;\n"
+    "    axis whole: 8..K;\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 128)\n"
+    "        total += dot<k>(x[m, k], w[n, k]);\n"
+    "    y[m, n] = total + sum<whole>(x[m, whole] + 1) + max<whole>(x[m, whole] - whole);\n"
+    "}";
+
 static const char normalise[] =
     "kernel normalise(out f32 y[M, N], bf16 x[M, N], bf16 gain[N]) partition(row: M) {\n"
     "    axis n: N;\n"
@@ -270,6 +280,13 @@ static const path_case cases[] = {
      "ld.shared.u8",
      0,
      {"f32[8,96]", "bf16[8,200]", "i8[200,96]"}},
+
+    {"reductions in pieces beside a dot",
+     normed_product,
+     "",
+     "shfl",
+     0,
+     {"f32[50,40]", "bf16[50,1400]", "bf16[40,1400]"}},
 
     {"a vector product",
      vector_product,

@@ -40,6 +40,21 @@ class Bind(unittest.TestCase):
             self.assertEqual([op.text.strip() for op in ir.all("extent")], extents)
 
 
+class WalkReductions(unittest.TestCase):
+    NORMED = """kernel k(out f32 c[M, N], f16 a[M, K], f16 b[N, K]) partition(n: N by 64) {
+        axis m: M; axis whole: K; f32 t[m, n] = 0;
+        for (k: K by 64) t += dot<k>(a[m, k], b[n, k]);
+        c[m, n] = t / sum<whole>(a[m, whole] * a[m, whole]); }"""
+
+    def test_only_a_tile_too_large_for_registers_becomes_a_loop(self):
+        for rows, width in (8, 4096), (64, 256):
+            ir = after("walk-reductions", self.NORMED, f"M={rows} K=4096")
+            total = ir.one("reduce.add")
+            self.assertEqual(total.loop is not None, width < 4096)
+            axis = (total.loop or ir).all("axis")
+            self.assertIn(f"by {width}", [op.text[op.text.rindex("by ") :] for op in axis])
+
+
 class MergeBlocks(unittest.TestCase):
     def test_a_scalar_index_becomes_an_axis(self):
         ir = after("merge-blocks", "softmax", "N=256")

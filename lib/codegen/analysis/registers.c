@@ -136,7 +136,8 @@ static int words_inside(const ct_op *op)
     int rows = dot->m_size / dot->m_step;
     if (dot->kind == CT_DOT_WGMMA)
         return dot->promoted ? ct_min(dot->n_share, dot->most_columns) / 2 : 0;
-    return CT_REGISTERS_BESIDE_TILES + 4 * rows + 4 * ct_min(dot->n_size / dot->n_step, 4);
+    int fragments = 4 * rows + 4 * ct_min(dot->n_size / dot->n_step, 4);
+    return CT_REGISTERS_BESIDE_TILES + (dot->promoted ? 3 : 1) * fragments;
 }
 
 static void add_life(const ct_facts *facts, const ct_span *spans, const ct_value *value,

@@ -84,6 +84,8 @@ enum {
      * promoted sums need more of their own. */
     CT_HELD_BESIDE_WGMMA = 192,
     CT_HELD_BESIDE_MMA = 96,
+    /* Four warps cannot hold more elements than this, so a larger reduction goes in pieces. */
+    CT_MOST_REDUCED_BESIDE_DOTS = 32768,
     /* Scales and the like, loaded an iteration early, may take this many twice. */
     CT_MOST_EARLY_REGISTERS = 4,
 
@@ -99,6 +101,8 @@ enum {
     CT_LEAST_DELAYED_ACCUMULATORS = 32,
     /* Partial sums of 8-bit floats need registers beside the accumulators. */
     CT_PROMOTED_COLUMNS = 128,
+    /* Beside more, mma.sync cannot hold the fragments of several steps, and promotes after each. */
+    CT_MOST_CHAINED_ACCUMULATORS = 96,
 
     /* Pipelines. */
 

@@ -1,5 +1,13 @@
 /* Dots with mma.sync: each warp multiplies 16 x 16 pieces that it reads with ldmatrix. */
+#include "codegen/choose/thresholds.h"
 #include "codegen/lower/lowering.h"
+
+enum { PROMOTED_STEPS = 4 }; /* 128 products, as docs/accuracy.md allows */
+
+/* Of one piece of an operand, for a few steps along k. */
+typedef struct {
+    ct_reg *words[PROMOTED_STEPS][4];
+} fragments;
 
 typedef struct {
     const ct_op *op;
@@ -93,7 +101,9 @@ void ct_emit_read_fragments(ct_lowerer *l, const ct_op *op)
     l->values[op->results[0]->id] = (ct_value_state){.regs = words, .fragment_words = count};
 }
 
-static void multiply_piece(ct_lowerer *l, multiplication *x, ct_reg *const *a, ct_reg *const *b)
+/* Multiplies `steps` pairs of fragments along k. Promoted sums move once, after them all. */
+static void multiply_piece(ct_lowerer *l, multiplication *x, const fragments *a, const fragments *b,
+                           int steps)
 {
     for (int half = 0; half < 2; half++) {
         int index[4];
@@ -106,7 +116,9 @@ static void multiply_piece(ct_lowerer *l, multiplication *x, ct_reg *const *a, c
         }
         if (index[0] < 0)
             continue;
-        ct_m_mma(l->m, x->dot->a.type, x->dot->b.type, a, half ? b + 2 : b, sums);
+        for (int s = 0; s < steps; s++)
+            ct_m_mma(l->m, x->dot->a.type, x->dot->b.type, a->words[s], &b->words[s][half ? 2 : 0],
+                     sums);
         for (int i = 0; i < 4; i++) {
             if (index[i] < 0)
                 continue;
@@ -124,23 +136,35 @@ static int64_t sign_bits(ct_dtype type)
                                        : 0x80808080;
 }
 
-static void multiply_step(ct_lowerer *l, multiplication *x)
+static fragments take_steps(ct_lowerer *l, multiplication x, int side, int steps)
+{
+    fragments taken;
+    int first = ct_offset_along(&x.at, x.dot->k);
+    for (int s = 0; s < steps; s++) {
+        ct_move(&x.at, x.dot->k, first + s * ct_step_depth(x.dot));
+        take_fragment(l, &x, side, taken.words[s]);
+        for (int w = 0; !side && x.op->fn == CT_SUB && w < 4; w++)
+            taken.words[s][w] =
+                ct_m_with(l->m, CT_XOR, taken.words[s][w], sign_bits(x.dot->a.type));
+    }
+    return taken;
+}
+
+static void multiply_steps(ct_lowerer *l, multiplication *x, int steps)
 {
     const ct_mma *dot = x->dot;
     int rows = dot->m_size / dot->m_step;
-    ct_reg *(*a)[4] = ct_alloc(l->c, (size_t)rows, sizeof *a), *b[4];
+    fragments *a = CT_NEW_ARRAY(l->c, fragments, rows);
     for (int i = 0; i < rows; i++) {
         ct_move(&x->at, dot->m, i * dot->m_step);
-        take_fragment(l, x, 0, a[i]);
-        for (int w = 0; x->op->fn == CT_SUB && w < 4; w++)
-            a[i][w] = ct_m_with(l->m, CT_XOR, a[i][w], sign_bits(dot->a.type));
+        a[i] = take_steps(l, *x, 0, steps);
     }
     for (int n = 0; n < dot->n_size; n += dot->n_step) {
         ct_move(&x->at, dot->n, n);
-        take_fragment(l, x, 1, b);
+        fragments b = take_steps(l, *x, 1, steps);
         for (int i = 0; i < rows; i++) {
             ct_move(&x->at, dot->m, i * dot->m_step);
-            multiply_piece(l, x, a[i], b);
+            multiply_piece(l, x, &a[i], &b, steps);
         }
     }
 }
@@ -173,13 +197,15 @@ void ct_emit_mma_sync(ct_lowerer *l, const ct_op *op)
         ct_m_copy_commit(l->m);
         ct_locate(l, op);
     }
+    bool chains = dot->promoted && x.result.count <= CT_MOST_CHAINED_ACCUMULATORS;
+    int depth = ct_step_depth(dot), together = chains ? PROMOTED_STEPS : 1;
     ct_point planes = ct_dot_planes(l, dot, &x.at.axes);
     for (int p = 0; p < planes.count; p++) {
         ct_seek(&planes, p);
         ct_follow(&x.at, &planes);
-        for (int k = dot->k_first; k < dot->k_size; k += ct_step_depth(dot)) {
+        for (int k = dot->k_first; k < dot->k_size; k += together * depth) {
             ct_move(&x.at, dot->k, k);
-            multiply_step(l, &x);
+            multiply_steps(l, &x, ct_min(together, (dot->k_size - k) / depth));
         }
     }
     ct_define(l, op->results[0], x.accumulators);

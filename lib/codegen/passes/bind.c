@@ -1,9 +1,7 @@
-/* Gives each whole axis its variant's width, and refuses tiles that no thread block could hold.
+/* Gives each whole axis its variant's width.
  *
  *     axis n: N, launched with N = 1000     ->     axis n: N, of width 1024 */
 #include "codegen/passes/passes.h"
-
-enum { MAX_TILE_ELEMENTS = 1 << 19 };
 
 static void bind_axis(ct_kernel *kernel, ct_op *op, ct_length_class length, ct_mapping *constants)
 {
@@ -33,13 +31,5 @@ bool ct_bind_variant(ct_gpu_kernel *g)
     kernel->whole_axes.count = 0;
     ct_replace_values(kernel, &constants);
     ct_simplify(kernel);
-
-    for (ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
-        ct_axes axes = ct_working_axes(op);
-        if (ct_tile_size(&axes) > MAX_TILE_ELEMENTS)
-            ct_refuse_tile(kernel->c, op,
-                           ct_format(kernel->c, "%lld elements, and the limit is %d",
-                                     (long long)ct_tile_size(&axes), MAX_TILE_ELEMENTS));
-    }
     return true;
 }

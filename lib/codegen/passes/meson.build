@@ -33,4 +33,5 @@ passes_sources = files(
   'store_async.c',
   'unroll.c',
   'waits.c',
+  'walk_reductions.c',
 )
