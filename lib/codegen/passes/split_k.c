@@ -66,8 +66,10 @@ static bool has_later_pipeline(const ct_gpu_kernel *g, const ct_op *loop)
 
 static const char *obstacle_in_loop(const ct_gpu_kernel *g, const ct_op *loop, ct_arith *fns)
 {
+    if (loop->parent != g->kernel->body)
+        return "it is under a condition";
     if (!ct_is_counted_loop(loop))
-        return "it may end early";
+        return "its iterations are not known when it starts";
     if (ct_iterations_in_range(loop) == 1)
         return "it has one iteration";
     const char *obstacle = obstacle_up_to_end(g, loop);
@@ -254,8 +256,9 @@ static void exchange_results(ct_gpu_kernel *g, ct_op *loop)
 bool ct_split_k(ct_gpu_kernel *g)
 {
     ct_op *heaviest = NULL;
-    CT_EACH_OP (op, g->kernel->body) {
-        const ct_split *split = op->code == CT_OP_FOR && op->result_count ? plan(g, op) : NULL;
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        const ct_split *split =
+            ct_is_loop(op) && op->result_count && !ct_loop_of(op) ? plan(g, op) : NULL;
         if (split && (!heaviest || weight_of(op) > weight_of(heaviest))) {
             heaviest = op;
             g->split = split;
