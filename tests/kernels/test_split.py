@@ -70,8 +70,10 @@ def test_every_split_of_a_ragged_tile(bm, bn):
 def test_partial_last_round(name, bm, bn):
     """Each grid holds a few tiles more than some full rounds, with either group's turn next."""
     is_simulated = "CUTILE_SIM_ARCH" in os.environ or DEVICE == "cpu"
-    for tiles in [5, 7, 13] if is_simulated else [133, 265, 397]:
-        x, w, wanted = operands(bm - 3, tiles * bn - 8, 136)
+    counts = [5, 7, 13] if is_simulated else [133, 265, 397]
+    # The shortest loop leaves the other group reading the stages that the exchange takes.
+    for tiles, k in zip(counts, [72, 136, 200], strict=True):
+        x, w, wanted = operands(bm - 3, tiles * bn - 8, k)
         for split in [2, 3, 4]:
             y = small(bfloat16, *wanted.shape)
             before = wide(y) * (name == "linear_residual")

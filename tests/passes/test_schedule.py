@@ -71,7 +71,7 @@ class SplitK(unittest.TestCase):
     def test_nothing_that_ranks_would_repeat_comes_before_the_loop(self):
         body = "t += sum<k>(x[m, k]);"
         self.assertTrue(self.splits(looping(body, "t = y[m];")))
-        for before in "y[m] = 1;", "a[0] += 1;", "t = a[0];", 'print("starts");':
+        for before in "y[m] = 1;", "a[0] += 1;", "t = a[0];", 'print("starts");', "if (K > 9)":
             self.assertFalse(self.splits(looping(body, before)), before)
 
     def test_precise_floats_some_variants_and_tiles_with_no_room_stay_whole(self):
