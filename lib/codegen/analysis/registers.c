@@ -16,9 +16,7 @@ int ct_producer_registers(const ct_gpu_kernel *g)
         return 0;
     bool is_crowded =
         ct_consumer_warps(&g->config) == 2 * CT_WARPGROUP && ct_has(&g->target, CT_HAS_WGMMA);
-    const ct_split *split = g->split;
-    if (is_crowded && split && split->has_wide_counters &&
-        split->warp_slices * split->slice_vectors * CT_VECTOR_BYTES / 4 <= CT_MOST_ACCUMULATORS)
+    if (is_crowded && g->split && g->split->crowds_producer)
         return CT_MOST_PRODUCER_REGISTERS;
     return is_crowded ? CT_LEAST_PRODUCER_REGISTERS : CT_PRODUCER_REGISTERS;
 }

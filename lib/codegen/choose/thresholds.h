@@ -75,8 +75,8 @@ enum {
     CT_REGISTERS_BESIDE_MMA_SYNC = 64,
     /* Counters, descriptors and stages, in a loop whose tiles fill the rest. */
     CT_REGISTERS_BESIDE_TILES = 16,
-    /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. Sharing out
-     * a range of 64 bits for split-K takes more. */
+    /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. Split-K
+     * takes more, with a range of 64 bits or with paired work tiles. */
     CT_PRODUCER_REGISTERS = 32,
     CT_LEAST_PRODUCER_REGISTERS = 24,
     CT_MOST_PRODUCER_REGISTERS = 40,

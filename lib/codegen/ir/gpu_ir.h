@@ -270,9 +270,9 @@ typedef struct {
     ct_arith *fns; /* by carried value: add, min or max */
     /* A slice has this many 16-byte vectors from each lane of a warp, and a warp so many slices. */
     int slice_vectors, warp_slices;
-    bool spreads_warps; /* each warp finishes in a rank of its own; else all in the first */
-    bool takes_stages;  /* the buffer lies in the loop's pipelines */
-    bool has_wide_counters;
+    bool spreads_warps;   /* each warp finishes in a rank of its own; else all in the first */
+    bool takes_stages;    /* the buffer lies in the loop's pipelines */
+    bool crowds_producer; /* which then keeps more registers */
     int offset, bytes, mbarriers;
     int shared_bytes; /* of a split launch */
 } ct_split;

@@ -229,7 +229,8 @@ static void combine_slice(const exchange *x, int i, ct_reg *own_slice, ct_reg *o
     ct_machine *m = x->l->m;
     ct_dtype type = ct_exchanged_type(x->op->results[i]->type);
     int vectors = x->split->slice_vectors, count = vectors * per_vector(type);
-    ct_reg *carried[CT_MOST_SLICE_VECTORS * VECTOR_WORDS + 1], *next[CT_COUNT_OF(carried)];
+    ct_reg *carried[CT_MOST_SLICE_VECTORS * VECTOR_WORDS + 1] = {0};
+    ct_reg *next[CT_COUNT_OF(carried)] = {0};
     load_vectors(x, address_of(x, ct_u32(x->l, 0), own_slice), type, vectors, carried);
     carried[count] = ct_u32(x->l, 1);
     ct_m_loop *loop = ct_m_begin_loop(m, count + 1, carried);

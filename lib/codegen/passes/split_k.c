@@ -64,6 +64,12 @@ static bool has_later_pipeline(const ct_gpu_kernel *g, const ct_op *loop)
     return false;
 }
 
+static bool crowds_producer(const ct_gpu_kernel *g, const ct_op *loop)
+{
+    return g->config.producer_warps &&
+           (!ct_has_narrow_counters(g->facts, loop) || g->config.longest_first >= 0);
+}
+
 static const char *obstacle_in_loop(const ct_gpu_kernel *g, const ct_op *loop, ct_arith *fns)
 {
     if (loop->parent != g->kernel->body)
@@ -77,9 +83,14 @@ static const char *obstacle_in_loop(const ct_gpu_kernel *g, const ct_op *loop, c
         return obstacle;
     if (!ct_only_reduces(g->kernel, loop, fns))
         return "it carries something other than sums, minima and maxima of independent terms";
-    for (int i = 0; i < loop->result_count; i++)
+    int words = 0;
+    for (int i = 0; i < loop->result_count; i++) {
         if (g->options->precise && ct_dtype_is_float(loop->results[i]->type))
             return "precise code keeps the order of its terms";
+        words += ct_words_of(loop->results[i]);
+    }
+    if (words > CT_MOST_ACCUMULATORS && crowds_producer(g, loop))
+        return "its tiles leave too few registers to share out its range";
     return has_later_pipeline(g, loop) ? "a pipeline follows it" : NULL;
 }
 
@@ -182,7 +193,7 @@ static ct_split *plan(ct_gpu_kernel *g, const ct_op *loop)
     obstacle = obstacle ? obstacle : obstacle_in_loop(g, loop, split->fns);
     if (!obstacle) {
         split->spreads_warps = has_independent_warps(g, loop);
-        split->has_wide_counters = !ct_has_narrow_counters(g->facts, loop);
+        split->crowds_producer = crowds_producer(g, loop);
         cut_into_slices(g, loop, split);
         if (place_buffer(g, loop, split))
             return split;
