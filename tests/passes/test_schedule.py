@@ -188,7 +188,9 @@ class CopyAhead(unittest.TestCase):
         values, keys = loop.all("commit")
         self.assertEqual([op.tensor for op in loop.all("copy_async")], ["v", "k"])
         self.assertEqual(keys.one("for").number("from_iteration"), 1)
-        self.assertEqual([op.buffer for op in loop.all("wait_copies")], [keys.buffer, values.buffer])
+        self.assertEqual(
+            [op.buffer for op in loop.all("wait_copies")], [keys.buffer, values.buffer]
+        )
 
     def test_only_an_early_exit_drains_the_pipeline(self):
         for kernel, counts in ("early_exit", [0]), ("product", []):
