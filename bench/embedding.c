@@ -24,6 +24,14 @@ static const char source[] =
     "    for (k: K by 64)\n"
     "        total += dot<k>(a[m, k], b[k, n]);\n"
     "    c[m, n] = total;\n"
+    "}\n"
+    "kernel chosen<type T>(out T c[M, N], T a[M, K], T b[K, N])\n"
+    "    partition(m: M by auto, n: N by auto)\n"
+    "{\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by auto)\n"
+    "        total += dot<k>(a[m, k], b[k, n]);\n"
+    "    c[m, n] = total;\n"
     "}\n";
 
 enum { M = 128, N = 256, K = 64, ROUNDS = 301, BURST = 100 };
@@ -156,6 +164,53 @@ static bool time_launches(host *h, const char *label, const char *name,
     return failures == 0 || fail_with(&h->why, "%d launches failed", failures);
 }
 
+/* The handle whose widths are defined as those that the compiler chooses for these arguments. */
+static bool define_widths(host *h, cutile_kernel **kernel, const cutile_arg *args)
+{
+    cutile_plan *plan;
+    bool is_defined = LIBRARY(&h->why, cutile_query, *kernel, args, 3, &plan);
+    for (int g = 1; is_defined && g < plan->signature->generic_count; g++) {
+        char define[64];
+        const cutile_generic *width = &plan->signature->generics[g];
+        snprintf(define, sizeof define, "%s=%lld", width->name, (long long)width->value);
+        is_defined =
+            LIBRARY(&h->why, cutile_specialize, *kernel, (const char *[]){define}, 1, kernel);
+    }
+    cutile_plan_destroy(plan);
+    return is_defined;
+}
+
+/* Launches take turns between all the rows and `other_rows` of them. */
+static bool time_choosing(host *h, const char *label, int64_t other_rows)
+{
+    cutile_tensor c = h->tensors[C], a = h->tensors[A];
+    c.shape[0] = a.shape[0] = other_rows;
+    cutile_arg b = cutile_tensor_arg(&h->tensors[B]);
+    cutile_arg args[2][3] = {
+        {cutile_tensor_arg(&h->tensors[C]), cutile_tensor_arg(&h->tensors[A]), b},
+        {cutile_tensor_arg(&c), cutile_tensor_arg(&a), b}};
+    cutile_kernel *open = cutile_module_kernel(h->module, "chosen");
+    cutile_kernel *kernels[2][2] = {{open, open}, {open, open}};
+    if (!define_widths(h, &kernels[1][0], args[0]) || !define_widths(h, &kernels[1][1], args[1]))
+        return false;
+
+    double bursts[2][ROUNDS];
+    int failures = 0;
+    for (int turn = 0; turn < 2 * ROUNDS; turn++) {
+        double start = ct_host_seconds();
+        for (int i = 0; i < BURST; i++)
+            failures += cutile_launch(kernels[turn % 2][i % 2], args[i % 2], 3, &h->launch, NULL) !=
+                        CUTILE_OK;
+        bursts[turn % 2][turn / 2] = ct_host_seconds() - start;
+        if (!finish(h))
+            return false;
+    }
+    double chosen = median_microseconds(bursts[0]), defined = median_microseconds(bursts[1]);
+    printf("%-12s auto widths %.3f us, defined widths %.3f us: %+.3f us\n", label, chosen, defined,
+           chosen - defined);
+    return failures == 0 || fail_with(&h->why, "%d launches failed", failures);
+}
+
 static bool time_all_launches(host *h)
 {
     cutile_tensor vectors[3], matrices[3], transposed[3], interleaved[3];
@@ -183,7 +238,8 @@ static bool time_all_launches(host *h)
            time_launches(h, "interleaved", "add", interleaved) &&
            time_launches(h, "broadcast", "add", broadcast) &&
            time_launches(h, "reversed", "add", reversed) &&
-           time_launches(h, "tensor maps", "matmul", h->tensors);
+           time_launches(h, "tensor maps", "matmul", h->tensors) &&
+           time_choosing(h, "one shape", M) && time_choosing(h, "two shapes", 1);
 }
 
 /* From -1 to 1, so that every sum is exact in bf16. */

@@ -409,7 +409,8 @@ typedef struct cutile_compile_options {
     bool precise;  /* no fused multiply-adds, regrouped loops or fast math functions */
     bool deferred; /* only parse now: check each kernel when it is used, with the generics used */
     bool uncached; /* neither read nor write the disk cache of generated code */
-    uint8_t reserved[1];
+    /* No element's bits depend on the length of a partitioned axis. See docs/api.md. */
+    bool batch_invariant;
     const char *cache_folder; /* NULL for "code" in the user's cutile cache */
     uint64_t cache_bytes; /* the most that it may hold; 0 for $CUTILE_CACHE_MB, or else 256 MiB */
     /* These define the source's `extern` functions and kernels. NVRTC compiles them in order, as
@@ -442,9 +443,11 @@ CUTILE_API const cutile_diagnostic *cutile_module_diagnostic(const cutile_module
                                                              int index);
 
 /* Compiles what the variants made so far need to serve every length of their partitioned axes. From
- * then on nothing compiles: a call that no variant is right for gives CUTILE_NOT_PREPARED. */
+ * then on nothing compiles: a call takes the best variant that is right for it, or else gives
+ * CUTILE_NOT_PREPARED. */
 CUTILE_API cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error);
-/* Undoes that. A module from an artifact has no compiler, and is refused. */
+/* Undoes that, and opens the classes that cutile_prepare has closed. A module from an artifact has
+ * no compiler, and is refused. */
 CUTILE_API cutile_status cutile_module_thaw(cutile_module *module, cutile_error **error);
 
 typedef struct cutile_counters {
@@ -537,6 +540,12 @@ CUTILE_API const cutile_signature *cutile_kernel_signature(const cutile_kernel *
 
 /* ---- Launching ---- */
 
+/* The values that a named extent will take; both bounds are included. */
+typedef struct cutile_range {
+    const char *name;
+    int64_t least, most;
+} cutile_range;
+
 typedef struct cutile_launch_options {
     size_t size;
     cutile_stream stream;
@@ -545,6 +554,8 @@ typedef struct cutile_launch_options {
      * code for sm_90 and later heeds it, and there it selects a variant of its own. */
     bool overlaps_earlier;
     uint8_t reserved[7];
+    const cutile_range *ranges; /* only cutile_prepare heeds these */
+    size_t range_count;
 } cutile_launch_options;
 
 /* Checks `args`, one for each parameter, compiles their variant if it is missing, and queues the
@@ -554,7 +565,9 @@ CUTILE_API cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *
                                        size_t arg_count, const cutile_launch_options *options,
                                        cutile_error **error);
 
-/* All that cutile_launch does, except run. It never reads the tensors' memory. */
+/* Checks a launch, and compiles for it and for the same launch with any extents in the options'
+ * ranges. That closes their classes: a later launch in one compiles nothing, whatever its extents,
+ * and takes the best of the configs that were prepared. It never reads the tensors' memory. */
 CUTILE_API cutile_status cutile_prepare(cutile_kernel *kernel, const cutile_arg *args,
                                         size_t arg_count, const cutile_launch_options *options,
                                         cutile_error **error);
@@ -602,7 +615,7 @@ typedef struct cutile_resources {
     const char *warnings; /* from compiling the variant, or ""; lives as long as the module */
 } cutile_resources;
 
-/* Acts as cutile_prepare, then describes the launch. */
+/* All that cutile_launch does, except run; then describes the launch. It closes no class. */
 CUTILE_API cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *args,
                                                 size_t arg_count,
                                                 const cutile_launch_options *options,
@@ -693,7 +706,7 @@ typedef struct cutile_choice {
 } cutile_choice;
 
 /* Chooses values for the `{...}` generics that nothing else sets, and for the hints, that suit
- * these arguments; then acts as cutile_prepare on the result. `kernel` itself does not change. The
+ * these arguments; then compiles the launch with the result. `kernel` itself does not change. The
  * caller owns `*choice`, which is NULL on failure. */
 CUTILE_API cutile_status cutile_tune(cutile_kernel *kernel, const cutile_arg *args,
                                      size_t arg_count, const cutile_tune_options *options,
@@ -790,9 +803,12 @@ typedef struct cutile_build_options {
     bool overlaps_earlier;      /* also build for launches with that option */
     bool exact; /* leave out the slower variants that serve other strides, alignments and lengths */
     uint8_t reserved[2];
+    /* As for cutile_prepare. An extent with neither a range nor a value may have any length. */
+    const cutile_range *ranges;
+    size_t range_count;
 } cutile_build_options;
 
-/* Generates a kernel's code for one class of launches. On failure the artifact is unchanged. */
+/* Generates a kernel's code for a launch and its ranges. On failure the artifact is unchanged. */
 CUTILE_API cutile_status cutile_artifact_add(cutile_artifact *artifact, cutile_kernel *kernel,
                                              const cutile_build_options *options,
                                              cutile_error **error);

@@ -12,6 +12,8 @@ typedef enum { CT_STAGE_GPU, CT_STAGE_MLIR, CT_STAGE_LLVM, CT_STAGE_PTX } ct_sta
 typedef struct {
     ct_target target;
     bool precise;
+    /* Float arithmetic must be the same for all keys that have the same whole axes. */
+    bool batch_invariant;
     bool unsplit;   /* no launch may split a reduction among thread blocks */
     ct_stage stage; /* the image's `ptx` holds this stage's text */
     /* The file that the code's line table names. With NULL the code has no such table. */

@@ -66,7 +66,7 @@ typedef struct {
     ct_variant_key key;
     ct_hints hints;
     ct_target target;
-    bool precise;
+    bool precise, batch_invariant;
     cutile_debug_level debug;
     const char *source_path, *assembler;
     int compute_capability, driver_version;
@@ -98,6 +98,7 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(18, recipe, driver_version, .kind = CT_WIRE_NUMBER),
     CT_FIELD(19, recipe, target.processors, .kind = CT_WIRE_NUMBER),
     CT_FIELD(20, recipe, given, .kind = CT_WIRE_NUMBER),
+    CT_FIELD(21, recipe, batch_invariant, .kind = CT_WIRE_BOOL),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -160,6 +161,7 @@ static bool make_key(ct_compilation *c, const ct_instance *instance, const ct_la
         .hints = class->hints,
         .target = class->target,
         .precise = module->precise,
+        .batch_invariant = module->batch_invariant,
         .debug = module->debug,
         .assembler = ct_assembler_version(),
         .compute_capability = module->device->info.compute_capability,

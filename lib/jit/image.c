@@ -13,8 +13,11 @@ static const char *full_path(ct_compilation *c, const char *name)
 
 ct_codegen_options ct_scheduling_options(const cutile_module *module, ct_target target)
 {
-    return (ct_codegen_options){
-        .target = target, .precise = module->precise, .debug = module->debug == CUTILE_DEBUG_FULL};
+    return (ct_codegen_options){.target = target,
+                                .precise = module->precise,
+                                .batch_invariant = module->batch_invariant,
+                                .unsplit = module->batch_invariant,
+                                .debug = module->debug == CUTILE_DEBUG_FULL};
 }
 
 ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance, ct_target target)

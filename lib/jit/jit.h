@@ -38,10 +38,6 @@ cutile_status ct_launch_on_cpu(const ct_checked_launch *launch, const ct_variant
 /* Fails the compilation unless a partial call gives the length of every whole axis. */
 void ct_require_lengths(ct_compilation *c, const ct_kernel *kernel, const ct_call *call);
 
-/* fallbacks.c */
-
-cutile_status ct_add_fallbacks(cutile_module *module, cutile_error **error);
-
 /* image.c; both run inside ct_compilation_run */
 
 /* What the module's options ask of the passes. */
@@ -62,6 +58,12 @@ void ct_bind_generics(const ct_generics *generics, ct_binding bindings[CT_MAX_GE
 bool ct_plain_widths(const ct_generics *given, uint32_t open, int step, ct_generics *widths);
 /* Makes the instance that needs no arguments, and adds its diagnostics to the module's. */
 ct_outcome ct_check_defaults(const cutile_kernel *kernel);
+
+/* parallel.c */
+
+int ct_count_compiling_threads(void);
+/* Calls `work` for each index below `count`, on up to so many threads, the caller's among them. */
+void ct_run_in_parallel(int count, int threads, void (*work)(void *data, int index), void *data);
 
 /* preview.c */
 
@@ -93,6 +95,11 @@ cutile_status ct_with_preview(cutile_kernel *kernel, const ct_preview_request *r
 const ct_compilation *ct_find_refusal(ct_family *family, const ct_request *request);
 /* Copies the diagnostics of `from`. Does nothing if memory is exhausted. */
 void ct_remember_refusal(ct_family *family, const ct_request *request, const ct_compilation *from);
+
+/* serve/ */
+
+cutile_status ct_prepare(ct_checked_launch *launch, const ct_ranges *ranges, cutile_error **error);
+cutile_status ct_add_fallbacks(cutile_module *module, cutile_error **error);
 
 /* variant.c */
 

@@ -104,11 +104,12 @@ static cutile_status choose_debugging(cutile_module *module, const cutile_compil
 static cutile_status fill_module(cutile_module *module, const cutile_compile_options *options,
                                  cutile_error **error)
 {
-    static const ct_compiler compiler = {ct_make_instance, ct_pick_config, ct_make_variant,
-                                         ct_add_fallbacks, ct_launch_on_cpu, ct_is_fully_written,
-                                         ct_destroy_spaces};
+    static const ct_compiler compiler = {ct_make_instance,    ct_pick_config,   ct_make_variant,
+                                         ct_prepare,          ct_add_fallbacks, ct_launch_on_cpu,
+                                         ct_is_fully_written, ct_destroy_spaces};
     module->compiler = &compiler;
     module->precise = options->precise;
+    module->batch_invariant = options->batch_invariant;
     CT_TRY(choose_debugging(module, options, error));
     CT_TRY(ct_choose_target(module->device, options->arch, &module->target, error));
     ct_compilation *c = module->c = ct_compilation_create(&module->source);
@@ -130,7 +131,6 @@ static cutile_status compile(cutile_device *device, const char *source,
 {
     cutile_compile_options options = {0};
     CT_TRY(ct_read_options(&options, sizeof options, given, error));
-    CT_TRY(CT_CHECK_RESERVED(&options, error));
     size_t length = options.source_length ? options.source_length : strlen(source);
     if (length > INT32_MAX)
         return ct_error(error, CUTILE_PROGRAM_REFUSED, "a source of %zu bytes is too long", length);

@@ -29,6 +29,7 @@ runtime_lib = static_library(
     'launch/grid.c',
     'launch/launch.c',
     'launch/overlap.c',
+    'launch/prepare.c',
     'launch/program.c',
     'launch/query.c',
     'launch/shapes.c',

@@ -128,10 +128,20 @@ class Kernel(_native.Launcher):
                 raise ValueError(f"{self._name}() has no read-only tensor {name!r}")
         return Kernel(self._program, self._name, self._declaration, self._defines, True, names)
 
-    def prepare(self, /, *arguments: Any) -> None:
-        """Compiles what a call with these arguments needs, and runs nothing."""
+    def prepare(
+        self, /, *arguments: Any, ranges: Mapping[str, tuple[int, int]] | None = None
+    ) -> None:
+        """Compiles for a call with these arguments, and runs nothing.
+
+        Later calls of its class compile nothing, and take the best config that was prepared.
+        ranges: the least and most that some extents will be, as in `{"M": (1, 8192)}`.
+        """
+        for name, bounds in (ranges or {}).items():
+            if not isinstance(bounds, (tuple, list)) or len(bounds) != 2:
+                raise TypeError(f"the range of {name} must be (least, most), not {bounds!r}")
+        triples = tuple((name, least, most) for name, (least, most) in (ranges or {}).items())
         borrowed = self._borrow(self._arrange(*arguments))
-        warn(_native.prepare(self._describe(borrowed)), stacklevel=2)
+        warn(_native.prepare(self._describe(borrowed), triples), stacklevel=2)
 
     def measure(self, /, *arguments: Any, warm: bool = False) -> Measurement:
         """Times a call, on copies of the tensors that it writes. `warm` lets them stay in L2."""

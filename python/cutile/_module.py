@@ -63,6 +63,7 @@ def compile(
     name: str = "<source>",
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
+    batch_invariant: bool = False,
     deferred: bool = False,
     arch: int | None = None,
     cuda: CudaSources = (),
@@ -75,6 +76,7 @@ def compile(
     name: the file name in diagnostics.
     defines: values of generics and extents, for every kernel that has them.
     precise: no fused, regrouped or approximate float arithmetic.
+    batch_invariant: no element's bits depend on the length of a partitioned axis.
     deferred: check each kernel only when it is called, with the generics of that call.
     arch: such as 80 for sm_80, instead of the best code for the GPU.
     cuda: the CUDA C++ that defines `extern` functions and kernels: text, a Path, or several.
@@ -92,6 +94,7 @@ def compile(
         defines=defines,
         arch=arch,
         precise=precise,
+        batch_invariant=batch_invariant,
         deferred=deferred,
         debug=debug,
         checks=checks,
@@ -107,6 +110,7 @@ def load(
     *,
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
+    batch_invariant: bool = False,
     deferred: bool = False,
     arch: int | None = None,
     cuda: CudaSources = (),
@@ -121,6 +125,7 @@ def load(
         defines=defines,
         arch=arch,
         precise=precise,
+        batch_invariant=batch_invariant,
         deferred=deferred,
         debug=debug,
         checks=checks,
@@ -141,6 +146,7 @@ def library(
     *,
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
+    batch_invariant: bool = False,
     arch: int | None = None,
     debug: Debug = "lines",
     checks: Checks = False,
@@ -156,6 +162,7 @@ def library(
             defines=defines,
             arch=arch,
             precise=precise,
+            batch_invariant=batch_invariant,
             deferred=True,
             debug=debug,
             checks=checks,

@@ -27,6 +27,7 @@ Inputs: TypeAlias = tuple[
     tuple[str, ...],
     int,
     bool,
+    bool,
     tuple[tuple[bytes, bytes], ...],
     tuple[str, ...],
     int,
@@ -77,6 +78,7 @@ class Program:
         defines: Mapping[str, Any] | None,
         arch: int | None,
         precise: bool,
+        batch_invariant: bool,
         deferred: bool,
         debug: Debug,
         checks: Checks,
@@ -90,6 +92,7 @@ class Program:
             define_list(defines or {}),
             arch or 0,
             precise,
+            batch_invariant,
             cuda_files,
             flags,
             position(debug, Debug),
@@ -102,7 +105,7 @@ class Program:
 
     def __setstate__(self, state: tuple[Inputs, bool]) -> None:
         self.inputs, self.deferred = state
-        source, name, _, _, _, cuda_files, flags, _, _ = self.inputs
+        source, name, *_, cuda_files, flags, _, _ = self.inputs
         if cuda_files or re.search(rb"\bextern\b", source):
             preload_nvrtc()
         self.name = os.fsdecode(name)
@@ -118,7 +121,9 @@ class Program:
         with self.lock:
             if device not in self.modules:
                 module = self.take_module(device)
-                (_native.freeze if self.is_frozen else _native.thaw)(module)
+                _native.thaw(module)  # which also forgets what a dead program prepared
+                if self.is_frozen:
+                    _native.freeze(module)
                 self.modules[device] = module
         return dict(_native.kernels(self.modules[device]))[name]
 

@@ -68,11 +68,12 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
     const char *source;
     Py_ssize_t length;
     PyObject *defines, *files, *flags, *number;
-    int precise, debug, deferred;
+    int precise, batch_invariant, debug, deferred;
     cutile_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "y#yO!ipO!O!iIpO", &source, &length, &options.file_name,
-                          &PyTuple_Type, &defines, &options.arch, &precise, &PyTuple_Type, &files,
-                          &PyTuple_Type, &flags, &debug, &options.checks, &deferred, &number))
+    if (!PyArg_ParseTuple(arguments, "y#yO!ippO!O!iIpO", &source, &length, &options.file_name,
+                          &PyTuple_Type, &defines, &options.arch, &precise, &batch_invariant,
+                          &PyTuple_Type, &files, &PyTuple_Type, &flags, &debug, &options.checks,
+                          &deferred, &number))
         return NULL;
     cutile_device *device = NULL;
     int ordinal = CPU_DEVICE;
@@ -84,6 +85,7 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
     options.cuda_option_count = (size_t)PyTuple_Size(flags);
     options.source_length = (size_t)length;
     options.precise = precise;
+    options.batch_invariant = batch_invariant;
     options.deferred = deferred;
     options.debug = (cutile_debug_level)debug;
 
@@ -231,14 +233,40 @@ static PyObject *native_launch(PyObject *Py_UNUSED(self), PyObject *tuple)
     return none_if(read_call(tuple, &c) && succeeded(launch(&c, &error), &error));
 }
 
-static PyObject *native_prepare(PyObject *Py_UNUSED(self), PyObject *tuple)
+/* From triples of a name and two bounds, which keep the names. Release the array with PyMem_Free.
+ */
+static cutile_range *ranges_of(PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+    cutile_range *ranges = PyMem_Calloc((size_t)count + 1, sizeof *ranges);
+    if (!ranges)
+        return (cutile_range *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        long long least, most;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "sLL", &ranges[i].name, &least, &most)) {
+            PyMem_Free(ranges);
+            return NULL;
+        }
+        ranges[i].least = least;
+        ranges[i].most = most;
+    }
+    return ranges;
+}
+
+static PyObject *native_prepare(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     call c;
-    cutile_resources found = {.size = sizeof found};
-    if (!read_call(tuple, &c) ||
-        !UNLOCKED(cutile_query_resources(c.kernel, c.args, c.count, &c.options, &found, &error)))
+    PyObject *ranges;
+    if (!PyArg_ParseTuple(arguments, "O&O!", read_call, &c, &PyTuple_Type, &ranges))
         return NULL;
-    return PyBytes_FromString(found.warnings);
+    c.options.range_count = (size_t)PyTuple_Size(ranges);
+    cutile_resources found = {.size = sizeof found};
+    bool is_prepared =
+        (c.options.ranges = ranges_of(ranges)) &&
+        UNLOCKED(cutile_prepare(c.kernel, c.args, c.count, &c.options, &error)) &&
+        UNLOCKED(cutile_query_resources(c.kernel, c.args, c.count, &c.options, &found, &error));
+    PyMem_Free((void *)c.options.ranges);
+    return is_prepared ? PyBytes_FromString(found.warnings) : NULL;
 }
 
 static PyObject *native_measure(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -335,7 +363,7 @@ PyMODINIT_FUNC PyInit__native(void)
         {"library", native_library, METH_NOARGS, NULL},
         {"measure", native_measure, METH_VARARGS, NULL},
         {"parameters", native_parameters, METH_O, NULL},
-        {"prepare", native_prepare, METH_O, NULL},
+        {"prepare", native_prepare, METH_VARARGS, NULL},
         {"query", native_query, METH_VARARGS, NULL},
         {"specialize", native_specialize, METH_VARARGS, NULL},
         {"synchronize", native_synchronize, METH_VARARGS, NULL},

@@ -2,7 +2,7 @@
 every_kind = ['cpu', 'sim-sm90', 'sim-sm80', 'gpu']
 programs = []
 foreach name, labels : {'streams': every_kind, 'artifacts': every_kind, 'cache': ['sim-sm90'],
-                        'drivers': ['sim-sm90'],
+                        'drivers': ['sim-sm90'], 'invariance': every_kind,
                         'threads': ['cpu', 'sim-sm90', 'gpu']}
   program = executable('test_' + name, 'test_' + name + '.c',
                        dependencies: [api_harness_dep, libdl])
@@ -18,6 +18,17 @@ serving_program = executable(
   link_language: 'cpp',
 )
 programs += [['serving', serving_program, [], ['cpu', 'sim-sm90']]]
+
+choices_program = executable(
+  'test_choices',
+  ['test_choices.c', '../api/harness.c'],
+  c_args: '-Wno-unused-parameter',
+  link_args: '-Wl,--wrap=pthread_mutex_lock',
+  include_directories: '../api',
+  dependencies: [jit_dep, failing_heap_dep, cmocka],
+  link_language: 'cpp',
+)
+programs += [['choices', choices_program, [], every_kind]]
 
 build_stored = [cutile_command, 'build', files('stored/version1.tile'), '-D', 'N=64', '--exact']
 typed_header = custom_target(

@@ -55,6 +55,17 @@ class BuildTest(unittest.TestCase):
         self.assertEqual(self.variants(exact + "load --same errno=class"), 2)
         self.assertEqual(self.variants(exact + "load --settled errno"), 2)
 
+    def test_ranges(self) -> None:
+        # Lengths 1 to 8 fall in the buckets 1, 2, 4 and 8, and may fill the last two or not.
+        self.assertEqual(self.variants("rows --exact --arch sm_90 --range W=1..8"), 6)
+        self.assertEqual(self.variants("rows nothing --exact --arch sm_90 --range W=8..8"), 2)
+        for text in "W", "W=1", "W=1..", "W=..8", "W=-1..8", "W=1..8x", "W=1...8", "W=1-8":
+            self.build("-o out rows --range " + text, status=2, says="NAME=LEAST..MOST")
+        self.build("-o out rows --range Q=1..8", status=2, says="suits none")
+        self.build("-o out load --range T=1..8", status=2, says="suits none")
+        self.build("-o out rows --range W=8..1", status=2, says="must be in order")
+        self.build("-o out rows --range W=1..8 -D W=8", status=2, says="a define and a range")
+
     def test_the_same_request_gives_the_same_bytes(self) -> None:
         for name in "ab":
             self.build(f"-D W=100 -D T=f16,i32 -o {name}")

@@ -163,6 +163,23 @@ def test_freezing_covers_devices_not_yet_used(source):
         module.add(X, X)
 
 
+ROW_SUMS = "kernel sums(out f32 y[M], f32 x[M, W]) partition(m: M by auto) {"
+ROW_SUMS += " axis w: W; y[m] = sum<w>(x[m, w]); }"
+
+
+@pytest.mark.parametrize("batch_invariant", [False, True])
+def test_preparing_ranges(batch_invariant):
+    module = cutile.compile(ROW_SUMS, batch_invariant=batch_invariant)
+    rows = X.reshape(-1, 1)
+    module.sums.prepare(rows, ranges={"M": (1, 64)})
+    with pytest.raises(ValueError, match="no extent of that name"):
+        module.sums.prepare(rows, ranges={"Q": (1, 64)})
+    with pytest.raises(TypeError, match=r"must be \(least, most\)"):
+        module.sums.prepare(rows, ranges={"M": range(1, 64)})  # type: ignore[dict-item]
+    module.freeze()
+    assert_array_equal(module.sums(rows[:3]), X[:3])
+
+
 def test_emit(source):
     assert ".target sm_80" in cutile.compile(source, arch=80).add.emit()
     assert "llvm.func" in cutile.compile(source).add.emit("mlir")

@@ -2,6 +2,8 @@
 #include "command.h"
 #include "files.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@ typedef struct {
     const command_line *line;
     cutile_kernel **kernels;
     int kernel_count;
+    cutile_range *ranges, *kernel_ranges; /* as given, and room for those of one kernel */
     cutile_artifact *artifact;
     assembler ptxas;
     output_file output, header;
@@ -40,16 +43,56 @@ static int find_parameter(const cutile_kernel *kernel, const char *setting)
     return -1;
 }
 
-static bool takes_define(cutile_kernel *kernel, const char *define)
+static bool has_generic(const cutile_kernel *kernel, const char *setting)
 {
     const cutile_signature *signature = cutile_kernel_signature(kernel);
     for (int g = 0; g < signature->generic_count; g++)
-        if (starts_with_name(define, signature->generics[g].name))
+        if (starts_with_name(setting, signature->generics[g].name))
             return true;
+    return false;
+}
+
+static bool takes_define(cutile_kernel *kernel, const char *define)
+{
+    if (has_generic(kernel, define))
+        return true;
     /* Signatures list neither extents nor hints, but both can be 0. */
     char zero[DEFINE_BYTES];
     snprintf(zero, sizeof zero, "%.*s=0", name_length(define), define);
     return cutile_specialize(kernel, (const char *[]){zero}, 1, &kernel, NULL) == CUTILE_OK;
+}
+
+static bool takes_range(cutile_kernel *kernel, const char *range)
+{
+    return !has_generic(kernel, range) && takes_define(kernel, range);
+}
+
+/* Digits alone; NULL if there are none, or too many. */
+static const char *read_bound(const char *text, int64_t *bound)
+{
+    char *end;
+    errno = 0;
+    *bound = strtoll(text, &end, 10);
+    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+}
+
+static exit_status read_ranges(build *b)
+{
+    size_t count = (size_t)b->line->range_count;
+    if (!(b->ranges = calloc(2 * count + 1, sizeof *b->ranges)))
+        return complain(REFUSED, "out of memory");
+    b->kernel_ranges = b->ranges + count;
+    for (size_t i = 0; i < count; i++) {
+        const char *text = b->line->ranges[i], *at = strchr(text, '=');
+        at = at ? read_bound(at + 1, &b->ranges[i].least) : NULL;
+        at = at && strncmp(at, "..", 2) == 0 ? read_bound(at + 2, &b->ranges[i].most) : NULL;
+        if (!at || *at)
+            return complain(MISUSED, "--range takes NAME=LEAST..MOST, as in M=1..8192, not '%s'",
+                            text);
+        if (!(b->ranges[i].name = strndup(text, (size_t)name_length(text))))
+            return complain(REFUSED, "out of memory");
+    }
+    return SUCCEEDED;
 }
 
 static bool has_parameter(cutile_kernel *kernel, const char *name)
@@ -87,7 +130,11 @@ static exit_status add_for_each_gpu(build *b, cutile_kernel *kernel, const int32
         .assemble_data = &b->ptxas,
         .overlaps_earlier = line->overlap || line->settled_count > 0,
         .exact = line->exact,
+        .ranges = b->kernel_ranges,
     };
+    for (int i = 0; i < line->range_count; i++)
+        if (takes_range(kernel, line->ranges[i]))
+            b->kernel_ranges[options.range_count++] = b->ranges[i];
     for (int i = 0; i < line->settled_count; i++)
         if (has_parameter(kernel, line->settled[i]))
             options.settled |= UINT64_C(1) << find_parameter(kernel, line->settled[i]);
@@ -107,6 +154,8 @@ static exit_status add_instance(build *b, cutile_kernel *kernel)
 {
     TRY(check_kernel(kernel));
     TRY(add_for_each_gpu(b, kernel, NULL));
+    if (b->line->same_count == 0)
+        return SUCCEEDED;
 
     int32_t same_as[MOST_PARAMETERS];
     for (int p = 0; p < MOST_PARAMETERS; p++)
@@ -167,6 +216,7 @@ static exit_status choose_kernels(build *b, const session *s)
         if (!strchr(line->defines[i], '='))
             return complain(MISUSED, "a define must be NAME=VALUE, not '%s'", line->defines[i]);
     TRY(require_users(b, "-D", line->defines, line->define_count, takes_define));
+    TRY(require_users(b, "--range", line->ranges, line->range_count, takes_range));
     TRY(require_users(b, "--same", line->same, line->same_count, has_pair));
     return require_users(b, "--settled", line->settled, line->settled_count, has_parameter);
 }
@@ -204,6 +254,7 @@ static exit_status perform_build(build *b, session *s)
     if (output_is(&b->output, b->header.path))
         return complain(MISUSED, "the artifact and the header would both be written to %s",
                         line->output);
+    TRY(read_ranges(b));
     TRY(parse_source(s, line));
     TRY(choose_kernels(b, s));
     TRY(CALL(cutile_artifact_create, s->module, &b->artifact));
@@ -220,6 +271,9 @@ exit_status build_artifact(session *s, const command_line *line)
     output_release(&b.header);
     cutile_artifact_destroy(b.artifact);
     free(b.ptxas.cubin);
+    for (int i = 0; b.ranges && i < line->range_count; i++)
+        free((void *)b.ranges[i].name);
+    free(b.ranges);
     free((void *)b.kernels);
     return status;
 }

@@ -30,7 +30,7 @@ enum {
     OPTION_DEFINE = 1,
     OPTION_TO = 2,
     OPTION_ARCH = 4,
-    OPTION_PRECISE = 8,
+    OPTION_PRECISE = 8, /* and --batch-invariant */
     OPTION_DEVICE = 16,
     OPTION_RECORDS = 32,
     OPTION_UNTUNED = 64,
@@ -53,7 +53,7 @@ typedef struct {
     bool has_format;
     const char *after;
     int arch;
-    bool precise, wants_help, untuned, json, warm, again, any_result;
+    bool precise, batch_invariant, wants_help, untuned, json, warm, again, any_result;
     const char *device, *records;
     int rounds, seconds, at; /* 0 if not given */
     bool names_device, svg;
@@ -64,8 +64,8 @@ typedef struct {
     uint32_t checks;
 
     const char *output, *header, *ptxas;
-    const char **same, **settled;
-    int same_count, settled_count;
+    const char **same, **settled, **ranges;
+    int same_count, settled_count, range_count;
     unsigned archs; /* every --arch: bit i for cutile_arch_at(i) */
     bool overlap, exact;
 } command_line;

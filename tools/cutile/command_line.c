@@ -14,6 +14,7 @@ static const struct option long_options[] = {
     {"arch", required_argument, NULL, 'a'},
     {"device", required_argument, NULL, 'd'},
     {"precise", no_argument, NULL, 'p'},
+    {"batch-invariant", no_argument, NULL, 'b'},
     {"records", required_argument, NULL, 'r'},
     {"untuned", no_argument, NULL, 'u'},
     {"json", no_argument, NULL, 'j'},
@@ -27,6 +28,7 @@ static const struct option long_options[] = {
     {"ptxas", required_argument, NULL, 'x'},
     {"same", required_argument, NULL, 'm'},
     {"settled", required_argument, NULL, 'l'},
+    {"range", required_argument, NULL, 'R'},
     {"overlap", no_argument, NULL, 'v'},
     {"exact", no_argument, NULL, 'e'},
     {"cuda", required_argument, NULL, 'c'},
@@ -143,6 +145,9 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
     case 'p':
         line->precise = true;
         return permit(allowed, OPTION_PRECISE, "--precise");
+    case 'b':
+        line->batch_invariant = true;
+        return permit(allowed, OPTION_PRECISE, "--batch-invariant");
     case 'r':
         line->records = optarg;
         return permit(allowed, OPTION_RECORDS, "--records");
@@ -182,6 +187,9 @@ static exit_status read_option(int letter, unsigned allowed, command_line *line)
     case 'l':
         line->settled[line->settled_count++] = optarg;
         return permit(allowed, OPTION_BUILD, "--settled");
+    case 'R':
+        line->ranges[line->range_count++] = optarg;
+        return permit(allowed, OPTION_BUILD, "--range");
     case 'v':
         line->overlap = true;
         return permit(allowed, OPTION_BUILD, "--overlap");
@@ -231,12 +239,13 @@ exit_status parse_command_line(int count, char **words, unsigned allowed, comman
         .defines = calloc((size_t)count, sizeof *line->defines),
         .same = calloc((size_t)count, sizeof *line->same),
         .settled = calloc((size_t)count, sizeof *line->settled),
+        .ranges = calloc((size_t)count, sizeof *line->ranges),
         .cuda_files = calloc((size_t)count, sizeof *line->cuda_files),
         .cuda_options = calloc((size_t)count, sizeof *line->cuda_options),
         .device = "auto",
     };
-    if (!line->operands || !line->defines || !line->same || !line->settled || !line->cuda_files ||
-        !line->cuda_options)
+    if (!line->operands || !line->defines || !line->same || !line->settled || !line->ranges ||
+        !line->cuda_files || !line->cuda_options)
         return complain(REFUSED, "out of memory");
 
     while (optind < count) {
@@ -264,6 +273,7 @@ void release_command_line(command_line *line)
     free(line->defines);
     free(line->same);
     free(line->settled);
+    free(line->ranges);
     free(line->cuda_files);
     free(line->cuda_options);
 }

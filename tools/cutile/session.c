@@ -71,6 +71,7 @@ static exit_status compile_with(session *s, const command_line *line, bool defer
         .define_count = deferred ? 0 : (size_t)line->define_count,
         .arch = line->arch,
         .precise = line->precise,
+        .batch_invariant = line->batch_invariant,
         .deferred = deferred,
         .cuda_files = cuda_files,
         .cuda_file_count = (size_t)line->cuda_file_count,

@@ -18,10 +18,10 @@ static ct_axis *nearest_axis(const ct_facts *facts, const ct_value *index)
     return index->axes.count ? index->axes.at[index->axes.count - 1] : NULL;
 }
 
-ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
+static ct_contiguity contiguity_in(const ct_facts *facts, const ct_op *access,
+                                   const ct_tensor_class *class)
 {
     const ct_param *param = &facts->kernel->params.at[access->param];
-    const ct_tensor_class *class = &facts->key->tensors[access->param];
     int unit = class->unit_dim >= 0 ? class->unit_dim : param->rank - 1;
     ct_contiguity result = {nearest_axis(facts, access->operands[unit]), 1};
     bool packed_across = ct_dtype_bits(param->type) < 8 && unit != param->rank - 1;
@@ -35,6 +35,18 @@ ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
             result.vector =
                 ct_min(result.vector, ct_steady_along(facts, access->operands[d], result.axis));
     return result;
+}
+
+ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access)
+{
+    return contiguity_in(facts, access, &facts->key->tensors[access->param]);
+}
+
+ct_contiguity ct_contiguity_for_layout(const ct_gpu_kernel *g, const ct_op *access)
+{
+    static const ct_tensor_class row_major = {.unit_dim = -1, .aligned = true};
+    return g->options->batch_invariant ? contiguity_in(g->facts, access, &row_major)
+                                       : ct_contiguity_of(g->facts, access);
 }
 
 int ct_vector_in(ct_contiguity near, const ct_layout *layout)

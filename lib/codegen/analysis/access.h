@@ -11,6 +11,9 @@ typedef struct {
 } ct_contiguity;
 
 ct_contiguity ct_contiguity_of(const ct_facts *facts, const ct_op *access);
+/* The same for choosing layouts. Those set the order of sums, so batch-invariant code takes every
+ * tensor as row-major and aligned. */
+ct_contiguity ct_contiguity_for_layout(const ct_gpu_kernel *g, const ct_op *access);
 /* The elements that one instruction moves in this layout. */
 int ct_vector_in(ct_contiguity near, const ct_layout *layout);
 /* Copies bound whole bytes, so they would not zero the spare half of a 4-bit row's last byte. */

@@ -96,6 +96,8 @@ static bool suits_ping_pong(ct_gpu_kernel *g)
             (op->code == CT_OP_REDUCE && (!rows || ct_axes_has(&op->over, rows))))
             return refuse_ping_pong(
                 g, "a reindex, print, 'atomic_' call or reduction across rows needs barriers");
+        if (op->code == CT_OP_REDUCE && g->options->batch_invariant)
+            return refuse_ping_pong(g, "it needs aligned tensors, and may reorder a reduction");
         if (op->code != CT_OP_DOT)
             continue;
         const ct_mma *dot = op->gpu->mma;
@@ -117,7 +119,7 @@ static bool suits_ping_pong(ct_gpu_kernel *g)
 static bool suits_cluster(const ct_gpu_kernel *g, const ct_axes *largest)
 {
     const ct_axis *common = NULL;
-    if (!ct_has(&g->target, CT_HAS_CLUSTERS) || g->key->baseline)
+    if (!ct_has(&g->target, CT_HAS_CLUSTERS) || g->key->baseline || g->options->batch_invariant)
         return false;
     CT_EACH_NESTED_OP (op, g->kernel) {
         ct_axes axes = ct_working_axes(op);

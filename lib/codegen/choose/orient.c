@@ -11,10 +11,10 @@ enum { MAX_WEIGHED_DOTS = 16 }; /* each is weighed against all the others */
 typedef CT_LIST(ct_op *) dot_list;
 
 /* The widest of `axes`, or the one that is contiguous in memory if it is wide enough. */
-static ct_axis *matrix_axis(const ct_facts *facts, const ct_axes *axes, const ct_value *operand)
+static ct_axis *matrix_axis(const ct_gpu_kernel *g, const ct_axes *axes, const ct_value *operand)
 {
     const ct_op *load = ct_given_by(operand, CT_OP_LOAD);
-    ct_axis *near = load ? ct_contiguity_of(facts, load).axis : NULL, *widest = NULL;
+    ct_axis *near = load ? ct_contiguity_for_layout(g, load).axis : NULL, *widest = NULL;
     if (near && ct_axes_has(axes, near) && near->width >= CT_MMA_M)
         return near;
     for (int i = 0; i < axes->count; i++)
@@ -38,7 +38,7 @@ static int row_merit(const ct_gpu_kernel *g, const ct_value *operand, const ct_a
         if (op->code == CT_OP_DOT && ct_axes_has(&op->over, axis))
             chained |= ct_follows_dot(op->operands[0]) || ct_follows_dot(op->operands[1]);
         if (op->code == CT_OP_STORE || op->code == CT_OP_ATOMIC)
-            stored_along |= ct_contiguity_of(g->facts, op).axis == axis;
+            stored_along |= ct_contiguity_for_layout(g, op).axis == axis;
     }
     return 16 * fill_merit(g, axis) + 8 * !chained + 4 * !ct_given_by(operand, CT_OP_LOAD) +
            2 * !stored_along + (axis->width >= CT_MMA_M);
@@ -65,9 +65,9 @@ static ct_obstacle find_matrices(ct_gpu_kernel *g, ct_op *op)
         return CT_WIDE_OPERANDS;
     if (!x_own.count || !y_own.count || !ct_axes_unite(&all, &y->axes))
         return CT_NO_MATRICES;
-    mma->m = matrix_axis(g->facts, &x_own, x);
-    mma->n = matrix_axis(g->facts, &y_own, y);
-    mma->k = matrix_axis(g->facts, &op->over, x);
+    mma->m = matrix_axis(g, &x_own, x);
+    mma->n = matrix_axis(g, &y_own, y);
+    mma->k = matrix_axis(g, &op->over, x);
     if (row_merit(g, y, mma->n) > row_merit(g, x, mma->m))
         turn(op);
     return CT_NO_OBSTACLE;

@@ -222,7 +222,7 @@ static bool is_sum(const ct_reg *node)
  * LLVM removes its user, as it may a selection. */
 static bool may_fuse(const writer *w, const ct_reg *node)
 {
-    if (w->m->options.precise || !ct_dtype_is_float(node->type))
+    if (w->m->options.precise || w->m->options.batch_invariant || !ct_dtype_is_float(node->type))
         return false;
     return is_sum(node) || (ct_reg_is_arith(node, CT_MUL) && node->uses == 1 && is_sum(node->user));
 }

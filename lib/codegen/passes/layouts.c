@@ -70,9 +70,11 @@ static bool can_store_sectors(const assignment *a, const ct_op *store, int64_t e
 static bool is_scattered(const assignment *a, const ct_op *op, const ct_layout *layout)
 {
     ct_axes axes = ct_working_axes(op);
-    const ct_axis *near = ct_is_access(op) ? ct_contiguity_of(a->g->facts, op).axis : NULL;
-    if (!near || ct_attributes(op)->engine != CT_DIRECT || a->g->config.cluster > 1 ||
-        axes.count < 2 || ct_tile_size(&axes) <= CT_MOST_SCATTERED_ELEMENTS * (int64_t)a->threads)
+    const ct_axis *near = ct_is_access(op) ? ct_contiguity_for_layout(a->g, op).axis : NULL;
+    /* An access's engine follows its tensor's alignment. */
+    bool is_copied = ct_attributes(op)->engine != CT_DIRECT && !a->g->options->batch_invariant;
+    if (!near || is_copied || a->g->config.cluster > 1 || axes.count < 2 ||
+        ct_tile_size(&axes) <= CT_MOST_SCATTERED_ELEMENTS * (int64_t)a->threads)
         return false;
     int bits = ct_dtype_bits(a->g->kernel->params.at[op->param].type);
     int run = ct_warp_run(layout, near);
@@ -193,7 +195,7 @@ static int compare_seeds(const void *left, const void *right)
 
 static void note_access(assignment *a, const ct_op *op)
 {
-    ct_contiguity near = ct_contiguity_of(a->g->facts, op);
+    ct_contiguity near = ct_contiguity_for_layout(a->g, op);
     if (!near.axis)
         return;
     int bits = ct_dtype_bits(a->g->kernel->params.at[op->param].type), id = near.axis->id;
@@ -220,7 +222,7 @@ static void seed_the_rest(assignment *a)
         ct_axes axes = ct_working_axes(op);
         if (ct_attributes(op)->layout)
             continue;
-        const ct_axis *near = ct_is_access(op) ? ct_contiguity_of(g->facts, op).axis : NULL;
+        const ct_axis *near = ct_is_access(op) ? ct_contiguity_for_layout(g, op).axis : NULL;
         set_op(a, op,
                !axes.count ? scalar_layout
                : common    ? common

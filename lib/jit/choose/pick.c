@@ -51,6 +51,7 @@ static cutile_status try_generics(const cutile_kernel *kernel, const ct_generics
     cutile_status status = CUTILE_OK;
     if (!(choice->instance = ct_find_instance(kernel->family, generics)))
         status = ct_make_instance(kernel->family, generics, &choice->instance, &problem);
+    bool is_wide = call->key.wide;
     if (status == CUTILE_OK)
         status = ct_take_choice(kernel, choice, call, &problem);
     if (status == CUTILE_OK)
@@ -58,6 +59,7 @@ static cutile_status try_generics(const cutile_kernel *kernel, const ct_generics
     if (status != CUTILE_PROGRAM_REFUSED && status != CUTILE_LAUNCH_REFUSED)
         return ct_pass_error(problem, error);
     cutile_error_destroy(problem);
+    call->key.wide = is_wide;
     choice->instance = NULL;
     return CUTILE_OK;
 }
@@ -90,10 +92,14 @@ static cutile_status pick_by_estimate(const cutile_kernel *kernel, const ct_targ
 {
     ct_config_space *space;
     CT_TRY(ct_find_space(kernel, target, given, call, &space, error));
+    bool is_invariant = kernel->family->module->batch_invariant;
     ct_sizes sizes;
-    ct_sizes_of_call(call, &sizes);
+    if (is_invariant)
+        ct_large_sizes(call, 0, &sizes);
+    else
+        ct_sizes_of_call(call, &sizes);
     ct_shortlist list = {0};
-    if (!call->signature->requires_widths &&
+    if (!call->signature->requires_widths && !is_invariant &&
         !ct_find_shortlist(kernel->family, space, &sizes, &list))
         return ct_no_memory(error);
     ct_ranked few[CT_MOST_CONFIGS];
@@ -121,9 +127,9 @@ static bool has_lengths(const ct_call *call)
     return true;
 }
 
-cutile_status ct_pick_config(const cutile_kernel *kernel, const ct_target *target,
-                             const ct_generics *given, ct_call *call, ct_choice *choice,
-                             cutile_error **error)
+static cutile_status pick(const cutile_kernel *kernel, const ct_target *target,
+                          const ct_generics *given, ct_call *call, ct_choice *choice,
+                          cutile_error **error)
 {
     ct_family *family = kernel->family;
     choice->instance = NULL;
@@ -140,4 +146,42 @@ cutile_status ct_pick_config(const cutile_kernel *kernel, const ct_target *targe
         CT_TRY(try_generics(kernel, &plain, call, choice, error));
     /* The launch then fails as it does with the first widths. */
     return choice->instance ? CUTILE_OK : ct_make_instance(family, given, &choice->instance, error);
+}
+
+/* Picks as for contiguous tensors whose partitioned lengths are not known. */
+static cutile_status pick_for_any_length(const cutile_kernel *kernel, const ct_target *target,
+                                         const ct_generics *given, const ct_call *call,
+                                         ct_choice *choice, cutile_error **error)
+{
+    const ct_contract *contract = call->contract;
+    uint64_t hidden =
+        ct_extents_in_ranges(contract, contract->partition, contract->partition_count) &
+        ~ct_extents_in_ranges(contract, contract->whole_axes, contract->whole_axis_count);
+    int64_t extents[CT_MAX_EXTENTS];
+    for (int e = 0; e < contract->extent_count; e++)
+        extents[e] = hidden >> e & 1 ? -1 : call->launch.extents[e];
+    ct_variant_key key = {0};
+    for (int p = 0; p < contract->param_count; p++) {
+        int rank = contract->params[p].rank;
+        key.tensors[p] =
+            (ct_tensor_class){(int8_t)(rank - 1), rank > 0, rank > 0, call->key.tensors[p].same_as};
+    }
+    ct_probe *probe = ct_heap_alloc(sizeof *probe);
+    cutile_status status =
+        probe ? ct_begin_probe(probe, kernel, given, call, error) : ct_no_memory(error);
+    if (status == CUTILE_OK) {
+        (void)ct_move_probe(probe, extents, &key); /* it knows less than the call, which passed */
+        status = pick(&probe->kernel, target, given, &probe->call, choice, error);
+    }
+    ct_heap_free(probe);
+    return status;
+}
+
+cutile_status ct_pick_config(const cutile_kernel *kernel, const ct_target *target,
+                             const ct_generics *given, ct_call *call, ct_choice *choice,
+                             cutile_error **error)
+{
+    return kernel->family->module->batch_invariant
+               ? pick_for_any_length(kernel, target, given, call, choice, error)
+               : pick(kernel, target, given, call, choice, error);
 }

@@ -127,10 +127,16 @@ static cutile_status fill_space(const ct_family *family, ct_compilation *c, ct_c
     return CUTILE_OK;
 }
 
+static bool is_same_card(const ct_target *a, const ct_target *b)
+{
+    return a->arch == b->arch && a->features == b->features && a->shared_limit == b->shared_limit &&
+           a->processors == b->processors && a->memory_rate == b->memory_rate;
+}
+
 static bool is_same_class(const ct_contract *contract, const ct_launch_class *a,
                           const ct_launch_class *b)
 {
-    return a->given.mask == b->given.mask && a->target.arch == b->target.arch &&
+    return a->given.mask == b->given.mask && is_same_card(&a->target, &b->target) &&
            memcmp(a->given.values, b->given.values, sizeof a->given.values) == 0 &&
            ct_hints_equal(a->hints, b->hints) && ct_keys_equal(contract, &a->key, &b->key);
 }
@@ -160,10 +166,11 @@ cutile_status ct_find_space(const cutile_kernel *kernel, const ct_target *target
     ct_instance *base = ct_find_instance(family, given);
     if (!base)
         CT_TRY(ct_make_instance(family, given, &base, error));
-    ct_config_space begun = {
-        .base = base,
-        .class = {.given.mask = given->mask, .open = call->open, .hints = kernel->hints,
-                  .target = *target}};
+    ct_config_space begun = {.base = base,
+                             .class = {.given.mask = given->mask,
+                                       .open = call->open,
+                                       .hints = kernel->hints,
+                                       .target = *target}};
     for (uint32_t left = given->mask; left; left &= left - 1)
         begun.class.given.values[__builtin_ctz(left)] = given->values[__builtin_ctz(left)];
     ct_copy_key(call->contract, &begun.class.key, &call->key);

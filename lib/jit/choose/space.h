@@ -74,6 +74,30 @@ bool ct_make_shortlist(const ct_model *model, const ct_config_space *space, cons
 bool ct_find_shortlist(ct_family *family, ct_config_space *space, const ct_sizes *sizes,
                        ct_shortlist *list);
 
+/* probe.c */
+
+/* A call like another, whose extents can be set without tensors. Do not copy one. */
+typedef struct {
+    cutile_kernel kernel; /* with all the given generics */
+    cutile_arg args[CT_MAX_PARAMS];
+    ct_call call;
+    ct_instance *base;
+} ct_probe;
+
+/* `model` has its key; with no `args`, its scalars stay unknown. The probe starts with its extents.
+ */
+cutile_status ct_begin_probe(ct_probe *probe, const cutile_kernel *kernel, const ct_generics *given,
+                             const ct_call *model, cutile_error **error);
+/* Gives it a key, and these extents, of which -1 is unknown. False if no widths could take them. */
+bool ct_move_probe(ct_probe *probe, const int64_t *extents, const ct_variant_key *key);
+
+/* The named extents, as bits, that a term is made of; and those in the bounds of some ranges. */
+uint64_t ct_extents_in_term(const ct_contract *contract, int term);
+uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
+                              int count);
+/* The call's sizes for the extents `kept`, and for the others, sizes that fill any card. */
+void ct_large_sizes(const ct_call *call, uint64_t kept, ct_sizes *sizes);
+
 /* pick.c */
 
 typedef struct {

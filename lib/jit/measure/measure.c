@@ -112,7 +112,8 @@ cutile_status cutile_measure(cutile_kernel *kernel, const cutile_arg *args, size
     CT_TRY(ct_require_compiler(kernel, error));
     CT_TRY(ct_check_launch(kernel, args, arg_count, chosen.launch, &launch, error));
     CT_TRY(ct_require_blocks(&launch.call, error));
-    CT_TRY(cutile_prepare(kernel, args, arg_count, chosen.launch, error));
+    cutile_resources unused = {.size = sizeof unused};
+    CT_TRY(cutile_query_resources(kernel, args, arg_count, chosen.launch, &unused, error));
     CT_TRY(cutile_synchronize(launch.device, launch.options.stream, error));
 
     ct_copies copies = {0};

@@ -114,6 +114,8 @@ static const char *make_key(ct_compilation *c, const ct_tuning *tuning, int arch
         ct_append(c, &key, "device cpu\n");
     if (module->precise)
         ct_append(c, &key, "precise\n");
+    if (module->batch_invariant)
+        ct_append(c, &key, "batch invariant\n");
     if (module->debug == CUTILE_DEBUG_FULL)
         ct_append(c, &key, "debug\n");
     describe_cuda(c, &key, module);

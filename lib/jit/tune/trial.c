@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_THREADS = 16, ROUNDS = 5, HOPELESS_SPILL_BYTES = 1024 };
+enum { ROUNDS = 5, HOPELESS_SPILL_BYTES = 1024 };
 enum { WARP = 32, THREAD_REGISTERS = 255, BLOCK_REGISTERS = 1 << 16 };
 
 static const double trial_burst = 1e-3;
@@ -24,6 +24,7 @@ static cutile_status open_candidates(cutile_module *module, cutile_error **error
         .source_length = module->source.length,
         .arch = module->target.arch,
         .precise = module->precise,
+        .batch_invariant = module->batch_invariant,
         .deferred = true,
         .uncached = !module->cache_folder,
         .cache_folder = module->cache_folder,
@@ -150,39 +151,20 @@ static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **
                                   &trial->resources, error);
 }
 
-typedef struct {
-    ct_trials *trials;
-    atomic_int next;
-    int end;
-} batch;
-
-static void *compile_some(void *data)
+static void compile_untried(void *data, int index)
 {
-    batch *b = data;
-    for (int i; (i = atomic_fetch_add(&b->next, 1)) < b->end;)
-        (void)compile(b->trials, &b->trials->at[i], &b->trials->at[i].problem);
-    return NULL;
+    ct_trials *trials = data;
+    ct_trial *trial = &trials->at[trials->tried + index];
+    (void)compile(trials, trial, &trial->problem);
 }
 
 /* One candidate for each processor. Nothing is timed meanwhile. Gives the batch's end. */
 static int compile_batch(ct_trials *trials)
 {
-    cutile_device_info host = {.size = sizeof host, .processors = 1};
-    (void)cutile_device_describe_at(0, &host, NULL);
-    int count = trials->planned - trials->tried;
-    count = count < host.processors ? count : host.processors;
-    count = count < MOST_THREADS ? count : MOST_THREADS;
-
-    batch b = {trials, trials->tried, trials->tried + count};
-    pthread_t threads[MOST_THREADS];
-    int started = 0;
-    while (ct_is_gpu(trials->device) && started < count - 1 &&
-           pthread_create(&threads[started], NULL, compile_some, &b) == 0)
-        started++;
-    compile_some(&b);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
-    return b.end;
+    int count = trials->planned - trials->tried, threads = ct_count_compiling_threads();
+    count = count < threads ? count : threads;
+    ct_run_in_parallel(count, ct_is_gpu(trials->device) ? threads : 1, compile_untried, trials);
+    return trials->tried + count;
 }
 
 /* The compiler ignores a hint that it cannot follow, and may have chosen that value anyway. */

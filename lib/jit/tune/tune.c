@@ -37,8 +37,9 @@ static cutile_status make_choice(const ct_tuning *tuning, const ct_verdict *verd
     cutile_kernel *kernel = ct_handle_with(tuning, tuning->kernel->family, &verdict->settings);
     if (!kernel)
         return ct_no_memory(error);
-    CT_TRY(cutile_prepare(kernel, tuning->args, (size_t)tuning->signature->param_count,
-                          tuning->options.launch, error));
+    cutile_resources unused = {.size = sizeof unused};
+    CT_TRY(cutile_query_resources(kernel, tuning->args, (size_t)tuning->signature->param_count,
+                                  tuning->options.launch, &unused, error));
 
     char *settings = ct_format_settings(tuning->signature, &verdict->settings);
     size_t settings_size = settings ? strlen(settings) + 1 : 0;

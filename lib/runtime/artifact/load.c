@@ -18,14 +18,18 @@ static uint32_t all_generics(const ct_signature *signature)
     return (uint32_t)((UINT64_C(1) << signature->generic_count) - 1);
 }
 
-/* The generics that have one value in all of a kernel's instances. Callers need not set those. */
+/* The generics that have one value in all of a kernel's instances. Callers need not set those. One
+ * that the build left to the compiler stays open, as the configs may still differ in their hints.
+ */
 static uint32_t agreed_generics(const ct_stored_kernel *kernel)
 {
     uint32_t agreed = all_generics(&kernel->signature);
-    for (int i = 1; i < kernel->instance_count; i++)
+    for (int i = 0; i < kernel->instance_count; i++) {
+        agreed &= kernel->instances[i].required | ~kernel->signature.auto_generics;
         for (int g = 0; g < kernel->signature.generic_count; g++)
             if (kernel->instances[i].generics[g] != kernel->instances[0].generics[g])
                 agreed &= ~(UINT32_C(1) << g);
+    }
     return agreed;
 }
 
@@ -78,14 +82,16 @@ static int suitability(const cutile_device_info *gpu, const ct_stored_variant *v
 }
 
 /* The highest suitability that is at most `bound`. */
-static int best_suitability(const cutile_device_info *gpu, const ct_stored_instance *stored,
+static int best_suitability(const cutile_device_info *gpu, const ct_stored_kernel *kernel,
                             int bound)
 {
     int best = 0;
-    for (int v = 0; v < stored->variant_count; v++) {
-        int found = suitability(gpu, &stored->variants[v]);
-        if (found <= bound && found > best)
-            best = found;
+    for (int i = 0; i < kernel->instance_count; i++) {
+        for (int v = 0; v < kernel->instances[i].variant_count; v++) {
+            int found = suitability(gpu, &kernel->instances[i].variants[v]);
+            if (found <= bound && found > best)
+                best = found;
+        }
     }
     return best;
 }
@@ -101,13 +107,31 @@ static void insert_variant(ct_instance *instance, ct_variant *variant)
     instance->variants = first;
 }
 
-static bool is_loaded(ct_instance *instance, const ct_stored_variant *stored)
+/* Whether two instances differ only in widths that the compiler chose. */
+static bool are_alternatives(const ct_instance *a, const ct_instance *b)
 {
-    for (const ct_variant *variant = instance->variants; variant; variant = variant->next)
-        if (ct_program_is_usable(variant->program) &&
-            ct_hints_equal(variant->hints, stored->hints) &&
-            ct_keys_equal(instance->contract, &variant->key, &stored->key))
-            return true;
+    uint32_t chosen = a->signature->auto_generics & ~a->required;
+    ct_generics given = a->generics;
+    given.mask = a->required;
+    return a == b || (chosen && a->required == b->required && ct_instance_serves(b, &given, 0));
+}
+
+/* Whether code that suits the GPU at least as well is there. Each target has configs of its own, so
+ * another target's code for the same launches counts whatever its config. */
+static bool is_loaded(const ct_family *family, const ct_instance *instance,
+                      const ct_stored_variant *stored)
+{
+    bool is_chosen = instance->signature->auto_generics & ~instance->required;
+    for (const ct_instance *other = family->instances; other; other = other->next) {
+        if (!are_alternatives(instance, other))
+            continue;
+        for (const ct_variant *variant = other->variants; variant; variant = variant->next)
+            if (ct_program_is_usable(variant->program) &&
+                ct_keys_equal(instance->contract, &variant->key, &stored->key) &&
+                ((other == instance && ct_hints_equal(variant->hints, stored->hints)) ||
+                 (is_chosen && variant->arch != stored->compute_capability)))
+                return true;
+    }
     return false;
 }
 
@@ -127,18 +151,10 @@ static cutile_status load_variant(ct_instance *instance, const ct_stored_variant
     return ct_program_load(instance, &stored->image, &variant->program, error);
 }
 
-static cutile_status load_instance(const loading *job, const ct_signature *signature,
-                                   ct_instance *instance, const ct_stored_instance *stored,
-                                   cutile_error **error)
+static cutile_status refuse_instance(const loading *job, const ct_signature *signature,
+                                     const ct_stored_instance *stored, cutile_error **error)
 {
     const cutile_device_info *gpu = &job->device->info;
-    for (int wanted = INT_MAX; (wanted = best_suitability(gpu, stored, wanted)) > 0; wanted--)
-        for (int v = 0; v < stored->variant_count; v++)
-            if (suitability(gpu, &stored->variants[v]) == wanted &&
-                !is_loaded(instance, &stored->variants[v]))
-                CT_TRY(load_variant(instance, &stored->variants[v], error));
-    if (instance->variants)
-        return CUTILE_OK;
     /* Another build would not help a per-thread kernel, whose shared arrays are the source's. */
     const ct_image *image = stored->variant_count ? &stored->variants[0].image : NULL;
     if (signature->kind == CT_SIMT_KERNEL && image && image->shared_bytes > gpu->shared_bytes)
@@ -152,10 +168,53 @@ static cutile_status load_instance(const loading *job, const ct_signature *signa
                     ct_row_to_build(ct_gpu_kind_of(job->device))->arch);
 }
 
+static cutile_status load_variants(const loading *job, ct_family *family,
+                                   const ct_stored_instance *stored, int wanted,
+                                   cutile_error **error)
+{
+    for (ct_instance *instance = family->instances; instance; instance = instance->next, stored++)
+        for (int v = 0; v < stored->variant_count; v++)
+            if (suitability(&job->device->info, &stored->variants[v]) == wanted &&
+                !is_loaded(family, instance, &stored->variants[v]))
+                CT_TRY(load_variant(instance, &stored->variants[v], error));
+    return CUTILE_OK;
+}
+
+static bool has_code(const ct_family *family, const ct_instance *instance)
+{
+    const ct_instance *other = family->instances;
+    while (other && !(other->variants && are_alternatives(instance, other)))
+        other = other->next;
+    return other;
+}
+
+/* Leaves out the instances that are only for other GPUs. */
+static cutile_status load_family(const loading *job, ct_family *family,
+                                 const ct_stored_kernel *kernel, cutile_error **error)
+{
+    const cutile_device_info *gpu = &job->device->info;
+    for (int wanted = INT_MAX; (wanted = best_suitability(gpu, kernel, wanted)) > 0; wanted--)
+        CT_TRY(load_variants(job, family, kernel->instances, wanted, error));
+    const ct_stored_instance *stored = kernel->instances;
+    for (ct_instance *instance = family->instances; instance; instance = instance->next, stored++)
+        if (!has_code(family, instance))
+            return refuse_instance(job, &kernel->signature, stored, error);
+    ct_instance *first = family->instances;
+    for (ct_instance **link = &first; *link;) {
+        if ((*link)->variants)
+            link = &(*link)->next;
+        else
+            *link = (*link)->next;
+    }
+    family->instances = first;
+    return CUTILE_OK;
+}
+
 static cutile_status fill_module(loading *job, cutile_error **error)
 {
     cutile_module *module = job->module;
     module->frozen = true;
+    module->batch_invariant = job->stored.batch_invariant;
     module->target = *ct_find_target(job->device->info.arch);
     ct_describe_card(job->device, &module->target);
     CT_TRY(ct_outcome_status(module->c, ct_compilation_run(module->c, add_families, job), error));
@@ -163,10 +222,7 @@ static cutile_status fill_module(loading *job, cutile_error **error)
     for (int k = 0; k < module->family_count; k++) {
         const ct_stored_kernel *kernel = &job->stored.kernels[k];
         set_agreed_generics(module->families[k].plain, kernel);
-        const ct_stored_instance *stored = kernel->instances;
-        for (ct_instance *instance = module->families[k].instances; instance;
-             instance = instance->next)
-            CT_TRY(load_instance(job, &kernel->signature, instance, stored++, error));
+        CT_TRY(load_family(job, &module->families[k], kernel, error));
     }
     return CUTILE_OK;
 }

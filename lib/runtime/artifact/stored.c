@@ -333,6 +333,7 @@ static const ct_field module_fields[] = {
     CT_FIELD(1, ct_stored_module, file_name, TEXT),
     CT_FIELD(2, ct_stored_module, source, BLOB),
     CT_LIST_FIELD(3, ct_stored_module, kernels, kernel_count, STRUCT(kernel_fields)),
+    CT_FIELD(4, ct_stored_module, batch_invariant, BOOL),
     CT_FIELD(CT_FIRST_OPTIONAL_TAG, ct_stored_module, writer, TEXT),
     {0},
 };

@@ -32,6 +32,7 @@ typedef struct {
     ct_blob source;
     int kernel_count;
     ct_stored_kernel *kernels;
+    bool batch_invariant;
 } ct_stored_module;
 
 /* stored.c */

@@ -22,14 +22,16 @@ uint64_t ct_hash_launch(const cutile_kernel *kernel, const ct_instance *instance
     for (uint32_t left = instance->generics.mask & ~call->open; left; left &= left - 1)
         *next++ = (uint64_t)instance->generics.values[__builtin_ctz(left)];
 
-    /* A requirement may rule a width out for one extent or scalar, and not for the next. */
-    bool is_exact = call->signature->requires_widths;
+    /* A requirement may rule a width out for one extent or scalar, and not for the next. So may the
+     * bucket of a whole axis whose length follows a width. */
+    bool requires_widths = call->signature->requires_widths;
+    bool is_exact = requires_widths || contract->whole_axis_count;
     for (int e = 0; e < contract->extent_count; e++) {
         int64_t extent = call->launch.extents[e];
         *next++ =
             (uint64_t)(is_exact ? extent : ct_round_extent(extent)) << 1 | ct_is_ragged(extent);
     }
-    for (int p = 0; is_exact && p < contract->param_count; p++)
+    for (int p = 0; requires_widths && !call->is_partial && p < contract->param_count; p++)
         if (contract->params[p].mode == CT_SCALAR)
             *next++ = call->launch.args[p].scalar;
     for (int i = 0; i < contract->whole_axis_count; i++)

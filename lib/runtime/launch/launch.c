@@ -1,12 +1,11 @@
-/* Launching, and the two calls that do all but launch. */
+/* Launching, and the call that does all but launch. */
 #include "runtime/choose/choose.h"
 #include "runtime/launch/extern_kernel.h"
 #include "support/convert.h"
 
 #include <string.h>
 
-/* One CPU program serves every class, so only the repeated views stay in its key. */
-static void classify_for_cpu(ct_call *call)
+void ct_classify_for_cpu(ct_call *call)
 {
     call->key.wide = false;
     call->key.settled = 0;
@@ -49,11 +48,7 @@ bool ct_is_usual_launch(cutile_kernel *kernel, size_t arg_count, ct_checked_laun
         return false;
     call->source = &instance->module->source;
     call->signature = instance->signature;
-    call->open = call->signature->auto_generics & ~kernel->generics.mask;
-    for (const ct_partition_decl *axis = call->signature->partition; call->open && widths; axis++) {
-        widths -= axis->has_width;
-        call->open &= axis->width_generic < 0 ? UINT32_MAX : ~(UINT32_C(1) << axis->width_generic);
-    }
+    call->open = call->signature->auto_generics ? ct_open_generics(kernel, widths) : 0;
     ct_aim_call(call, kernel, instance);
     return ct_check_usual_call(call, launch->device);
 }
@@ -76,7 +71,7 @@ static __attribute__((noinline)) cutile_status choose_config(cutile_kernel *kern
         return CUTILE_OK;
     CT_TRY(ct_select_config(kernel, call, &launch->instance, error));
     if (!ct_is_gpu(launch->device))
-        classify_for_cpu(call);
+        ct_classify_for_cpu(call);
     else if (launch->instance != guess)
         note_recent(kernel, arg_count, launch);
     return CUTILE_OK;
@@ -91,7 +86,7 @@ static __attribute__((noinline)) cutile_status check_in_steps(cutile_kernel *ker
     CT_TRY(ct_begin_call(kernel, arg_count, call, &launch->instance, error));
     CT_TRY(ct_check_views(call, launch->device, error));
     if (!ct_is_gpu(launch->device)) {
-        classify_for_cpu(call);
+        ct_classify_for_cpu(call);
         return CUTILE_OK;
     }
     if (call->signature->kind == CT_EXTERN_KERNEL)
@@ -108,13 +103,13 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     CT_TRY(ct_require_device(kernel, error));
     launch->kernel = kernel;
     launch->device = kernel->family->module->device;
-    if (options && options->size == sizeof *options) {
-        launch->options = *options;
-    } else {
-        launch->options = (cutile_launch_options){0};
-        if (options)
-            CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
-    }
+    /* A launch needs no ranges, and programs built before there were any stop short of them. */
+    const size_t needed = offsetof(cutile_launch_options, ranges);
+    launch->options = (cutile_launch_options){0};
+    if (options && (options->size == sizeof *options || options->size == needed))
+        memcpy(&launch->options, options, needed);
+    else if (options)
+        CT_TRY(ct_read_options(&launch->options, sizeof launch->options, options, error));
     CT_TRY(CT_CHECK_RESERVED(&launch->options, error));
 
     ct_call *call = &launch->call;
@@ -135,11 +130,11 @@ const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call)
     return variant;
 }
 
-/* The most specific variant that is right for the call. An artifact's are in that order. */
-static const ct_variant *find_covering_variant(ct_instance *instance, ct_call *call)
+/* An artifact's variants are in that order already. */
+const ct_variant *ct_find_covering_variant(ct_instance *instance, const ct_call *call)
 {
     bool is_artifact = !instance->module->compiler;
-    bool any_hints = is_artifact && ct_hints_equal(call->hints, (ct_hints){0});
+    bool any_hints = is_artifact && !call->open && ct_hints_equal(call->hints, (ct_hints){0});
     const ct_variant *best = NULL;
     for (const ct_variant *variant = instance->variants; variant && !(best && is_artifact);
          variant = variant->next)
@@ -148,10 +143,6 @@ static const ct_variant *find_covering_variant(ct_instance *instance, ct_call *c
             (!best || ct_key_covers(call->contract, &best->key, &variant->key)) &&
             variant->program && ct_program_is_usable(variant->program))
             best = variant;
-    if (best) {
-        call->key.wide = best->key.wide;
-        call->key.overlapped = best->key.overlapped;
-    }
     return best;
 }
 
@@ -181,8 +172,12 @@ CT_INLINE cutile_status find_or_make_variant(ct_checked_launch *launch, const ct
         return CUTILE_OK;
     if (module->compiler && !module->frozen)
         return module->compiler->make_variant(launch->instance, &launch->call, variant, error);
-    *variant = find_covering_variant(launch->instance, &launch->call);
-    return *variant ? CUTILE_OK : refuse_unprepared(launch, error);
+    *variant = ct_find_covering_variant(launch->instance, &launch->call);
+    if (!*variant)
+        return refuse_unprepared(launch, error);
+    launch->call.key.wide = (*variant)->key.wide;
+    launch->call.key.overlapped = (*variant)->key.overlapped;
+    return CUTILE_OK;
 }
 
 static CT_COLD __attribute__((noinline)) cutile_status choose_baseline(ct_checked_launch *launch,
@@ -260,11 +255,4 @@ cutile_status cutile_query_resources(cutile_kernel *kernel, const cutile_arg *ar
         CT_TRY(ct_program_describe(variant->program, &launch.call, &found, error));
     }
     return ct_write_sized(resources, &found, sizeof found, error);
-}
-
-cutile_status cutile_prepare(cutile_kernel *kernel, const cutile_arg *args, size_t arg_count,
-                             const cutile_launch_options *options, cutile_error **error)
-{
-    cutile_resources unused = {.size = sizeof unused};
-    return cutile_query_resources(kernel, args, arg_count, options, &unused, error);
 }

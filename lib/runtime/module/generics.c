@@ -141,6 +141,11 @@ static CT_COLD cutile_status make_instance(ct_family *family, const ct_generics 
     const ct_signature *signature = family->signature;
     if (!module->frozen)
         return module->compiler->make_instance(family, wanted, instance, error);
+    /* Where the widths are open, any that have code will do. */
+    for (*instance = family->instances; *instance; *instance = (*instance)->next)
+        if ((*instance)->variants &&
+            ct_instance_serves(*instance, wanted, signature->auto_generics & ~wanted->mask))
+            return CUTILE_OK;
     return ct_error_at(error, CUTILE_NOT_PREPARED, &module->source, signature->loc,
                        module->compiler
                            ? "the module is frozen, and '%s' was not prepared with these generics"

@@ -38,6 +38,10 @@ void ct_destroy_variant(ct_variant *variant)
 {
     if (!variant)
         return;
+    for (ct_preparation *entry = variant->preparations, *next; entry; entry = next) {
+        next = entry->next;
+        ct_heap_free(entry);
+    }
     ct_program_unload(variant->program);
     ct_compilation_destroy(variant->c);
     ct_heap_free(variant->warnings);
@@ -117,11 +121,21 @@ cutile_status cutile_module_freeze(cutile_module *module, cutile_error **error)
     return CUTILE_OK;
 }
 
+static void open_classes(const ct_family *family)
+{
+    for (const ct_instance *instance = family->instances; instance; instance = instance->next)
+        for (const ct_variant *variant = instance->variants; variant; variant = variant->next)
+            for (ct_preparation *entry = variant->preparations; entry; entry = entry->next)
+                entry->holds = false;
+}
+
 cutile_status cutile_module_thaw(cutile_module *module, cutile_error **error)
 {
     CT_REQUIRE(module, error);
     if (!module->compiler)
         return ct_invalid(error, "a module from an artifact cannot compile, so it stays frozen");
+    for (int i = 0; i < module->family_count; i++)
+        open_classes(&module->families[i]);
     set_frozen(module, false);
     return CUTILE_OK;
 }

@@ -16,14 +16,24 @@ typedef struct {
     int64_t values[CT_MAX_GENERICS];
 } ct_generics;
 
+/* Says that a variant was prepared for the launches that leave `open` generics to the compiler and
+ * give these hints. Those with its key then choose among such variants alone. */
+typedef struct ct_preparation {
+    struct ct_preparation *next;
+    uint32_t open;
+    ct_hints hints;
+    atomic_bool holds; /* until the module is thawed */
+} ct_preparation;
+
 typedef struct ct_variant {
     struct ct_variant *next;
     ct_variant_key key;
     ct_hints hints;
     int arch;
-    atomic_bool is_prepared; /* its class of launches now chooses among such variants alone */
-    char *warnings;          /* may be NULL */
-    ct_program *program;     /* on a GPU */
+    _Atomic(ct_preparation *) preparations;
+    atomic_bool is_fallback;                  /* made only because its module was frozen */
+    char *warnings;                           /* may be NULL */
+    ct_program *program;                      /* on a GPU */
     const struct ct_cpu_program *cpu_program; /* on the CPU, in `c` */
     ct_compilation *c;
 } ct_variant;
@@ -66,7 +76,7 @@ typedef struct {
     cutile_kernel *plain; /* the handle with only the module's defines */
     _Atomic(ct_instance *) instances;
     _Atomic(ct_refusal *) refusals;
-    pthread_mutex_t lock; /* for adding an instance or a handle */
+    pthread_mutex_t lock; /* for adding an instance, a handle or a preparation */
 
     _Atomic uint64_t epoch; /* grows when choices may change, so that old ones are not recalled */
     _Atomic uint64_t choices[CT_REMEMBERED_CHOICES][2];
@@ -90,7 +100,7 @@ struct cutile_module {
     cutile_device *device;              /* NULL after cutile_check */
     const struct ct_compiler *compiler; /* NULL if the module was loaded from an artifact */
     ct_target target;
-    bool precise;
+    bool precise, batch_invariant;
     atomic_bool frozen;
     _Atomic uint64_t instance_count, compilations, cache_hits;
 
@@ -162,6 +172,17 @@ ct_instance *ct_find_instance(ct_family *family, const ct_generics *wanted);
 /* The generics that a handle and a call's arguments set. The call has passed ct_check_forms. */
 cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
                                ct_generics *generics, cutile_error **error);
+/* The auto generics that neither a handle nor a partition argument with so many widths sets. */
+static inline uint32_t ct_open_generics(const cutile_kernel *kernel, uint32_t widths)
+{
+    const ct_signature *signature = kernel->family->signature;
+    uint32_t open = signature->auto_generics & ~kernel->generics.mask;
+    for (const ct_partition_decl *axis = signature->partition; open && widths; axis++) {
+        widths -= axis->has_width;
+        open &= axis->width_generic < 0 ? UINT32_MAX : ~(UINT32_C(1) << axis->width_generic);
+    }
+    return open;
+}
 /* Gives a call what its handle and instance say. */
 static inline void ct_aim_call(ct_call *call, const cutile_kernel *kernel,
                                const ct_instance *instance)
@@ -201,11 +222,26 @@ bool ct_is_usual_launch(cutile_kernel *kernel, size_t arg_count, ct_checked_laun
 
 /* Among those made so far; or NULL. */
 const ct_variant *ct_find_variant(ct_instance *instance, const ct_call *call);
+/* The one that a frozen module takes: the most specific that is right for the call; or NULL. */
+const ct_variant *ct_find_covering_variant(ct_instance *instance, const ct_call *call);
+/* One CPU program serves every class, so only the repeated views stay in its key. */
+void ct_classify_for_cpu(ct_call *call);
 
 static inline bool ct_is_variant_for(const ct_variant_key *key, ct_hints hints, const ct_call *call)
 {
     return ct_hints_equal(hints, call->hints) && ct_keys_equal(call->contract, key, &call->key);
 }
+
+/* prepare.c */
+
+/* For each named extent in `mask`, the values that it will take. */
+typedef struct {
+    uint64_t mask;
+    int64_t least[CT_MAX_EXTENTS], most[CT_MAX_EXTENTS];
+} ct_ranges;
+
+cutile_status ct_read_ranges(const cutile_kernel *kernel, const cutile_range *given, size_t count,
+                             ct_ranges *ranges, cutile_error **error);
 
 struct ct_choice;
 
@@ -219,6 +255,8 @@ typedef struct ct_compiler {
                                    struct ct_choice *choice, cutile_error **error);
     cutile_status (*make_variant)(ct_instance *instance, const ct_call *call,
                                   const ct_variant **variant, cutile_error **error);
+    cutile_status (*prepare)(ct_checked_launch *launch, const ct_ranges *ranges,
+                             cutile_error **error);
     cutile_status (*add_fallbacks)(cutile_module *module, cutile_error **error);
     cutile_status (*launch_on_cpu)(const ct_checked_launch *launch, const ct_variant *variant,
                                    cutile_error **error);

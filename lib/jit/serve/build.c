@@ -1,10 +1,7 @@
 /* Building artifacts. */
-#include "jit/jit.h"
+#include "jit/serve/serve.h"
 #include "runtime/artifact/stored.h"
-#include "runtime/choose/choose.h"
 #include "runtime/launch/extern_kernel.h"
-
-enum { MOST_VARIANTS = 7 };
 
 typedef struct {
     const ct_family *family;
@@ -54,19 +51,25 @@ typedef struct {
     cutile_artifact *artifact;
     const cutile_kernel *kernel;
     cutile_build_options options;
+    ct_ranges ranges;
     ct_target target;
     ct_call call;
     ct_instance *instance;
-    uint32_t given;
-    ct_compilation *c; /* holds the variants' contents */
-    ct_stored_variant *variants;
-    int count;
+    ct_generics given;
+    ct_worklist work;
+    ct_demand *demand;    /* for the launches that do not overlap */
+    pthread_mutex_t lock; /* for `c` */
+    ct_compilation *c;    /* holds the variants */
 } request;
 
+/* A module that has a GPU of this kind chooses configs for that very card. */
 static cutile_status choose_target(request *r, cutile_error **error)
 {
+    const cutile_module *module = r->artifact->module;
     CT_TRY(ct_choose_target(NULL, r->options.compute_capability, &r->target, error));
     r->options.compute_capability = r->target.arch;
+    if (module->device && ct_is_gpu(module->device) && module->target.arch == r->target.arch)
+        ct_describe_card(module->device, &r->target);
     return CUTILE_OK;
 }
 
@@ -114,11 +117,22 @@ static cutile_status settle(ct_call *call, uint64_t settled, cutile_error **erro
     return CUTILE_OK;
 }
 
-static void begin_variants(ct_compilation *c, void *data)
+/* A range gives a length as a define does. */
+static void require_lengths(ct_compilation *c, void *data)
 {
     request *r = data;
-    ct_require_lengths(c, ct_instance_ir(r->instance), &r->call);
-    r->variants = CT_NEW_ARRAY(c, ct_stored_variant, MOST_VARIANTS);
+    const ct_contract *contract = r->call.contract;
+    ct_call *call = CT_NEW(c, ct_call);
+    call->contract = contract;
+    uint64_t known = r->ranges.mask | r->kernel->extents.mask;
+    for (int e = 0; e < contract->extent_count; e++)
+        call->launch.extents[e] = known >> e & 1 ? 0 : -1;
+    for (int i = 0; i < contract->whole_axis_count; i++) {
+        uint64_t needed = ct_extents_in_ranges(contract, &contract->whole_axes[i], 1);
+        bool is_ranged = needed & r->ranges.mask && !(needed & ~known);
+        call->launch.whole_lengths[i] = is_ranged ? 0 : r->call.launch.whole_lengths[i];
+    }
+    ct_require_lengths(c, ct_instance_ir(r->instance), call);
 }
 
 static cutile_status classify(request *r, cutile_error **error)
@@ -131,9 +145,7 @@ static cutile_status classify(request *r, cutile_error **error)
     call->is_partial = !options->args;
     call->key.overlapped = options->overlaps_earlier && ct_has(&r->target, CT_HAS_DEPENDENT_LAUNCH);
     CT_TRY(ct_begin_call(r->kernel, options->arg_count, call, &r->instance, error));
-    ct_generics given;
-    CT_TRY(ct_read_generics(r->kernel, call, &given, error));
-    r->given = given.mask;
+    CT_TRY(ct_read_generics(r->kernel, call, &r->given, error));
     if (options->args) {
         CT_TRY(ct_check_views(call, NULL, error));
         ct_classify(call);
@@ -145,9 +157,7 @@ static cutile_status classify(request *r, cutile_error **error)
     }
     if (call->signature->kind == CT_EXTERN_KERNEL)
         ct_set_extern_key(call);
-    if (call->open)
-        CT_TRY(ct_select_config_on(r->kernel, &r->target, call, &r->instance, error));
-    return ct_outcome_status(r->c, ct_compilation_run(r->c, begin_variants, r), error);
+    return ct_outcome_status(r->work.c, ct_compilation_run(r->work.c, require_lengths, r), error);
 }
 
 /* Each step gives up one more assumption. The last serves every launch whose whole axes fit. */
@@ -166,77 +176,66 @@ static void generalise(const ct_contract *contract, ct_variant_key *key, general
     key->wide |= step == ANY_STRIDES;
 }
 
-static bool is_for_call(const request *r, const ct_stored_variant *variant)
+/* Whether another class's whole axes hold this one's, so that its fallbacks serve both. */
+static bool is_within_another(const ct_demand *demand, const ct_served_class *class)
 {
-    return variant->compute_capability == r->options.compute_capability &&
-           ct_is_variant_for(&variant->key, variant->hints, &r->call);
+    for (int i = 0; i < demand->classes.count; i++) {
+        const ct_length_class *own = class->key.whole_axes,
+                              *other = demand->classes.at[i]->key.whole_axes;
+        bool holds = true, is_wider = false;
+        for (int a = 0; a < demand->probe.base->contract->whole_axis_count; a++) {
+            holds &= other[a].width >= own[a].width;
+            is_wider |= other[a].width > own[a].width;
+        }
+        if (holds && is_wider)
+            return true;
+    }
+    return false;
 }
 
-static bool is_built(const request *r)
+static cutile_status plan_classes(ct_worklist *work, request *r, cutile_error **error)
 {
-    cutile_artifact *artifact = r->artifact;
-    bool found = false;
-    for (int i = 0; i < r->count; i++)
-        found |= is_for_call(r, &r->variants[i]);
-    pthread_mutex_lock(&artifact->lock);
-    for (int i = 0; i < artifact->variants.count; i++)
-        found |= artifact->variants.at[i].instance == r->instance &&
-                 is_for_call(r, &artifact->variants.at[i].variant);
-    pthread_mutex_unlock(&artifact->lock);
-    return found;
+    ct_demand *demand = r->demand = CT_NEW(work->c, ct_demand);
+    demand->kernel = r->kernel;
+    demand->target = &r->target;
+    demand->given = r->given;
+    demand->model = &r->call;
+    demand->ranges = &r->ranges;
+    demand->unknown_is_any = true;
+    CT_TRY(ct_find_classes(work, demand, error));
+    for (int i = 0; i < demand->classes.count; i++)
+        CT_TRY(ct_add_configs(work, demand, demand->classes.at[i], NULL, 0, error));
+    return CUTILE_OK;
 }
 
-static void *copy_of(ct_compilation *c, const void *data, size_t size)
+static void add_fallbacks(ct_worklist *work, const request *r, generality first, bool is_baseline)
 {
-    return size ? memcpy(ct_alloc(c, size, 1), data, size) : NULL;
+    for (int i = 0; i < r->demand->classes.count && !r->options.exact; i++) {
+        const ct_served_class *class = r->demand->classes.at[i];
+        ct_variant_key key = class->key;
+        key.baseline = is_baseline;
+        for (generality step = first; step <= ANY_STRIDES && !is_within_another(r->demand, class);
+             step++) {
+            generalise(r->call.contract, &key, step);
+            ct_add_fallback(work, r->demand, class, &key);
+        }
+    }
 }
 
-/* Moves the newest variant's contents out of the compiler's arena, which is large. */
-static void keep_newest(ct_compilation *c, void *data)
+/* Only the launches as asked for get code that overlaps. */
+static cutile_status plan_variants(ct_worklist *work, void *data, cutile_error **error)
 {
     request *r = data;
-    ct_stored_variant *variant = &r->variants[r->count];
-    ct_image *image = &variant->image;
-    image->entry = ct_format(c, "%s", image->entry);
-    image->ptx = copy_of(c, image->ptx, strlen(image->ptx) + 1);
-    image->slots = copy_of(c, image->slots, (size_t)image->slot_count * sizeof *image->slots);
-    image->maps = copy_of(c, image->maps, (size_t)image->map_count * sizeof *image->maps);
-    variant->cubin.data = copy_of(c, variant->cubin.data, variant->cubin.size);
-    r->count++;
-}
-
-static cutile_status generate(request *r, ct_compilation *scratch, cutile_error **error)
-{
-    const cutile_build_options *options = &r->options;
-    const ct_image *image;
-    CT_TRY(ct_generate_for_call(scratch, r->instance, &r->call, r->target, &image, error));
-    ct_stored_variant *variant = &r->variants[r->count];
-    *variant = (ct_stored_variant){
-        .hints = r->call.hints, .image = *image, .compute_capability = options->compute_capability};
-    ct_copy_key(r->call.contract, &variant->key, &r->call.key);
-    if (options->assemble &&
-        !options->assemble(image->ptx, options->compute_capability, &variant->cubin.data,
-                           &variant->cubin.size, options->assemble_data))
-        return ct_error(error, CUTILE_FILE_ERROR, "the assembler failed on '%s'",
-                        r->call.signature->name);
-    return ct_outcome_status(r->c, ct_compilation_run(r->c, keep_newest, r), error);
-}
-
-/* A tile that fits the GPU as asked may not fit once it is more general; that variant is left out.
- */
-static cutile_status add_variant(request *r, bool is_optional, cutile_error **error)
-{
-    if (is_built(r))
-        return CUTILE_OK;
-    ct_compilation *scratch = ct_compilation_create(&r->artifact->module->source);
-    if (!scratch)
-        return ct_no_memory(error);
-    cutile_error *problem = NULL;
-    cutile_status status = generate(r, scratch, &problem);
-    ct_compilation_destroy(scratch);
-    if (status != CUTILE_PROGRAM_REFUSED || !is_optional)
-        return ct_pass_error(problem, error);
-    cutile_error_destroy(problem);
+    if (r->call.key.overlapped)
+        CT_TRY(plan_classes(work, r, error));
+    r->call.key.overlapped = false;
+    r->call.key.settled = 0;
+    CT_TRY(plan_classes(work, r, error));
+    add_fallbacks(work, r, ANY_LENGTH, false);
+    if (work->items.count == 0)
+        return ct_error_at(error, CUTILE_LAUNCH_REFUSED, r->call.source, r->call.signature->loc,
+                           "no widths meet the requirements of '%s' for these extents",
+                           r->call.signature->name);
     return CUTILE_OK;
 }
 
@@ -248,22 +247,108 @@ static bool exceeds_baseline(const ct_image *image)
            (!image->has_cuda && version && strncmp(version, baseline, strlen(baseline)) > 0);
 }
 
-/* Only the launch as asked for gets code that overlaps. */
-static cutile_status add_variants(request *r, cutile_error **error)
+static cutile_status plan_baseline(ct_worklist *work, void *data, cutile_error **error)
 {
-    ct_variant_key *key = &r->call.key;
-    if (key->overlapped)
-        CT_TRY(add_variant(r, false, error));
-    key->overlapped = false;
-    key->settled = 0;
-    for (generality step = AS_ASKED; step <= (r->options.exact ? AS_ASKED : ANY_STRIDES); step++) {
-        generalise(r->call.contract, key, step);
-        CT_TRY(add_variant(r, step != AS_ASKED, error));
+    (void)error;
+    bool is_needed = false;
+    for (int i = 0; i < work->items.count; i++) {
+        const ct_stored_variant *variant = work->items.at[i].made;
+        is_needed |= variant && exceeds_baseline(&variant->image);
     }
-    for (int i = 0; i < r->count && !r->options.exact; i++)
-        key->baseline |= exceeds_baseline(&r->variants[i].image);
-    r->target = ct_baseline_target(&r->target);
-    return key->baseline ? add_variant(r, true, error) : CUTILE_OK;
+    if (is_needed)
+        add_fallbacks(work, data, ANY_STRIDES, true);
+    return CUTILE_OK;
+}
+
+/* The artifact's variant for an item; or NULL. Call it with the artifact's lock held. */
+static const built *find_built(const request *r, const ct_work_item *item)
+{
+    for (int i = 0; i < r->artifact->variants.count; i++) {
+        const built *entry = &r->artifact->variants.at[i];
+        if (entry->instance == item->config.instance &&
+            entry->variant.compute_capability == r->options.compute_capability &&
+            ct_hints_equal(entry->variant.hints, item->config.hints) &&
+            ct_keys_equal(entry->instance->contract, &entry->variant.key, &item->key))
+            return entry;
+    }
+    return NULL;
+}
+
+static void *copy_of(ct_compilation *c, const void *data, size_t size)
+{
+    return size ? memcpy(ct_alloc(c, size, 1), data, size) : NULL;
+}
+
+/* Moves a variant, and its contents, out of the compiler's arena, which is large. */
+static void keep(ct_compilation *c, void *data)
+{
+    ct_stored_variant **variant = (ct_stored_variant **)data;
+    *variant = copy_of(c, *variant, sizeof **variant);
+    ct_image *image = &(*variant)->image;
+    image->entry = ct_format(c, "%s", image->entry);
+    image->ptx = copy_of(c, image->ptx, strlen(image->ptx) + 1);
+    image->slots = copy_of(c, image->slots, (size_t)image->slot_count * sizeof *image->slots);
+    image->maps = copy_of(c, image->maps, (size_t)image->map_count * sizeof *image->maps);
+}
+
+static cutile_status generate(request *r, ct_compilation *scratch, const ct_work_item *item,
+                              const ct_call *call, const void **made, cutile_error **error)
+{
+    ct_stored_variant variant = {.key = item->key,
+                                 .hints = call->hints,
+                                 .compute_capability = r->options.compute_capability};
+    pthread_mutex_lock(&r->artifact->lock);
+    const built *earlier = find_built(r, item);
+    if (earlier)
+        variant = earlier->variant;
+    pthread_mutex_unlock(&r->artifact->lock);
+    if (!earlier) {
+        const ct_image *image;
+        ct_target target = item->key.baseline ? ct_baseline_target(&r->target) : r->target;
+        CT_TRY(ct_generate_for_call(scratch, item->config.instance, call, target, &image, error));
+        variant.image = *image;
+    }
+    ct_stored_variant *kept = &variant;
+    pthread_mutex_lock(&r->lock);
+    cutile_status status =
+        ct_outcome_status(r->c, ct_compilation_run(r->c, keep, (void *)&kept), error);
+    pthread_mutex_unlock(&r->lock);
+    *made = status == CUTILE_OK ? kept : NULL;
+    return status;
+}
+
+static cutile_status make(const ct_work_item *item, const ct_call *call, void *data,
+                          const void **made, cutile_error **error)
+{
+    ct_compilation *scratch = ct_compilation_create(call->source);
+    cutile_status status =
+        scratch ? generate(data, scratch, item, call, made, error) : ct_no_memory(error);
+    ct_compilation_destroy(scratch);
+    return status;
+}
+
+static void keep_cubin(ct_compilation *c, void *data)
+{
+    ct_blob *cubin = data;
+    cubin->data = copy_of(c, cubin->data, cubin->size);
+}
+
+/* The caller's assembler runs on the caller's thread, for one variant at a time. */
+static cutile_status assemble(request *r, cutile_error **error)
+{
+    const cutile_build_options *options = &r->options;
+    for (int i = 0; options->assemble && i < r->work.items.count; i++) {
+        ct_stored_variant *variant = (ct_stored_variant *)r->work.items.at[i].made;
+        if (!variant || variant->cubin.size)
+            continue;
+        if (!options->assemble(variant->image.ptx, options->compute_capability,
+                               &variant->cubin.data, &variant->cubin.size, options->assemble_data))
+            return ct_error(error, CUTILE_FILE_ERROR, "the assembler failed on '%s'",
+                            r->call.signature->name);
+        CT_TRY(
+            ct_outcome_status(r->c, ct_compilation_run(r->c, keep_cubin, &variant->cubin), error));
+    }
+    return CUTILE_OK;
 }
 
 static void adopt_variants(ct_compilation *c, void *data)
@@ -274,8 +359,14 @@ static void adopt_variants(ct_compilation *c, void *data)
     r->c = NULL;
     ct_defer_compilation(c, holder);
     __typeof__(artifact->variants) grown = artifact->variants;
-    for (int i = 0; i < r->count; i++)
-        CT_PUSH(c, grown, ((built){r->kernel->family, r->instance, r->given, r->variants[i]}));
+    for (int i = 0; i < r->work.items.count; i++) {
+        const ct_work_item *item = &r->work.items.at[i];
+        const ct_stored_variant *variant = item->made;
+        const built *earlier = find_built(r, item);
+        if (variant && (!earlier || earlier->given & ~r->given.mask))
+            CT_PUSH(c, grown,
+                    ((built){r->kernel->family, item->config.instance, r->given.mask, *variant}));
+    }
     artifact->variants = grown;
     artifact->bytes.size = 0;
 }
@@ -285,7 +376,11 @@ static cutile_status fulfil(request *r, cutile_error **error)
     cutile_artifact *artifact = r->artifact;
     CT_TRY(choose_target(r, error));
     CT_TRY(classify(r, error));
-    CT_TRY(add_variants(r, error));
+    CT_TRY(ct_plan_work(&r->work, plan_variants, r, error));
+    CT_TRY(ct_do_work(&r->work, make, r, error));
+    CT_TRY(ct_plan_work(&r->work, plan_baseline, r, error));
+    CT_TRY(ct_do_work(&r->work, make, r, error));
+    CT_TRY(assemble(r, error));
     pthread_mutex_lock(&artifact->lock);
     cutile_status status =
         ct_outcome_status(artifact->c, ct_compilation_run(artifact->c, adopt_variants, r), error);
@@ -300,14 +395,15 @@ cutile_status cutile_artifact_add(cutile_artifact *artifact, cutile_kernel *kern
     CT_TRY(ct_require_compiler(kernel, error));
     if (kernel->family->module != artifact->module)
         return ct_invalid(error, "'%s' is not of the artifact's module", kernel->signature.name);
-    request r = {.artifact = artifact, .kernel = kernel};
+    request r = {.artifact = artifact, .kernel = kernel, .lock = PTHREAD_MUTEX_INITIALIZER};
     CT_TRY(ct_read_options(&r.options, sizeof r.options, options, error));
     CT_TRY(CT_CHECK_RESERVED(&r.options, error));
+    CT_TRY(ct_read_ranges(kernel, r.options.ranges, r.options.range_count, &r.ranges, error));
+    CT_TRY(ct_begin_work(&r.work, artifact->module, error));
     r.c = ct_compilation_create(&artifact->module->source);
-    if (!r.c)
-        return ct_no_memory(error);
-    cutile_status status = fulfil(&r, error);
+    cutile_status status = r.c ? fulfil(&r, error) : ct_no_memory(error);
     ct_compilation_destroy(r.c);
+    ct_end_work(&r.work);
     return status;
 }
 
@@ -358,6 +454,7 @@ static void store(ct_compilation *c, void *data)
         .writer = ct_format(c, "cutile %s", cutile_version()),
         .source = {module->source.text, module->source.length},
         .kernels = CT_NEW_ARRAY(c, ct_stored_kernel, module->family_count),
+        .batch_invariant = module->batch_invariant,
     };
     for (int f = 0; f < module->family_count; f++) {
         ct_stored_kernel kernel = gather_kernel(c, artifact, &module->families[f]);
