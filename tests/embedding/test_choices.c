@@ -77,7 +77,7 @@ static const cutile_arg *imagine(imagined *call, int64_t m, int64_t n, int64_t k
     const int64_t shapes[3][2] = {{m, n}, {m, k}, {n, k}};
     for (uintptr_t t = 0; t < 3; t++) {
         call->tensors[t] =
-            cutile_tensor_view(device, (void *)((t + 1) << 40), CUTILE_BF16, 2, shapes[t]);
+            cutile_tensor_view(device, (void *)((t + 1) << 44), CUTILE_BF16, 2, shapes[t]);
         call->args[t] = arg(&call->tensors[t]);
     }
     return call->args;
@@ -295,7 +295,7 @@ static void a_frozen_module_serves_any_extents(void **state)
     static const int64_t lengths[] = {1, 7, 64, 1001, 1 << 20};
     for (size_t i = 0; i < COUNT_OF(lengths) * COUNT_OF(lengths); i++)
         assert_true(config_at(linear, lengths[i / COUNT_OF(lengths)],
-                              lengths[i % COUNT_OF(lengths)], WEIGHT)
+                              lengths[i % COUNT_OF(lengths)], i % 2 ? WEIGHT : 77)
                         .threads > 0);
     cutile_plan *plan;
     SUCCEEDS(cutile_query, linear, NULL, 0, &plan);
@@ -388,7 +388,7 @@ static void widths_that_fail_a_requirement_or_the_proof_are_never_chosen(void **
     /* Above a width of 32, neighbouring blocks would write the same elements. */
     static const char racing_source[] =
         "kernel twice<int B = auto>(out f32 y[N], f32 x[N]) partition(i: N by B)\n"
-        "{ y[B > 32 ? i / 2 : i] = 2 * x[i]; }\n";
+        "{ y[B > 32 ? i % 32 : i] = 2 * x[i]; }\n";
     launch_lengths(compile_uncached(dividing_source), 50);
     cutile_kernel *twice = compile_uncached(racing_source);
     launch_lengths(twice, 100);

@@ -47,10 +47,15 @@ static void add_fallbacks(ct_worklist *work, const ct_demand *demand, const ct_s
         allow_ragged(contract, &key, ct_extents_in_ranges(contract, &contract->partition[d], 1));
         ct_add_fallback(work, demand, class, &key);
     }
+    /* Where the compiler chooses the widths, it answers for the other extents too. */
+    uint64_t varying = demand->model->open ? ~demand->kernel->extents.mask
+                                           : ct_extents_in_ranges(contract, contract->partition,
+                                                                  contract->partition_count);
     key = class->key;
-    allow_any(contract, &key,
-              ct_extents_in_ranges(contract, contract->partition, contract->partition_count));
-    if (contract->partition_count)
+    allow_any(contract, &key, varying);
+    for (int i = 0; demand->model->open && i < contract->whole_axis_count; i++)
+        key.whole_axes[i].exact = false;
+    if (contract->partition_count || demand->model->open)
         ct_add_fallback(work, demand, class, &key);
 }
 

@@ -76,7 +76,7 @@ static int64_t rank_of(const cutile_kernel *kernel, ct_instance *instance,
     /* A length can change the tensors' classes, so only the whole axes may count. */
     int64_t padded = 0;
     for (int i = 0; i < call->contract->whole_axis_count; i++)
-        padded += 2 * variant->key.whole_axes[i].width - variant->key.whole_axes[i].exact;
+        padded += variant->key.whole_axes[i].width;
     return padded;
 }
 

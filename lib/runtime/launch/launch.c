@@ -10,6 +10,9 @@ void ct_classify_for_cpu(ct_call *call)
     call->key.wide = false;
     call->key.settled = 0;
     call->hints = (ct_hints){0};
+    for (int p = 0; p < call->contract->param_count; p++)
+        call->key.tensors[p] =
+            (ct_tensor_class){.unit_dim = -1, .same_as = call->key.tensors[p].same_as};
     memset(call->key.whole_axes, 0,
            (size_t)call->contract->whole_axis_count * sizeof *call->key.whole_axes);
 }
