@@ -172,7 +172,7 @@ def test_preparing_ranges(batch_invariant):
     module = cutile.compile(ROW_SUMS, batch_invariant=batch_invariant)
     rows = X.reshape(-1, 1)
     module.sums.prepare(rows, ranges={"M": (1, 64)})
-    with pytest.raises(ValueError, match="no extent of that name"):
+    with pytest.raises(cutile.Error, match="no extent of that name"):
         module.sums.prepare(rows, ranges={"Q": (1, 64)})
     with pytest.raises(TypeError, match=r"must be \(least, most\)"):
         module.sums.prepare(rows, ranges={"M": range(1, 64)})  # type: ignore[dict-item]
