@@ -53,7 +53,7 @@ static void instantiate(ct_compilation *c, void *data)
     ct_prove_ownership(kernel);
     instance->ir = kernel;
     instance->coverage = ct_find_coverage(kernel);
-    instance->contract = ct_derive_contract(kernel);
+    ct_set_contract(instance, ct_derive_contract(kernel));
     job->is_proved = true;
 
     for (int g = 0; g < signature->generic_count; g++) {

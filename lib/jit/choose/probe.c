@@ -47,27 +47,6 @@ bool ct_move_probe(ct_probe *probe, const int64_t *extents, const ct_variant_key
     return true;
 }
 
-uint64_t ct_extents_in_term(const ct_contract *contract, int term)
-{
-    bool used[CT_MAX_TERMS] = {false};
-    ct_mark_terms(contract, term, used);
-    uint64_t extents = 0;
-    for (int t = 0; t < contract->term_count; t++)
-        if (used[t] && contract->terms[t].kind == CT_TERM_EXTENT)
-            extents |= UINT64_C(1) << contract->terms[t].bits;
-    return extents;
-}
-
-uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
-                              int count)
-{
-    uint64_t extents = 0;
-    for (int i = 0; i < count; i++)
-        extents |= ct_extents_in_term(contract, ranges[i].lo_term) |
-                   ct_extents_in_term(contract, ranges[i].hi_term);
-    return extents;
-}
-
 void ct_large_sizes(const ct_call *call, uint64_t kept, ct_sizes *sizes)
 {
     const ct_contract *contract = call->contract;

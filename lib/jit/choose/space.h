@@ -91,10 +91,6 @@ cutile_status ct_begin_probe(ct_probe *probe, const cutile_kernel *kernel, const
 /* Gives it a key, and these extents, of which -1 is unknown. False if no widths could take them. */
 bool ct_move_probe(ct_probe *probe, const int64_t *extents, const ct_variant_key *key);
 
-/* The named extents, as bits, that a term is made of; and those in the bounds of some ranges. */
-uint64_t ct_extents_in_term(const ct_contract *contract, int term);
-uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
-                              int count);
 /* The call's sizes for the extents `kept`, and for the others, sizes that fill any card. */
 void ct_large_sizes(const ct_call *call, uint64_t kept, ct_sizes *sizes);
 

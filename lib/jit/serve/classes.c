@@ -298,9 +298,7 @@ static void mark_extents(survey *s)
     for (int i = 0; i < contract->condition_count; i++)
         if (contract->conditions[i].follows_auto)
             s->checked |= ct_extents_in_term(contract, contract->conditions[i].term);
-    uint64_t fixed =
-        demand->kernel->extents.mask |
-        ct_extents_in_ranges(contract, contract->whole_axes, contract->whole_axis_count);
+    uint64_t fixed = demand->kernel->extents.mask | demand->probe.base->whole_extents;
     s->checked &= s->ranged | ~fixed;
     s->sampled = s->ranged | (demand->unknown_is_any ? unknown & ~fixed : 0);
 }

@@ -154,14 +154,10 @@ static bool is_candidate(const selection *s, const ct_choice *config, int index)
 static cutile_status add_for_large_extents(selection *s, bool may_add, cutile_error **error)
 {
     const ct_call *call = &s->demand->probe.call;
-    const ct_contract *contract = s->demand->probe.base->contract;
     (void)move_to(s, 0);
     ct_sizes sizes;
-    ct_large_sizes(
-        call,
-        s->demand->kernel->extents.mask |
-            ct_extents_in_ranges(contract, contract->whole_axes, contract->whole_axis_count),
-        &sizes);
+    ct_large_sizes(call, s->demand->kernel->extents.mask | s->demand->probe.base->whole_extents,
+                   &sizes);
     ct_ranked *ranked = CT_NEW_ARRAY(s->work->c, ct_ranked, s->space->count);
     ct_rank_candidates(s->space, &sizes, s->demand->kernel->split, ranked);
     int best = 0;

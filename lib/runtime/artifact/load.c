@@ -49,7 +49,7 @@ static void add_families(ct_compilation *c, void *data)
             instance->generics.mask = all_generics(family->signature);
             memcpy(instance->generics.values, stored->generics, sizeof stored->generics);
             instance->required = stored->required;
-            instance->contract = &stored->contract;
+            ct_set_contract(instance, &stored->contract);
             instance->description = ct_describe_generics(c, family->signature, &instance->generics);
             instance->next = family->instances;
             family->instances = instance;

@@ -25,11 +25,11 @@ uint64_t ct_hash_launch(const cutile_kernel *kernel, const ct_instance *instance
     /* A requirement may rule a width out for one extent or scalar, and not for the next. So may the
      * bucket of a whole axis whose length follows a width. */
     bool requires_widths = call->signature->requires_widths;
-    bool is_exact = requires_widths || contract->whole_axis_count;
+    uint64_t exact = requires_widths ? UINT64_MAX : call->open ? instance->whole_extents : 0;
     for (int e = 0; e < contract->extent_count; e++) {
         int64_t extent = call->launch.extents[e];
-        *next++ =
-            (uint64_t)(is_exact ? extent : ct_round_extent(extent)) << 1 | ct_is_ragged(extent);
+        *next++ = (uint64_t)(exact >> e & 1 ? extent : ct_round_extent(extent)) << 1 |
+                  ct_is_ragged(extent);
     }
     for (int p = 0; requires_widths && !call->is_partial && p < contract->param_count; p++)
         if (contract->params[p].mode == CT_SCALAR)
@@ -41,11 +41,19 @@ uint64_t ct_hash_launch(const cutile_kernel *kernel, const ct_instance *instance
     return XXH3_64bits(words, (size_t)(next - words) * sizeof *words + class_bytes);
 }
 
+/* The packed choice, or 0 if the entry is not that hash's. */
+static uint64_t read_entry(const _Atomic uint64_t *entry, uint64_t hash)
+{
+    uint64_t packed = atomic_load_explicit(&entry[0], memory_order_acquire);
+    return (packed ^ atomic_load_explicit(&entry[1], memory_order_relaxed)) == hash ? packed : 0;
+}
+
 bool ct_recall_choice(const ct_family *family, uint64_t hash, ct_choice *choice)
 {
-    const _Atomic uint64_t *entry = family->choices[hash % CT_REMEMBERED_CHOICES];
-    uint64_t packed = atomic_load_explicit(&entry[0], memory_order_acquire);
-    if (!packed || (packed ^ atomic_load_explicit(&entry[1], memory_order_relaxed)) != hash)
+    uint64_t packed = 0;
+    for (int way = 0; way < CT_CHOICE_WAYS && !packed; way++)
+        packed = read_entry(family->choices[hash % CT_CHOICE_SETS][way], hash);
+    if (!packed)
         return false;
     uint64_t rest = packed >> POINTER_BITS;
     *choice = (ct_choice){
@@ -56,9 +64,23 @@ bool ct_recall_choice(const ct_family *family, uint64_t hash, ct_choice *choice)
     return true;
 }
 
+/* The hash's own entry, or a free one; else one that changes with what the set holds, so that two
+ * launches do not keep evicting each other. */
+static _Atomic uint64_t *find_entry(ct_family *family, uint64_t hash)
+{
+    _Atomic uint64_t (*set)[2] = family->choices[hash % CT_CHOICE_SETS];
+    uint64_t mixed = hash;
+    for (int way = 0; way < CT_CHOICE_WAYS; way++) {
+        if (read_entry(set[way], hash) || !set[way][0])
+            return set[way];
+        mixed = (mixed + set[way][1]) * XXH_PRIME64_1;
+    }
+    return set[(mixed >> 32) % CT_CHOICE_WAYS];
+}
+
 void ct_remember_choice(ct_family *family, uint64_t hash, const ct_choice *choice)
 {
-    _Atomic uint64_t *entry = family->choices[hash % CT_REMEMBERED_CHOICES];
+    _Atomic uint64_t *entry = find_entry(family, hash);
     uint64_t pointer = (uintptr_t)choice->instance;
     uint64_t rest = (uint64_t)(choice->hints.warps | choice->hints.stages << WARP_BITS |
                                choice->split << (WARP_BITS + STAGE_BITS));

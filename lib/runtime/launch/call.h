@@ -96,6 +96,10 @@ void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *en
 
 /* Sets `used[t]` for term `root` and for every term that it is made of. */
 void ct_mark_terms(const ct_contract *contract, int root, bool *used);
+/* The named extents, as bits, that a term is made of; and those in the bounds of some ranges. */
+uint64_t ct_extents_in_term(const ct_contract *contract, int term);
+uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
+                              int count);
 
 /* For a count of 0 or more. Most widths are powers of two, which need no division. */
 static inline int64_t ct_divide_up(int64_t count, int64_t width)

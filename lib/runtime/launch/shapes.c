@@ -248,6 +248,27 @@ void ct_mark_terms(const ct_contract *contract, int root, bool *used)
     }
 }
 
+uint64_t ct_extents_in_term(const ct_contract *contract, int term)
+{
+    bool used[CT_MAX_TERMS] = {false};
+    ct_mark_terms(contract, term, used);
+    uint64_t extents = 0;
+    for (int t = 0; t < contract->term_count; t++)
+        if (used[t] && contract->terms[t].kind == CT_TERM_EXTENT)
+            extents |= UINT64_C(1) << contract->terms[t].bits;
+    return extents;
+}
+
+uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
+                              int count)
+{
+    uint64_t extents = 0;
+    for (int i = 0; i < count; i++)
+        extents |= ct_extents_in_term(contract, ranges[i].lo_term) |
+                   ct_extents_in_term(contract, ranges[i].hi_term);
+    return extents;
+}
+
 static CT_PRINTF(2, 3) void append(char *text, const char *format, ...)
 {
     size_t length = strlen(text);
@@ -423,7 +444,8 @@ cutile_status ct_check_shapes(ct_call *call, cutile_error **error)
     /* Conditions first: they often explain why a dimension such as K / 32 cannot match. */
     for (int i = 0; i < contract->condition_count; i++) {
         int term = contract->conditions[i].term;
-        if (e.known[term] && !e.values[term] && !(call->open && contract->conditions[i].follows_auto))
+        if (e.known[term] && !e.values[term] &&
+            !(call->open && contract->conditions[i].follows_auto))
             return refuse_condition(&e, &contract->conditions[i], error);
     }
     for (int p = 0; p < contract->param_count; p++) {

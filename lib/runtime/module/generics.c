@@ -101,6 +101,13 @@ cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
     return CUTILE_OK;
 }
 
+void ct_set_contract(ct_instance *instance, const ct_contract *contract)
+{
+    instance->contract = contract;
+    instance->whole_extents =
+        ct_extents_in_ranges(contract, contract->whole_axes, contract->whole_axis_count);
+}
+
 bool ct_instance_serves(const ct_instance *instance, const ct_generics *wanted, uint32_t open)
 {
     bool serves =

@@ -51,6 +51,7 @@ typedef struct ct_instance {
     const void *ir;    /* the compiler's */
     const struct ct_coverage *coverage; /* likewise */
     const ct_contract *contract;
+    uint64_t whole_extents;  /* the named extents, as bits, in its whole axes' bounds */
     const char *description; /* "T = f32, B = 128" */
 } ct_instance;
 
@@ -67,7 +68,8 @@ typedef struct ct_refusal {
     ct_compilation *c; /* holds this struct and the diagnostics */
 } ct_refusal;
 
-enum { CT_REMEMBERED_CHOICES = 1024 };
+/* A set-associative table: an entry is in one of its set's ways. */
+enum { CT_CHOICE_SETS = 1024, CT_CHOICE_WAYS = 4 };
 
 typedef struct {
     cutile_module *module;
@@ -79,7 +81,7 @@ typedef struct {
     pthread_mutex_t lock; /* for adding an instance, a handle or a preparation */
 
     _Atomic uint64_t epoch; /* grows when choices may change, so that old ones are not recalled */
-    _Atomic uint64_t choices[CT_REMEMBERED_CHOICES][2];
+    _Atomic uint64_t choices[CT_CHOICE_SETS][CT_CHOICE_WAYS][2];
     struct ct_config_space *spaces; /* the compiler's */
     pthread_mutex_t spaces_lock;
 } ct_family;
@@ -162,6 +164,7 @@ void ct_describe_signature(const ct_signature *signature, const ct_generics *gen
 
 /* generics.c */
 
+void ct_set_contract(ct_instance *instance, const ct_contract *contract);
 /* "T = f32, B = 128", or "". */
 const char *ct_describe_generics(ct_compilation *c, const ct_signature *signature,
                                  const ct_generics *generics);
