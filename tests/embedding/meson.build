@@ -25,10 +25,10 @@ choices_program = executable(
   c_args: '-Wno-unused-parameter',
   link_args: '-Wl,--wrap=pthread_mutex_lock',
   include_directories: '../api',
-  dependencies: [jit_dep, failing_heap_dep, cmocka],
+  dependencies: [jit_dep, failing_heap_dep, cmocka, libdl],
   link_language: 'cpp',
 )
-programs += [['choices', choices_program, [], every_kind]]
+programs += [['choices', choices_program, [libcutile_rt], every_kind]]
 
 build_stored = [cutile_command, 'build', files('stored/version1.tile'), '-D', 'N=64', '--exact']
 typed_header = custom_target(

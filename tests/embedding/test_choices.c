@@ -1,8 +1,9 @@
 /* Which config a launch takes, and when it compiles. No test depends on which config is fastest.
- * Links the static layers, to watch the heap and the locks. */
+ * Links the static layers, to watch the heap and the locks. The argument is libcutile-rt's path. */
 #include "failing_heap.h"
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -38,12 +39,30 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static cutile_module *loaded;
+/* The library whose handles are in use: ours, until an artifact is loaded by libcutile-rt. */
+#define CALLS(X)                                                                    \
+    X(device_open)                                                                  \
+    X(device_destroy) X(module_load) X(module_destroy) X(module_kernel_at) X(query) \
+        X(plan_destroy) X(query_resources)
+static struct library {
+#define DECLARE(name) __typeof__(cutile_##name) *(name);
+    CALLS(DECLARE)
+    cutile_device *device; /* NULL for the harness's */
+    cutile_module *loaded;
+} library;
+static const char *runtime_path;
+
+static void use_own_library(void)
+{
+#define OWN(name) .name = cutile_##name,
+    library = (struct library){CALLS(OWN)};
+}
 
 static int release(void **state)
 {
-    cutile_module_destroy(loaded);
-    loaded = NULL;
+    library.module_destroy(library.loaded);
+    library.device_destroy(library.device);
+    use_own_library();
     return release_test_resources(state);
 }
 
@@ -76,8 +95,8 @@ static const cutile_arg *imagine(imagined *call, int64_t m, int64_t n, int64_t k
 {
     const int64_t shapes[3][2] = {{m, n}, {m, k}, {n, k}};
     for (uintptr_t t = 0; t < 3; t++) {
-        call->tensors[t] =
-            cutile_tensor_view(device, (void *)((t + 1) << 44), CUTILE_BF16, 2, shapes[t]);
+        call->tensors[t] = cutile_tensor_view(library.device ? library.device : device,
+                                              (void *)((t + 1) << 44), CUTILE_BF16, 2, shapes[t]);
         call->args[t] = arg(&call->tensors[t]);
     }
     return call->args;
@@ -93,8 +112,8 @@ static config config_at(cutile_kernel *linear, int64_t m, int64_t n, int64_t k)
 {
     cutile_resources r = {.size = sizeof r};
     cutile_plan *plan;
-    if (cutile_query_resources(linear, PRODUCT(m, n, k), NULL, &r, NULL) != CUTILE_OK ||
-        cutile_query(linear, PRODUCT(m, n, k), &plan, NULL) != CUTILE_OK)
+    if (library.query_resources(linear, PRODUCT(m, n, k), NULL, &r, NULL) != CUTILE_OK ||
+        library.query(linear, PRODUCT(m, n, k), &plan, NULL) != CUTILE_OK)
         return (config){0};
     config found = {{plan->widths[0], plan->widths[1]},
                     r.thread_blocks,
@@ -102,7 +121,7 @@ static config config_at(cutile_kernel *linear, int64_t m, int64_t n, int64_t k)
                     r.cluster,
                     r.shared_bytes,
                     r.arch};
-    cutile_plan_destroy(plan);
+    library.plan_destroy(plan);
     return found;
 }
 
@@ -237,9 +256,15 @@ static cutile_kernel *load_built(cutile_kernel *kernel, cutile_build_options opt
          options.compute_capability += 10)
         SUCCEEDS(cutile_artifact_add, artifact, kernel, &options);
     SUCCEEDS(cutile_artifact_bytes, artifact, &data, &size);
-    SUCCEEDS(cutile_module_load, device, data, size, &loaded);
+    void *runtime = dlopen(runtime_path, RTLD_NOW);
+    assert_non_null(runtime);
+#define FIND(name) library.name = (__typeof__(library.name))dlsym(runtime, "cutile_" #name);
+    CALLS(FIND)
+    assert_int_equal(library.device_open("cuda", &library.device, NULL), CUTILE_OK);
+    assert_int_equal(library.module_load(library.device, data, size, &library.loaded, NULL),
+                     CUTILE_OK);
     cutile_artifact_destroy(artifact);
-    return cutile_module_kernel_at(loaded, 0);
+    return library.module_kernel_at(library.loaded, 0);
 }
 
 static void a_range_is_served_alike_by_a_module_and_an_artifact(void **state)
@@ -264,10 +289,10 @@ static void a_range_is_served_alike_by_a_module_and_an_artifact(void **state)
     imagined call;
     imagine(&call, 1, WEIGHT, WEIGHT);
     call.args[0] = cutile_partition(&call.tensors[0], first->widths[0], first->widths[1]);
-    SUCCEEDS(cutile_query_resources, built, call.args, 3, NULL, &r);
+    assert_int_equal(library.query_resources(built, call.args, 3, NULL, &r, NULL), CUTILE_OK);
     call.args[0] = cutile_partition(&call.tensors[0], 24, 24);
-    FAILS(CUTILE_NOT_PREPARED, "no code for 'linear' with these generics", cutile_query_resources,
-          built, call.args, 3, NULL, &r);
+    assert_int_equal(library.query_resources(built, call.args, 3, NULL, &r, NULL),
+                     CUTILE_NOT_PREPARED);
 }
 
 static void an_artifact_with_no_ranges_suits_small_and_large_extents(void **state)
@@ -448,8 +473,10 @@ static void allocations_may_fail(void **state)
     }
 }
 
-int main(void)
+int main(int count, char **words)
 {
+    runtime_path = words[count - 1];
+    use_own_library();
 #define CHOICE_TEST(function) cmocka_unit_test_teardown(function, release)
     const struct CMUnitTest tests[] = {
         CHOICE_TEST(a_sweep_compiles_a_few_configs_one_at_a_time),

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_RANK = 4, MOST_TENSORS = 4, LONGEST = 136 };
+enum { MOST_RANK = 4, MOST_TENSORS = 4, LONGEST = 136, SHIFTED = 24 };
 enum { CUT = -1 }; /* stands in a shape for the length that varies */
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     bool has_scalar;
 } subject;
 
-static const int64_t lengths[] = {LONGEST, 1, 2, 7, 8, 64, 67};
+static const int64_t lengths[] = {LONGEST, 1, 2, 7, 8, 64, 67, SHIFTED}; /* that one last */
 
 typedef struct {
     size_t rank;
@@ -41,19 +41,22 @@ static int64_t place_in_longest(const int64_t *shape, const layout *l, int64_t i
 }
 
 /* Values of many sizes, so that any other order of a sum shows. */
-static const cutile_tensor *make_input(const subject *s, int t, int64_t length)
+static const cutile_tensor *make_input(const subject *s, int t, int64_t length, bool is_shifted)
 {
     layout l = layout_for(s->shapes[t], length);
-    double *values = scratch((size_t)l.count * sizeof *values);
+    double *values = scratch((size_t)(l.count + 1) * sizeof *values);
     for (int64_t i = 0; i < l.count; i++) {
         uint64_t seed = (uint64_t)(place_in_longest(s->shapes[t], &l, i) * MOST_TENSORS + t + 1) *
                         UINT64_C(0x9E3779B97F4A7C15);
-        values[i] = (double)(random_below(&seed, 200001) - 100000) / 77777;
-        values[i] /= (double)(1 << random_below(&seed, 8));
+        values[i + is_shifted] = (double)(random_below(&seed, 200001) - 100000) / 77777;
+        values[i + is_shifted] /= (double)(1 << random_below(&seed, 8));
     }
-    return tensor_from(s->type, CUTILE_F64, values, l.shape, l.rank);
+    const cutile_tensor *all = tensor_from(s->type, CUTILE_F64, values, SHAPE(l.count + 1));
+    cutile_tensor dense = cutile_tensor_view(device, NULL, s->type, (int)l.rank, l.shape);
+    return view_of(all, is_shifted, l.shape, l.rank, dense.strides, l.rank);
 }
 
+/* The inputs of one length are not even aligned. */
 static const double *run(const subject *s, cutile_kernel *kernel, int64_t length)
 {
     cutile_arg args[MOST_TENSORS + 1];
@@ -64,16 +67,17 @@ static const double *run(const subject *s, cutile_kernel *kernel, int64_t length
     size_t count = 1;
     args[0] = arg(result);
     for (; count < MOST_TENSORS && s->shapes[count][0]; count++)
-        args[count] = arg(make_input(s, (int)count, length));
+        args[count] = arg(make_input(s, (int)count, length, length == SHIFTED));
     if (s->has_scalar)
         args[count++] = cutile_float_arg(0.3);
     SUCCEEDS(cutile_launch, kernel, args, count, NULL);
     return read_doubles(result);
 }
 
-static void compare_lengths(const subject *s, cutile_kernel *kernel, const double *longest)
+static void compare_lengths(const subject *s, cutile_kernel *kernel, const double *longest,
+                            size_t count)
 {
-    for (size_t i = 1; i < COUNT_OF(lengths); i++) {
+    for (size_t i = 1; i < count; i++) {
         const double *found = run(s, kernel, lengths[i]);
         layout l = layout_for(s->shapes[0], lengths[i]);
         for (int64_t at = 0; at < l.count; at++) {
@@ -93,9 +97,9 @@ static void check(const subject *s)
     cutile_kernel *kernel = cutile_module_kernel(last_module, s->kernel);
     const double *longest = run(s, kernel, LONGEST);
     SUCCEEDS(cutile_module_freeze, last_module);
-    compare_lengths(s, kernel, longest);
+    compare_lengths(s, kernel, longest, COUNT_OF(lengths) - 1);
     SUCCEEDS(cutile_module_thaw, last_module);
-    compare_lengths(s, kernel, longest);
+    compare_lengths(s, kernel, longest, COUNT_OF(lengths));
 }
 
 static const char source[] =
@@ -106,6 +110,13 @@ static const char source[] =
     "    for (k: K by auto)\n"
     "        total += dot<k>(a[m, k], b[k, n]);\n"
     "    c[m, n] = total * scale + 0.1;\n"
+    "}\n"
+    "kernel matrix_vector<type T>(out f32 y[N], T x[K], T w[K, N]) partition(n: N by auto)\n"
+    "{\n"
+    "    f32 total[n] = 0;\n"
+    "    for (k: K by auto)\n"
+    "        total += dot<k>(x[k], w[k, n]);\n"
+    "    y[n] = total;\n"
     "}\n"
     "kernel column_sums(out f32 y[N], f32 x[M, N]) partition(n: N by auto)\n"
     "{\n"
@@ -124,6 +135,9 @@ static void products(void **state)
 {
     check(&(subject){source, "product", CUTILE_BF16, {{CUT, 24}, {CUT, 520}, {520, 24}}, true});
     check(&(subject){source, "product", CUTILE_BF16, {{9, CUT}, {9, 136}, {136, CUT}}, true});
+    check(&(subject){source, "product", CUTILE_F32, {{9, CUT}, {9, 72}, {72, CUT}}, true});
+    check(&(subject){source, "product", CUTILE_F8E4M3, {{CUT, 16}, {CUT, 528}, {528, 16}}, true});
+    check(&(subject){source, "matrix_vector", CUTILE_BF16, {{CUT}, {600}, {600, CUT}}, false});
 }
 
 static void column_sums(void **state)
@@ -167,7 +181,7 @@ static void an_artifact_keeps_the_option(void **state)
     SUCCEEDS(cutile_artifact_bytes, artifact, &data, &size);
     SUCCEEDS(cutile_module_load, device, data, size, &loaded);
     cutile_kernel *kernel = cutile_module_kernel_at(loaded, 0);
-    compare_lengths(&s, kernel, run(&s, kernel, LONGEST));
+    compare_lengths(&s, kernel, run(&s, kernel, LONGEST), COUNT_OF(lengths));
     cutile_module_destroy(loaded);
     cutile_artifact_destroy(artifact);
 }
