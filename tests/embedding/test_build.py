@@ -66,6 +66,15 @@ class BuildTest(unittest.TestCase):
         self.build("-o out rows --range W=8..1", status=2, says="must be in order")
         self.build("-o out rows --range W=1..8 -D W=8", status=2, says="a define and a range")
 
+    def test_many_ranges_share_their_classes(self) -> None:
+        (self.folder / "k.tile").write_text(
+            "kernel copy(out f32 y[A, B, C, D, E, 64], f32 x[A, B, C, D, E, 64])\n"
+            "    partition(a: A, b: B, c: C, d: D, e: E by auto)\n"
+            "{ axis i: 64; y[a, b, c, d, e, i] = x[a, b, c, d, e, i]; }"
+        )
+        ranges = "".join(f" --range {name}=1..50" for name in "ABCDE")
+        self.assertIn(self.variants("--exact --arch sm_90" + ranges), range(1, 13))
+
     def test_the_same_request_gives_the_same_bytes(self) -> None:
         for name in "ab":
             self.build(f"-D W=100 -D T=f16,i32 -o {name}")

@@ -186,6 +186,7 @@ static void scan(survey *s, int e)
     } kind;
     CT_LIST(kind) kinds = {0};
     value_list all = list_values(s, e);
+    s->values[e] = (value_list){0};
     reset_extents(s);
     for (int i = 0; i < all.count; i++) {
         int64_t value = s->extents[e] = all.at[i];
