@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Races cutile's kernels against cuBLAS, cuDNN, Triton, torch.compile and CUDA C++.
 
-Each result is checked first. A ratio is the fastest peer's time over ours.
+Ours run as delivered: untuned, and not overlapped. Each result is checked first.
+A ratio is the fastest peer's time over ours.
 Needs PyTorch and Triton, and CuPy for the suite simt.
 """
 
@@ -37,19 +38,21 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("only", nargs="*", help=f"suites ({', '.join(suites)}) or parts of cases' names")
+    add("--against-tuner", action="store_true", help="also race our own kernels, tuned")
     add("--arch", metavar="sm_NN", help="the code to generate (default: the GPU's best)")
     add("--chart", type=Path, metavar="FILE", help="draw the results as SVG")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only tests this script")
     add("--json", type=Path, metavar="FILE", help="write the results, after every case")
     add("--list", action="store_true", help="print the chosen cases")
-    add("--no-overlap", action="store_true", help="launch ours without overlaps_earlier")
+    add("--overlap", action=argparse.BooleanOptionalAction, help="launch with overlaps_earlier")
     add("--package", type=Path, metavar="FOLDER", help="holds the cutile package (build/python)")
     add("--records", type=Path, metavar="FOLDER", help="keep and reuse our tuned choices there")
     add("--rounds", type=int, default=15, help="timed rounds, of about 3 ms a contender")
     add("--skip", action="append", default=[], metavar="PEER", help="such as torch.compile")
     add("--timeout", type=float, metavar="SECONDS", help="for one case (180; 900 for llm suites)")
     add("--tiny", action="store_true", help="shrink the cases")
-    add("--untuned", action="store_true", help="run our kernels with their defaults")
+    add("--tuned", action="store_true", help="tune our kernels for each case")
+    add("--untuned", action="store_false", dest="tuned", help="the default")
     options = parser.parse_intermixed_args()
 
     def matches(case: Case, word: str) -> bool:
@@ -79,7 +82,7 @@ def work(cases: list[Case], options: argparse.Namespace, results: Connection) ->
         torch.manual_seed(0)
         name = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
         arch = int(options.arch.removeprefix("sm_")) if options.arch else None
-        cutile = Cutile(options.package, options.device, arch, not options.no_overlap)
+        cutile = Cutile(options.package, options.device, arch, bool(options.overlap))
     except Exception as error:
         sys.exit(f"compare.py: {describe(error)}")
     results.send(name)
@@ -92,7 +95,7 @@ def work(cases: list[Case], options: argparse.Namespace, results: Connection) ->
                 engine_referee = engine_referee or EngineReferee(referee, rest, options.scratch)
                 result = engine_referee.judge(case)
             else:
-                result = referee.judge(case, None if options.untuned else options.records)
+                result = referee.judge(case, options.records, options.tuned, options.against_tuner)
         except Exception as error:
             result = {"failure": describe(error)}
         try:
@@ -136,6 +139,7 @@ def print_result(result: Result) -> None:
     if "ratio" in result:
         ours, peer = (result["seconds"][name] * 1e6 for name in (OURS, result["peer"]))
         line += f"{ours:11.1f} us {peer:11.1f} us  {result['peer']:<14}{result['ratio']:6.3f}"
+        line += f"{result['of_tuned']:6.3f} of tuned" if "of_tuned" in result else ""
         choices = (choice["settings"] or "defaults" for choice in result["tuned"].values())
         print(f"{line}  {'; '.join(choices)}".rstrip())
     else:
@@ -146,10 +150,11 @@ def print_result(result: Result) -> None:
 
 def print_summary(results: list[Result]) -> None:
     for suite, cases in chart.by_suite(results).items():
-        ratios = [case["ratio"] for case in cases if "ratio" in case]
-        line = f"{suite:<12}{len(ratios)} of {len(cases)} cases"
-        if ratios:
-            line += f", mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}"
+        line = f"{suite:<12}{sum('ratio' in case for case in cases)} of {len(cases)} cases"
+        for key, words in ("ratio", ""), ("of_tuned", "; against the tuner"):
+            if ratios := [case[key] for case in cases if key in case]:
+                mean = statistics.geometric_mean(ratios)
+                line += f"{words}, mean {mean:.3f}, worst {min(ratios):.3f}"
         print(line)
 
 

@@ -1,5 +1,6 @@
 """Checks a case's contenders against its reference, then times them interleaved."""
 
+import copy
 import importlib
 import math
 import statistics
@@ -17,7 +18,7 @@ from .ours import Cutile
 from .suites import STREAMED_ELEMENTS
 from .trial import Case, Function, Trial, launcher, normal
 
-OURS, CEILING = "cutile", "ceiling"
+OURS, TUNED, CEILING = "cutile", "cutile, tuned", "ceiling"
 CACHE_MULTIPLE = 4
 BURST_SECONDS = 3e-3
 MAX_COPIES, MAX_LAUNCHES = 64, 512
@@ -195,16 +196,23 @@ class Referee:
             seconds[CEILING] *= trial.streamed_bytes / self.ceiling[1]
         return {"seconds": seconds, "errors": errors, "left_out": left_out}
 
-    def judge(self, case: Case, tuning_folder: Path | None) -> dict[str, Any]:
+    def judge(self, case: Case, records: Path, tuned: bool, against_tuner: bool) -> dict[str, Any]:
         """The case's timings, its fastest peer, and that peer's time over ours."""
         trial = case.trial(self.cutile)
-        self.cutile.begin_case(None if trial.first_call else tuning_folder)
+        self.cutile.begin_case(records if tuned and not trial.first_call else None)
+        tuner = self.cutile
+        if against_tuner and not trial.first_call:
+            tuner = copy.copy(self.cutile)
+            tuner.begin_case(records)
+            trial.peers[TUNED] = case.trial(tuner).ours
         inputs = trial.make_inputs()
         method = self.time_first_calls if trial.first_call else self.time_launches
         result = method(trial, inputs, trial.reference(*inputs))
-        result["tuned"] = self.cutile.choices
+        result["tuned"] = tuner.choices
         seconds = result["seconds"]
-        peers = [name for name in seconds if name != OURS]
+        if TUNED in seconds:
+            result["of_tuned"] = seconds[TUNED] / seconds[OURS]
+        peers = [name for name in seconds if name not in (OURS, TUNED)]
         if not peers:
             return {"failure": "our result is right, but no peer ran", **result}
         best = min(peers, key=seconds.get)

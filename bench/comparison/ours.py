@@ -1,4 +1,4 @@
-"""Our side of each case: its kernels, tuned at their first launch."""
+"""Our side of each case: its kernels, which may be tuned at their first launch."""
 
 import importlib
 import sys
@@ -29,15 +29,10 @@ class Cutile:
         self.kernels: dict[str, Kernel] = {}
         self.choices: dict[str, dict[str, Any]] = {}
 
-    def gain(self, default: "Kernel", tuned: "Kernel", values: tuple[Tensor | float, ...]) -> float:
-        """The defaults' time over the tuned kernel's; 0 if the defaults cannot run."""
-        if not tuned.defines:
-            return 1.0
-        try:
-            default_seconds = default.measure(*values).seconds
-        except self.package.Error:
-            return 0.0
-        return default_seconds / tuned.measure(*values).seconds
+    def load(self, file: str) -> "Module":
+        if file.startswith("library:"):
+            return self.package.library(file.removeprefix("library:"), arch=self.arch)
+        return self.package.load(KERNELS / f"{file}.tile", arch=self.arch)
 
     def tune(self, default: "Kernel", values: tuple[Tensor | float, ...]) -> "Kernel":
         start = time.perf_counter()
@@ -45,7 +40,6 @@ class Cutile:
         seconds = time.perf_counter() - start
         self.choices[default.name] = {
             "settings": " ".join(f"{name}={value}" for name, value in tuned.defines.items()),
-            "gain": self.gain(default, tuned, values),
             "tuning_seconds": seconds,
         }
         return tuned
@@ -53,11 +47,12 @@ class Cutile:
     def launch(
         self, name: str, *values: Tensor | float, file: str = "", may_overlap: bool = True
     ) -> None:
-        """Launches a kernel of kernels/FILE.tile; by default the file has the kernel's name."""
+        """Launches a kernel of kernels/FILE.tile, or of library:FILE. By default the file has the
+        kernel's name."""
         if name not in self.kernels:
             file = file or name
             if file not in self.modules:
-                self.modules[file] = self.package.load(KERNELS / f"{file}.tile", arch=self.arch)
+                self.modules[file] = self.load(file)
             kernel = self.modules[file][name]
             if self.overlaps and may_overlap:
                 kernel = kernel.overlapping()

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import math
+import random
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -18,6 +19,8 @@ from .trial import Case, Function, Trial, launcher, normal, output
 QWEN3_4B = [(6144, 2560), (2560, 4096), (9728, 2560), (2560, 9728)]
 LLAMA3_8B = [(6144, 4096), (4096, 4096), (14336, 4096), (4096, 14336)]
 STREAMED_ELEMENTS = 2**28
+SHAPE_SEED, SHAPE_COUNT = 2026, 200
+MOST_ELEMENTS = 2**31  # of both operands, so that their float32 copies fit a card
 EPSILON = 1e-5
 INT4_GROUP = 128
 PAGE, SPAN, CACHED_HEADS, SHARING_HEADS, DEPTH = 16, 1024, 8, 4, 128
@@ -58,10 +61,10 @@ def matmul(cutile: Cutile, m: int, n: int, k: int) -> Trial:
     )
 
 
-def linear(kernel: str, cutile: Cutile, m: int, n: int, k: int) -> Trial:
+def linear(cutile: Cutile, m: int, n: int, k: int) -> Trial:
     return Trial(
         lambda: [normal(m, k), normal(n, k)],
-        launcher(cutile, kernel, (m, n)),
+        launcher(cutile, "linear", (m, n), file="library:linear"),
         in_float32(functional.linear),
         {"cuBLAS": functional.linear},
     )
@@ -175,9 +178,11 @@ def attention(causal: bool, cutile: Cutile, b: int, h: int, s: int, d: int) -> T
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             return functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
+    kernel = "causal_attention" if causal else "attention"
+    starts = [torch.zeros(b, dtype=torch.int32)] if causal else []
     return Trial(
         lambda: [normal(b, h, s, d) for _ in "qkv"],
-        launcher(cutile, "causal_attention" if causal else "attention", (b, h, s, d), d**-0.5),
+        launcher(cutile, kernel, (b, h, s, d), *starts, d**-0.5, file="library:attention"),
         reference,
         {"cuDNN": cudnn},
     )
@@ -248,19 +253,37 @@ def compile_cases() -> Iterator[Case]:
         yield Case("compile", name, sizes, sizes, partial(first_call, name, make_trial))
 
 
+def seeded_shapes() -> Iterator[tuple[int, int, int]]:
+    """Log-uniform. N and K are multiples of 128 in half of them, and of 8 in the others."""
+    r = random.Random(SHAPE_SEED)
+
+    def draw(least: int, most: int, step: int) -> int:
+        return round(math.exp(r.uniform(math.log(least), math.log(most))) / step) * step
+
+    for count in range(SHAPE_COUNT):
+        step = 8 if count % 2 else 128
+        while True:
+            m, n, k = draw(1, 20000, 1), draw(128, 32768, step), draw(256, 131072, step)
+            if (m + n) * k <= MOST_ELEMENTS:
+                break
+        yield m, n, k
+
+
 def matmul_cases() -> Iterator[Case]:
     def case(suite: str, name: str, make_trial: Callable[..., Trial], *sizes: int) -> Case:
         return Case(suite, name, sizes, (144, 272, 256), make_trial)
 
-    for sizes in [(2048,) * 3, (4096,) * 3, (8192,) * 3, (5000, 3000, 4104)]:
-        yield case("gemm", "matmul", matmul, *sizes)
-    for suite, kernel, tokens in (
-        ("gemm", "matmul_nt", (512, 4096)),
-        ("skinny", "skinny", (1, 4, 16, 64)),
-    ):
+    squares = [(2048,) * 3, (4096,) * 3, (8192,) * 3, (5000, 3000, 4104)]
+    for sizes in squares:
+        yield case("gemm", "linear", linear, *sizes)
+    for suite, tokens in ("gemm", (512, 4096)), ("skinny", (1, 4, 16, 64)):
         for m in tokens:
             for n, k in QWEN3_4B + LLAMA3_8B:
-                yield case(suite, kernel, partial(linear, kernel), m, n, k)
+                yield case(suite, "linear", linear, m, n, k)
+    for sizes in seeded_shapes():
+        yield case("shapes", "linear", linear, *sizes)
+    for sizes in squares:
+        yield case("matmul", "matmul", matmul, *sizes)
     yield case("fused", "bias_gelu", bias_gelu, 4096, 14336, 4096)
     yield case("fused", "gated_silu", gated_silu, 4096, 14336, 4096)
     yield case("fused", "residual", residual, 4096, 4096, 14336)
@@ -272,7 +295,7 @@ def matmul_cases() -> Iterator[Case]:
 
 def attention_cases() -> Iterator[Case]:
     for name, causal in ("attention", False), ("causal_attention", True):
-        for d in 64, 128:
+        for d in 64, 128, 256:
             for s in 1024, 4096, 16384:
                 sizes = (16384 // s, 2048 // d, s, d)
                 yield Case("attention", name, sizes, (1, 2, 256, 128), partial(attention, causal))

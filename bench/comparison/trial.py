@@ -59,12 +59,14 @@ def output(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return tensor if timed else tensor.fill_(torch.nan)
 
 
-def launcher(cutile: Cutile, kernel: str, shape: tuple[int, ...], *scalars: float) -> Function:
-    """Our side of a case whose kernel takes an output, the inputs, then scalars."""
+def launcher(
+    cutile: Cutile, kernel: str, shape: tuple[int, ...], *rest: torch.Tensor | float, file: str = ""
+) -> Function:
+    """Our side of a case whose kernel takes an output, the inputs, then the rest."""
 
     def launch(*inputs: torch.Tensor) -> torch.Tensor:
         result = output(*shape)
-        cutile.launch(kernel, result, *inputs, *scalars)
+        cutile.launch(kernel, result, *inputs, *rest, file=file)
         return result
 
     return launch

@@ -80,9 +80,7 @@ def linear(y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, epilogue: tl.co
     blocks = torch.cuda.get_device_properties(y.device).multi_processor_count
     # set_boxes replaces these placeholder boxes.
     maps = [TensorDescriptor.from_tensor(tensor, [1, 1]) for tensor in (y, x, w)]
-    linear_kernel[(blocks,)](
-        *maps, bias, len(x), *w.shape, EPILOGUE=epilogue.value, BLOCKS=blocks
-    )
+    linear_kernel[(blocks,)](*maps, bias, len(x), *w.shape, EPILOGUE=epilogue.value, BLOCKS=blocks)
     return y
 
 

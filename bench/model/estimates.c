@@ -1,5 +1,5 @@
 /* The cost model, laid open for bench/model/fit.py, which loads this through ctypes. */
-#include "codegen/choose/choose.h"
+#include "codegen/cost/cost.h"
 #include "jit/choose/space.h"
 
 #include <stdio.h>

@@ -31,7 +31,9 @@ class Timings:
         owners, times = [], []
         for card, launches in map(tables.read, paths):
             for launch in launches:
-                rows = [x for x in launch.times.items() if x[1] and estimator.add(card, launch, x[0])]
+                rows = [
+                    x for x in launch.times.items() if x[1] and estimator.add(card, launch, x[0])
+                ]
                 owners += [len(self.launches)] * len(rows)
                 self.configs += [config for config, _ in rows]
                 times += [time for _, time in rows]
@@ -86,15 +88,21 @@ def judge(timings: Timings, constants: Numbers, shown: int) -> float:
     chosen = timings.choices(constants)
     scores = timings.best / timings.times[chosen]
     groups = defaultdict(list)
-    for (_, launch), is_held, score in zip(timings.launches, timings.is_held_out, scores, strict=True):
-        groups[f"{launch.kernel} sm_{launch.arch}", "held out" if is_held else "fitted"].append(score)
+    for (_, launch), is_held, score in zip(
+        timings.launches, timings.is_held_out, scores, strict=True
+    ):
+        groups[f"{launch.kernel} sm_{launch.arch}", "held out" if is_held else "fitted"].append(
+            score
+        )
     for (name, part), some in sorted(groups.items()):
         mean = np.exp(np.log(some).mean())
         print(f"{name:<28}{part:<10}{len(some):4} launches, mean {mean:.3f}, worst {min(some):.3f}")
     for i in np.argsort(scores)[:shown]:
         card, launch = timings.launches[i]
         best = min((x for x in launch.times if launch.times[x]), key=launch.times.__getitem__)
-        taken, fastest = ("/".join(str(v) for _, v in x) for x in (timings.configs[chosen[i]], best))
+        taken, fastest = (
+            "/".join(str(v) for _, v in x) for x in (timings.configs[chosen[i]], best)
+        )
         print(f"{scores[i]:.3f} {card.model}: {launch.label()} takes {taken}, and not {fastest}")
     mean = float(np.exp(np.log(scores[timings.is_held_out]).mean()))
     print(f"Held out: mean {mean:.3f}, worst {scores[timings.is_held_out].min():.3f}")

@@ -1,7 +1,7 @@
 /* The order of the passes. Data flows one way: no pass runs twice, and lowering reports nothing. */
 #include <string.h>
 
-#include "codegen/choose/choose.h"
+#include "codegen/cost/cost.h"
 #include "codegen/lower/lower.h"
 #include "codegen/passes/passes.h"
 
@@ -63,6 +63,7 @@ static const struct pass {
     {"split-k", ct_split_k, TILE, CT_ALLOCATED},
     {"specialise", ct_specialise_warps, BOTH, CT_ALLOCATED},
     {"multicast", ct_multicast_loads, TILE, CT_ALLOCATED},
+    {"crop-boxes", ct_crop_boxes, TILE, CT_ALLOCATED},
     {"guard-loops", ct_guard_loops, TILE, CT_ALLOCATED},
     {"copy-ahead", ct_copy_ahead, TILE, CT_ALLOCATED},
     {"load-ahead", ct_load_ahead, TILE, CT_ALLOCATED},

@@ -3,6 +3,7 @@ subdir('machine')
 subdir('analysis')
 subdir('ir')
 subdir('choose')
+subdir('cost')
 subdir('passes')
 subdir('lower')
 subdir('explain')
@@ -13,6 +14,7 @@ codegen_lib = static_library(
   analysis_sources,
   ir_sources,
   choose_sources,
+  cost_sources,
   passes_sources,
   lower_sources,
   explain_sources,

@@ -4,7 +4,7 @@
 
 #include "support/signature.h"
 
-enum { CT_MAX_PHASES = 4, CT_MAX_STREAMS = 4 };
+enum { CT_MAX_PHASES = 4, CT_MAX_STREAMS = 4, CT_SECTOR_BYTES = 32, CT_LINE_BYTES = 128 };
 
 /* factor / divisor, times some named extents and over others, which are given as bits. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     unsigned dimensions; /* as bits */
     int bytes;
     uint64_t row_extents; /* as bits: those that decide whether rows start on a cache line */
+    int element_bytes;
 } ct_stream;
 
 /* One loop of a work tile, or all that is outside its loops. Counts are for one iteration. */
@@ -54,7 +55,9 @@ typedef struct {
     int consumer_groups, cluster;
     int resident_blocks; /* on one SM */
     bool is_persistent, has_wgmma;
-    unsigned multicast;    /* the partition dimensions, as bits, along which blocks can pair */
+    unsigned multicast; /* the partition dimensions, as bits, along which blocks can pair */
+    bool pairs_only_if_ragged;
+    bool has_raster;       /* neighbouring work tiles differ along the last dimension but one */
     int partial_bytes;     /* that each block of a split work tile has to pass on */
     int spilled_registers; /* of one thread */
 } ct_cost;

@@ -16,27 +16,30 @@ enum {
 
 enum { KIB = 1024, DEFAULT_ARCH = 90, CUDA_WITH_FAMILIES = 12090, PTX_BEFORE_FAMILIES = 87 };
 
+/* From the clusters of each size that the driver reports for an H100 SXM or an H200. */
+static const unsigned char h100_groups[] = {18, 18, 16, 16, 16, 16, 16, 8, 0};
+
 /* Instructions are from the PTX ISA's notes on targets, sizes from the programming guide's table of
  * compute capabilities, and rates from the cards' data sheets. sm_86 and sm_87 add no instruction
  * that we use, so their code runs on sm_80 too. */
 /* clang-format off */
 static const ct_target rows[] = {
     /* arch, features, .target, .version, driver,
-     *     shared memory, registers, warps, blocks, card, SMs, MHz, mma rate, memory rate */
+     *     shared memory, registers, warps, blocks, card, SMs, MHz, mma rate, memory rate, groups */
     {80, 0, "sm_80", 70, 0,
-        163 * KIB, 64 * KIB, 64, 32, "A100", 108, 1410, 1024, 2039},
+        163 * KIB, 64 * KIB, 64, 32, "A100", 108, 1410, 1024, 2039, NULL},
     {86, 0, "sm_80", 70, 0,
-        99 * KIB, 64 * KIB, 48, 16, "A10", 72, 1695, 512, 600},
+        99 * KIB, 64 * KIB, 48, 16, "A10", 72, 1695, 512, 600, NULL},
     {87, 0, "sm_80", 70, 0,
-        163 * KIB, 64 * KIB, 48, 16, "AGX Orin", 16, 1300, 1024, 205},
+        163 * KIB, 64 * KIB, 48, 16, "AGX Orin", 16, 1300, 1024, 205, NULL},
     {89, ADA, "sm_89", 84, 12040,
-        99 * KIB, 64 * KIB, 48, 24, "L40S", 142, 2520, 512, 864},
+        99 * KIB, 64 * KIB, 48, 24, "L40S", 142, 2520, 512, 864, NULL},
     {90, SINCE_HOPPER | CT_HAS_MULTICAST | CT_HAS_WGMMA, "sm_90a", 80, 0,
-        227 * KIB, 64 * KIB, 64, 32, "H100", 132, 1980, 1280, 3352},
+        227 * KIB, 64 * KIB, 64, 32, "H100", 132, 1980, 1280, 3352, h100_groups},
     {100, SINCE_HOPPER | CT_HAS_MULTICAST, "sm_100f", 88, 12080,
-        227 * KIB, 64 * KIB, 64, 32, "B200", 148, 1965, 1024, 7700},
+        227 * KIB, 64 * KIB, 64, 32, "B200", 148, 1965, 1024, 7700, NULL},
     {120, SINCE_HOPPER, "sm_120f", 88, 12080,
-        99 * KIB, 64 * KIB, 48, 24, "RTX PRO 6000", 188, 2617, 512, 1792},
+        99 * KIB, 64 * KIB, 48, 24, "RTX PRO 6000", 188, 2617, 512, 1792, NULL},
 };
 /* clang-format on */
 

@@ -18,6 +18,8 @@ typedef enum {
     CT_HAS_BF16_ATOMIC_ADD = 1 << 9,
 } ct_feature;
 
+enum { CT_GROUP_PROCESSORS = 16 };
+
 typedef struct {
     int arch; /* the row's compute capability: 90 for sm_90 */
     unsigned features;
@@ -35,6 +37,9 @@ typedef struct {
     int megahertz;   /* under load */
     int mma_rate;    /* 16-bit multiply-adds by mma.sync, for each SM and cycle */
     int memory_rate; /* GB/s */
+    /* The SMs that clusters of over two blocks can use, in each group (GPC) that one must lie in.
+     */
+    const unsigned char *groups; /* ends with 0; NULL for groups of CT_GROUP_PROCESSORS */
 } ct_target;
 
 static inline bool ct_has(const ct_target *target, ct_feature feature)

@@ -50,6 +50,10 @@ typedef struct {
     int dims[5]; /* the tensor's dimensions, innermost first */
     int box[5];
     int swizzle_bytes; /* 0, 32, 64 or 128 */
+    /* A launch may lower the box along entry `rows_at` of `dims`, if that is not 0. */
+    int rows_at;
+    int multicast; /* 1 + a partition dimension: halved, if thread blocks pair along that; or 0 */
+    int is_last;   /* then cut to the rows that the last of such boxes has inside the tensor */
 } ct_tensor_map;
 
 /* One parameter of the generated kernel. An extern kernel reads only as much of a scalar as its
@@ -104,11 +108,12 @@ typedef struct {
     int slot_count, map_count;
     const ct_slot *slots;
     const ct_tensor_map *maps;
-    int debug;     /* a cutile_debug_level, for the assembler */
-    bool has_cuda; /* some of the code is the user's C++ */
+    int debug;                 /* a cutile_debug_level, for the assembler */
+    bool has_cuda;             /* some of the code is the user's C++ */
+    bool pairs_only_if_ragged; /* no multicast where rows start on cache lines */
     bool can_split;
     int split_shared_bytes; /* in place of `shared_bytes`, for a split launch */
-    ct_cost cost;  /* of a tile kernel */
+    ct_cost cost;           /* of a tile kernel */
 } ct_image;
 
 /* What only an image's machine code shows. */

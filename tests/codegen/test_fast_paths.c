@@ -109,6 +109,16 @@ static const char matmul[] =
     "    c[m, n] = total;\n"
     "}";
 
+/* Its sum would show the rows of a stage that a cropped box leaves unwritten. */
+static const char centred_product[] =
+    "kernel k<int BM, int BN>(out f32 c[M, N], bf16 a[M, K], bf16 b[N, K])\n"
+    "    partition(m: M by BM, n: N by BN) {\n"
+    "    f32 total[m, n] = 0;\n"
+    "    for (k: K by 64)\n"
+    "        total += dot<k>(a[m, k], b[n, k]);\n"
+    "    c[m, n] = total - sum<m, n>(total) / 1024;\n"
+    "}";
+
 static const char narrow_matmul[] =
     "kernel matmul<int BN>(out bf16 c[M, N], bf16 a[M, K], bf16 b[N, K])\n"
     "    partition(m: M by 128, n: N by BN) {\n"
@@ -319,6 +329,31 @@ static const path_case cases[] = {
      "multicast",
      0,
      {"f32[500,376]", "bf16[500,392]", "bf16[392,376]"}},
+
+    {"a pair whose second block has no rows of the last tile",
+     centred_product,
+     "BM=128 BN=64",
+     "multicast",
+     0,
+     {"f32[150,200]", "bf16[150,328]", "bf16[200,328]"}},
+    {"a pair whose second block has a few",
+     centred_product,
+     "BM=64 BN=96",
+     "multicast",
+     0,
+     {"f32[97,339]", "bf16[97,264]", "bf16[339,264]"}},
+    {"a pair whose last tile is one whole half",
+     centred_product,
+     "BM=128 BN=128",
+     "multicast",
+     0,
+     {"f32[192,192]", "bf16[192,200]", "bf16[192,200]"}},
+    {"two boxes to a tile, of which the last tile has part of one",
+     centred_product,
+     "BM=64 BN=320",
+     "multicast",
+     0,
+     {"f32[70,400]", "bf16[70,200]", "bf16[400,200]"}},
 
     {"a staggered loop",
      matmul,

@@ -138,14 +138,37 @@ class Multicast(unittest.TestCase):
         self.assertEqual(self.shared("residual"), {"a", "b"})
         self.assertIn("multicast(m) multicast(n)", after("multicast", "residual").text)
 
-    def test_small_stages_and_other_targets_get_none(self):
-        self.assertEqual(self.shared("product", "BN=128"), set())
+    def test_narrow_tiles_and_other_targets_get_none(self):
+        self.assertEqual(self.shared("product", "BM=16"), set())
         self.assertEqual(self.shared("product", "", 120), set())
+
+    def test_small_tiles_pair_only_on_ragged_rows(self):
+        self.assertIn("only_if_ragged", after("multicast", "product", "BN=128").text)
+        self.assertNotIn("only_if_ragged", after("multicast", "product").text)
 
     def test_the_producer_outlives_its_partners(self):
         ir = after("multicast", "product")
         last_lap = [op for op in ir.all("reserve") if op.parent.name == "role"]
         self.assertEqual(len(last_lap), ir.buffers[0].number("stages"))
+
+
+class CropBoxes(unittest.TestCase):
+    def cropped(self, load, rows="m: M by 128", rest="c[m, n] = t;"):
+        source = f"""kernel k(out bf16 c[M, N], bf16 a[R, K], bf16 x[M, K], bf16 b[N, K])
+            partition({rows}, n: N by 128) {{
+            f32 t[m, n] = 0; for (k: K by 64) t += dot<k>({load}, b[n, k]); {rest} }}"""
+        copies = after("crop-boxes", source).all("copy_async")
+        return {op.tensor for op in copies if "cropped" in op.text}
+
+    def test_rows_that_no_position_has_are_left_out(self):
+        self.assertEqual(self.cropped("x[m, k]"), {"x", "b"})
+
+    def test_rows_that_must_read_as_zero_are_not(self):
+        self.assertEqual(self.cropped("a[m, k]"), {"b"})
+        self.assertEqual(self.cropped("x[m + 1, k]"), {"b"})
+
+    def test_tiles_must_start_on_whole_boxes(self):
+        self.assertEqual(self.cropped("x[m, k]", "m: 3..M by 128"), {"b"})
 
 
 class GuardLoops(unittest.TestCase):

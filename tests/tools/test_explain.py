@@ -95,7 +95,7 @@ OBSTACLES: list[tuple[str, list[str | tuple[str, str]], str]] = [
     (PRODUCT, ["-DBN=256"], "no ping-pong between work tiles: the accumulators do not fit"),
     (PRODUCT, ["-Dhint.warps=8"], "no ping-pong between work tiles: the hint asks"),
     (PRODUCT, ["-DBN=256", "--precise"], "the warpgroups run in step"),
-    (PRODUCT, [], "no multicast along 'n': its stage is too small"),
+    (PRODUCT, ["-DBM=16"], "no multicast along 'n': its tiles are too small"),
     (PRODUCT, ["--arch=sm_100"], "not TMA: only the results of wgmma"),
     (PRODUCT, [], "Split-K: a launch may share the loop of line"),
     (PRODUCT, ["--precise"], "no split-K: precise code keeps the order"),

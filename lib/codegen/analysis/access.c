@@ -207,14 +207,44 @@ int ct_find_map(const ct_tensor_map *maps, int count, const ct_tensor_map *map)
     return index;
 }
 
-bool ct_reserve_map(ct_gpu_kernel *g, const ct_op *access, const ct_shared_layout *shape, int rows,
-                    int limit)
+int ct_row_dimension(const ct_op *access, const ct_shared_layout *shape)
 {
-    ct_tensor_map map = ct_map_for(g->facts, access, shape, rows);
+    int dim = 0;
+    while (!ct_axes_has(&access->operands[dim]->axes, shape->outer))
+        dim++;
+    return dim;
+}
+
+ct_tensor_map ct_map_for_copy(const ct_gpu_kernel *g, const ct_op *copy, bool is_last)
+{
+    const ct_gpu_op *own = copy->gpu;
+    ct_tensor_map map = ct_map_for(g->facts, copy, &own->shape, own->box.rows);
+    map.is_last = is_last;
+    if (own->box.multicast)
+        map.multicast = 1 + g->config.multicast.at[own->box.multicast - 1];
+    while ((is_last || map.multicast) &&
+           map.dims[map.rows_at] != ct_row_dimension(copy, &own->shape))
+        map.rows_at++;
+    return map;
+}
+
+static bool reserve(ct_gpu_kernel *g, ct_tensor_map map, int limit)
+{
     if (ct_find_map(g->reserved_maps.at, g->reserved_maps.count, &map) < g->reserved_maps.count)
         return true;
     if (g->reserved_maps.count >= limit)
         return false;
     CT_PUSH(g->c, g->reserved_maps, map);
     return true;
+}
+
+bool ct_reserve_map(ct_gpu_kernel *g, const ct_op *access, const ct_shared_layout *shape, int rows,
+                    int limit)
+{
+    return reserve(g, ct_map_for(g->facts, access, shape, rows), limit);
+}
+
+bool ct_reserve_map_like(ct_gpu_kernel *g, ct_tensor_map map)
+{
+    return reserve(g, map, CT_MAX_TENSOR_MAPS);
 }

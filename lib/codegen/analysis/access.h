@@ -46,10 +46,16 @@ int ct_box_count(const ct_shared_layout *shape, int rows);
 /* The map whose box is one swizzle atom wide and `rows` high. */
 ct_tensor_map ct_map_for(const ct_facts *facts, const ct_op *access, const ct_shared_layout *shape,
                          int rows);
-/* Its place among `count` maps, or `count` if it is not there. */
+/* That of a COPY_ASYNC; or, if it is cropped, that of its last box. */
+ct_tensor_map ct_map_for_copy(const ct_gpu_kernel *g, const ct_op *copy, bool is_last);
+/* The tensor's dimension along which a box's rows follow each other. */
+int ct_row_dimension(const ct_op *access, const ct_shared_layout *shape);
+/* A map's place among `count` maps, or `count` if it is not there. */
 int ct_find_map(const ct_tensor_map *maps, int count, const ct_tensor_map *map);
 /* Sets such a map aside, unless that would make more than `limit` different ones. */
 bool ct_reserve_map(ct_gpu_kernel *g, const ct_op *access, const ct_shared_layout *shape, int rows,
                     int limit);
+/* The same for any map, up to a launch's limit. */
+bool ct_reserve_map_like(ct_gpu_kernel *g, ct_tensor_map map);
 
 #endif

@@ -21,9 +21,12 @@ enum {
     /* A smaller stage costs more in barriers than in bytes, and a larger leaves too few of them. */
     CT_LEAST_PROPOSED_STAGE = 16 * 1024,
     CT_MOST_PROPOSED_STAGE = 56 * 1024,
-    /* From one vector in each thread of a warp, to all that a thread block's registers hold. */
+    /* Up to these, a tile has one warpgroup, and may take half an SM if that leaves it these. */
+    CT_MOST_LONE_ACCUMULATORS = 64 * 96,
+    CT_LEAST_HALVED_STAGES = 4,
+    /* From one vector in each thread of a warp, to a tile that leaves room for several blocks. */
     CT_LEAST_PROPOSED_ELEMENTS = 256,
-    CT_MOST_PROPOSED_ELEMENTS = 32768,
+    CT_MOST_PROPOSED_ELEMENTS = 8192,
 
     /* Per-thread kernels. */
 
@@ -122,8 +125,11 @@ enum {
     CT_ENOUGH_CP_ASYNC_STAGES = 3,
     /* With this many, a stage can wait to be released until the dot that it feeds has started. */
     CT_LEAST_STAGES_TO_RELEASE_LATE = 4,
-    /* Smaller stages are used up faster than a producer that shares them can refill them. */
+    /* Multicast saves a little power, but gives up the merging of requests that smaller tiles need.
+     * Ragged rows are not merged anyway, and then all but the narrowest tiles gain. */
     CT_LEAST_MULTICAST_BYTES = 38 * 1024,
+    CT_LEAST_MULTICAST_SIDE = 128,
+    CT_LEAST_RAGGED_MULTICAST_SIDE = 32,
     /* A longer lead would idle the tensor cores while the second warpgroup catches up. */
     CT_MOST_STAGGERED_ITERATIONS = 3,
     /* All blocks end their loops together, so prefetches for the epilogue are spread out. */

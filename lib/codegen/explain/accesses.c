@@ -67,8 +67,9 @@ static void explain_copy(const ct_subject *s, const ct_op *copy, ct_entry *entry
                     ? "cp.async runs ahead only in a loop over a range"
                     : "where or whether it reads depends on what the loop computes");
     if (box->multicast)
-        ct_note(s, entry, "neighbours along '%s' share it by multicast, if they run in pairs",
-                s->kernel->partition.at[s->g->config.multicast.at[box->multicast - 1]].name);
+        ct_note(s, entry, "neighbours along '%s' share it by multicast, if they run in pairs%s",
+                s->kernel->partition.at[s->g->config.multicast.at[box->multicast - 1]].name,
+                s->g->config.pairs_only_if_ragged ? " and rows do not start on cache lines" : "");
     for (int d = 0; is_tma && d < copy->operand_count - 1; d++)
         if (!ct_is_zero_filled(s->g->facts, copy, d))
             ct_note(s, entry,

@@ -4,7 +4,7 @@
 
 #include "codegen/explain/explain.h"
 
-enum { CT_SECTOR_BYTES = 32, CT_BANKS = 32, CT_BANK_BYTES = 4 };
+enum { CT_BANKS = 32, CT_BANK_BYTES = 4 };
 
 /* Of one access, in the warp where it wastes most. Its cost is the sectors of a tensor that it
  * touches, or the most words that it needs from one bank of a shared array. */

@@ -198,6 +198,7 @@ typedef struct {
     int first_atom, end_atom; /* if only a part of the tile is moved; else both 0 */
     ct_axes summed;           /* positions that these lack must read as zero */
     int multicast;            /* 1 + the entry of `multicast` along which it is one tile; or 0 */
+    bool is_cropped;          /* rows past the tensor's end may hold anything */
 } ct_box;
 
 /* A warp's boxes are 128 bytes wide, but for what is left over, which goes in narrower ones. */
@@ -262,6 +263,7 @@ typedef struct {
     int64_t merged_blocks[CT_MAX_PARTITION]; /* the source's blocks in one work tile */
     /* Partition dimensions along which a launch may pair thread blocks, to share their loads. */
     CT_LIST(int) multicast;
+    bool pairs_only_if_ragged; /* on rows that do not start on cache lines */
 } ct_config;
 
 /* How the thread blocks that share a work tile combine their results. */

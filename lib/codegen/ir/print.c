@@ -99,6 +99,7 @@ static const char *annotate_op(void *data, const ct_op *op)
         const char *name;
     } flags[] = {
         {a->box.multicast != 0, "multicast"},
+        {a->box.is_cropped, "cropped"},
         {a->staging && op->code == CT_OP_STORE, "staged"},
         {a->always_holds, "always_holds"},
         {a->is_predicated, "predicated"},
@@ -130,6 +131,8 @@ static const char *config_text(const ct_gpu_kernel *g)
         PUT(text, " longest_first(%s)", g->kernel->partition.at[config->longest_first].name);
     for (int i = 0; i < config->multicast.count; i++)
         PUT(text, " multicast(%s)", g->kernel->partition.at[config->multicast.at[i]].name);
+    if (config->pairs_only_if_ragged)
+        PUT(text, " only_if_ragged");
     return text.data;
 }
 

@@ -167,9 +167,8 @@ ct_reg *ct_load_element(ct_lowerer *l, const ct_op *load, const ct_point *point)
     return ct_m_cast(l->m, ct_held_type(l->facts, load->results[0]), element);
 }
 
-int ct_map_number(ct_lowerer *l, const ct_op *access, const ct_shared_layout *shape, int rows)
+int ct_map_number(ct_lowerer *l, ct_tensor_map map)
 {
-    ct_tensor_map map = ct_map_for(l->facts, access, shape, rows);
     int number = ct_find_map(l->maps.at, l->maps.count, &map);
     if (number == l->maps.count)
         CT_PUSH(l->c, l->maps, map);

@@ -130,6 +130,7 @@ void ct_emit_for(ct_lowerer *l, const ct_op *op)
     counters at = {ct_m_int(l->m, narrow ? CT_U32 : CT_U64, 0),
                    ct_element_as(l, narrow ? CT_I32 : CT_I64, op->operands[0], NULL),
                    ct_element_as(l, narrow ? CT_I32 : CT_I64, op->operands[1], NULL)};
+    ct_prepare_copies(l, op);
     if (own->is_not_empty) {
         ct_carried last = lower_iterations(l, op, &at);
         ct_take_values(l, &last, op, op->results);

@@ -171,9 +171,11 @@ static bool survey(ct_lowerer *l, bool *has_wgmma, int *multicast_bytes)
         has_dots |= own->mma != NULL;
         *has_wgmma |= own->mma && own->mma->kind == CT_DOT_WGMMA;
         if (op->code == CT_OP_COPY_ASYNC && own->box.rows)
-            ct_map_number(l, op, &own->shape, own->box.rows);
+            ct_map_number(l, ct_map_for_copy(l->g, op, false));
+        if (own->box.is_cropped)
+            ct_map_number(l, ct_map_for_copy(l->g, op, true));
         for (int i = 0; own->staging && i < own->staging->count; i++)
-            ct_map_number(l, op, &own->staging->at[i].shape, CT_STORE_ROWS);
+            ct_map_number(l, ct_map_for(l->facts, op, &own->staging->at[i].shape, CT_STORE_ROWS));
         if (own->box.multicast)
             multicast_bytes[l->config->multicast.at[own->box.multicast - 1]] +=
                 (int)ct_shared_tile_bytes(&own->shape);
@@ -226,6 +228,7 @@ ct_image *ct_lower(const ct_gpu_kernel *g)
     image->shared_bytes = g->shared_bytes;
     image->cluster = config->cluster;
     image->persistent = config->persistent;
+    image->pairs_only_if_ragged = config->pairs_only_if_ragged;
     image->can_split = g->split != NULL;
     image->split_shared_bytes = g->split ? g->split->shared_bytes : 0;
     image->slot_count = l.slots.count;

@@ -156,8 +156,8 @@ typedef struct {
     ct_reg *coordinates[CT_MAX_RANK];
 } ct_box_place;
 
-/* The launch's map for such boxes, which is added if it is new. */
-int ct_map_number(ct_lowerer *l, const ct_op *access, const ct_shared_layout *shape, int rows);
+/* The map's place among the launch's, to which it is added if it is new. */
+int ct_map_number(ct_lowerer *l, ct_tensor_map map);
 ct_box_place ct_box_place_of(ct_lowerer *l, const ct_op *access, int map, const ct_point *point);
 
 /* swizzle.c */
@@ -234,6 +234,12 @@ void ct_decode_tile(ct_lowerer *l, ct_reg *number);
 ct_reg *ct_mbarrier(ct_lowerer *l, const ct_buffer *pipeline, ct_reg *stage, bool is_empty);
 /* `threads` threads, numbered by `thread`, issue cp.async for all of a COPY_ASYNC's tile. */
 void ct_copy_by_threads(ct_lowerer *l, const ct_op *copy, ct_reg *thread, int threads);
+
+/* tma.c */
+
+/* Works out before a FOR what its TMA copies share in all iterations; the machine then reuses it.
+ */
+void ct_prepare_copies(ct_lowerer *l, const ct_op *loop);
 
 /* lower.c */
 

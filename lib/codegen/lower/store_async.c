@@ -69,8 +69,8 @@ static void send(ct_lowerer *l, const box *b, ct_reg *buffer)
                   ct_thread_offset(l, b->held.layout, corner.axes.at[i], CT_LANE_DIGITS), 0);
     ct_move(&corner, b->shape->outer, b->row);
     ct_move(&corner, b->shape->inner, b->column);
-    ct_box_place to =
-        ct_box_place_of(l, b->op, ct_map_number(l, b->op, b->shape, CT_STORE_ROWS), &corner);
+    ct_box_place to = ct_box_place_of(
+        l, b->op, ct_map_number(l, ct_map_for(l->facts, b->op, b->shape, CT_STORE_ROWS)), &corner);
     ct_m_tma_store(l->m, buffer, to.map, to.rank, to.coordinates);
 }
 

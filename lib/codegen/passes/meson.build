@@ -7,6 +7,7 @@ passes_sources = files(
   'copies.c',
   'copy_ahead.c',
   'count_loops.c',
+  'crop_boxes.c',
   'divisions.c',
   'epilogue_loads.c',
   'guard_loops.c',

@@ -2,7 +2,10 @@
  * same order. A launch may then pair them in a multicast cluster, where each loads half for both.
  *
  *     block (m, n)         a[m, k], upper half -> both        b[k, n]
- *     block (m, n + 1)     a[m, k], lower half -> both        b[k, n + 1] */
+ *     block (m, n + 1)     a[m, k], lower half -> both        b[k, n + 1]
+ *
+ * Hopper already merges nearby SMs' requests for one cache line, unless they are multicast or their
+ * rows are ragged: they start within a line. So small tiles pair only on ragged rows. */
 #include "codegen/passes/passes.h"
 
 enum { MAX_DIMENSIONS = 2 };
@@ -27,45 +30,58 @@ static bool run_in_step(const ct_region *producers, const unsigned *depends, int
     return true;
 }
 
-static bool suits_multicast(const ct_gpu_kernel *g, const ct_op *commit)
+typedef enum { NEVER, IF_RAGGED, ALWAYS } worth;
+
+static worth worth_of_multicast(const ct_gpu_kernel *g, const ct_op *commit)
 {
-    int64_t bytes = 0;
+    int64_t bytes = 0, narrowest = INT64_MAX;
+    bool may_be_ragged = false;
     CT_EACH_OP (copy, commit->regions[0]) {
         if (copy->code != CT_OP_COPY_ASYNC)
             continue;
-        bytes += ct_shared_tile_bytes(&copy->gpu->shape);
         for (int d = 0; d < copy->operand_count - 1; d++)
             if (!ct_is_zero_filled(g->facts, copy, d))
-                return false;
+                return NEVER;
+        ct_axes own = ct_axes_without(&copy->gpu->shape.axes, &copy->gpu->box.summed);
+        const ct_value *row =
+            g->kernel->params.at[copy->param].extents[g->key->tensors[copy->param].unit_dim];
+        bytes += ct_shared_tile_bytes(&copy->gpu->shape);
+        narrowest = ct_tile_size(&own) < narrowest ? ct_tile_size(&own) : narrowest;
+        may_be_ragged |= copy->gpu->box.summed.count && !ct_is_constant(row, &(ct_bits){0});
     }
-    return ct_loop_of(commit) && bytes >= CT_LEAST_MULTICAST_BYTES;
+    if (!ct_loop_of(commit))
+        return NEVER;
+    if (bytes >= CT_LEAST_MULTICAST_BYTES && narrowest >= CT_LEAST_MULTICAST_SIDE)
+        return ALWAYS;
+    return may_be_ragged && narrowest >= CT_LEAST_RAGGED_MULTICAST_SIDE ? IF_RAGGED : NEVER;
 }
 
-static bool halve_boxes(ct_gpu_kernel *g, ct_op *copy)
+/* Each of a pair loads half the rows of every box. */
+static bool share_copy(ct_gpu_kernel *g, ct_op *copy)
 {
-    ct_gpu_op *own = copy->gpu;
-    if (ct_box_count(&own->shape, own->box.rows) % 2 == 0)
-        return true;
-    if (own->box.rows % (2 * CT_SWIZZLE_ROWS) ||
-        !ct_reserve_map(g, copy, &own->shape, own->box.rows / 2, CT_MAX_TENSOR_MAPS))
-        return false;
-    own->box.rows /= 2;
-    return true;
+    ct_box *box = &copy->gpu->box;
+    box->multicast = box->rows % (2 * CT_SWIZZLE_ROWS) ? 0 : g->config.multicast.count;
+    if (box->multicast && !ct_reserve_map_like(g, ct_map_for_copy(g, copy, false)))
+        box->multicast = 0;
+    return box->multicast;
 }
 
-static bool share_along(ct_gpu_kernel *g, const ct_region *producers, const unsigned *depends,
+static void share_along(ct_gpu_kernel *g, const ct_region *producers, const unsigned *depends,
                         int dimension)
 {
     bool any = false;
+    CT_PUSH(g->c, g->config.multicast, dimension);
     for (ct_op *op = producers->first; op != producers->last; op = ct_next_op(op)) {
-        if (op->code == CT_OP_COPY_ASYNC && !op->gpu->box.multicast &&
-            !depends_on(depends, op, op->operand_count - 1, dimension) &&
-            suits_multicast(g, op->parent->owner) && halve_boxes(g, op)) {
-            op->gpu->box.multicast = 1 + g->config.multicast.count;
-            any = op->parent->owner->gpu->buffer->is_multicast = true;
-        }
+        if (op->code != CT_OP_COPY_ASYNC || op->gpu->box.multicast ||
+            depends_on(depends, op, op->operand_count - 1, dimension))
+            continue;
+        worth gain = worth_of_multicast(g, op->parent->owner);
+        if (gain == NEVER || !share_copy(g, op))
+            continue;
+        any = op->parent->owner->gpu->buffer->is_multicast = true;
+        g->config.pairs_only_if_ragged |= gain == IF_RAGGED;
     }
-    return any;
+    g->config.multicast.count -= !any;
 }
 
 static bool fills(const ct_op *tiles, const ct_buffer *pipeline)
@@ -97,8 +113,8 @@ static void remark_on_unshared(ct_gpu_kernel *g, const ct_region *producers,
             ct_add_remark(
                 g, op, "no multicast along '%s': %s", g->kernel->partition.at[dimension].name,
                 !run_in_step(producers, depends, dimension) ? "neighbours run different iterations"
-                : !suits_multicast(g, op->parent->owner)
-                    ? "its stage is too small to gain, or may need cp.async"
+                : worth_of_multicast(g, op->parent->owner) == NEVER
+                    ? "its tiles are too small to gain, or may need cp.async"
                     : "its boxes cannot be halved");
 }
 
@@ -110,8 +126,8 @@ bool ct_multicast_loads(ct_gpu_kernel *g)
     const unsigned *depends = ct_partition_dependences(g->kernel);
     int dimensions = g->kernel->partition.count;
     for (int d = ct_max(dimensions - MAX_DIMENSIONS, 0); d < dimensions; d++)
-        if (run_in_step(producers, depends, d) && share_along(g, producers, depends, d))
-            CT_PUSH(g->c, g->config.multicast, d);
+        if (run_in_step(producers, depends, d))
+            share_along(g, producers, depends, d);
     for (int d = ct_max(dimensions - MAX_DIMENSIONS, 0); d < dimensions; d++)
         remark_on_unshared(g, producers, depends, d);
     for (ct_op *op = producers->first; op != producers->last; op = ct_next_op(op))

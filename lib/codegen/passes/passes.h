@@ -44,6 +44,7 @@ bool ct_stage_stores(ct_gpu_kernel *g);
 bool ct_split_k(ct_gpu_kernel *g);
 bool ct_specialise_warps(ct_gpu_kernel *g);
 bool ct_multicast_loads(ct_gpu_kernel *g);
+bool ct_crop_boxes(ct_gpu_kernel *g);
 bool ct_guard_loops(ct_gpu_kernel *g);
 bool ct_copy_ahead(ct_gpu_kernel *g);
 bool ct_load_ahead(ct_gpu_kernel *g);

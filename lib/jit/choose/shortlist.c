@@ -107,7 +107,7 @@ bool ct_find_shortlist(ct_family *family, ct_config_space *space, const ct_sizes
                        ct_shortlist *list)
 {
     int leading = space->count ? leading_extent(space) : -1;
-    ct_sizes others = {.ragged = sizes->ragged};
+    ct_sizes others = {.ragged = sizes->ragged, .very_ragged = sizes->very_ragged};
     memcpy(others.values, sizes->values, (size_t)family->signature->extent_count * sizeof(int64_t));
     if (leading >= 0)
         ct_set_size(&others, leading, 0);

@@ -2,7 +2,7 @@
  * what it costs. Nothing is proved or assembled until it is chosen. */
 #include "jit/choose/space.h"
 
-#include "codegen/choose/choose.h"
+#include "codegen/cost/cost.h"
 #include "jit/cache.h"
 #include "runtime/launch/trace.h"
 #include "tile_ir/passes.h"

@@ -107,13 +107,16 @@ const ct_field ct_hint_fields[] = {
     {0},
 };
 
-COVERS(ct_tensor_map, 0, 0, {0}, {0}, 0);
+COVERS(ct_tensor_map, 0, 0, {0}, {0}, 0, 0, 0, 0);
 static const ct_field map_fields[] = {
     CT_FIELD(1, ct_tensor_map, param, NUMBER),
     CT_FIELD(2, ct_tensor_map, rank, NUMBER),
     CT_ARRAY_FIELD(3, ct_tensor_map, dims, NUMBER),
     CT_ARRAY_FIELD(4, ct_tensor_map, box, NUMBER),
     CT_FIELD(5, ct_tensor_map, swizzle_bytes, NUMBER),
+    CT_FIELD(6, ct_tensor_map, rows_at, NUMBER),
+    CT_FIELD(7, ct_tensor_map, multicast, NUMBER),
+    CT_FIELD(8, ct_tensor_map, is_last, NUMBER),
     {0},
 };
 
@@ -141,11 +144,12 @@ static const ct_field tiling_fields[] = {
     {0},
 };
 
-COVERS(ct_stream, 0, 0, 0);
+COVERS(ct_stream, 0, 0, 0, 0);
 static const ct_field stream_fields[] = {
     CT_FIELD(1, ct_stream, dimensions, NUMBER),
     CT_FIELD(2, ct_stream, bytes, NUMBER),
     CT_FIELD(3, ct_stream, row_extents, NUMBER),
+    CT_FIELD(4, ct_stream, element_bytes, NUMBER),
     {0},
 };
 
@@ -170,7 +174,7 @@ static const ct_field phase_fields[] = {
     {0},
 };
 
-COVERS(ct_cost, 0, 0, {{{0}, 0}}, {{.dots = 0}}, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_cost, 0, 0, {{{0}, 0}}, {{.dots = 0}}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 const ct_field ct_cost_fields[] = {
     CT_FIELD(1, ct_cost, dimension_count, NUMBER),
     CT_FIELD(2, ct_cost, phase_count, NUMBER),
@@ -185,10 +189,12 @@ const ct_field ct_cost_fields[] = {
     CT_FIELD(11, ct_cost, multicast, NUMBER),
     CT_FIELD(12, ct_cost, partial_bytes, NUMBER),
     CT_FIELD(13, ct_cost, spilled_registers, NUMBER),
+    CT_FIELD(14, ct_cost, pairs_only_if_ragged, BOOL),
+    CT_FIELD(15, ct_cost, has_raster, BOOL),
     {0},
 };
 
-COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, {0});
+COVERS(ct_image, 0, 0, 0, 0, 0, 0, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0});
 const ct_field ct_image_fields[] = {
     CT_FIELD(1, ct_image, entry, TEXT),
     CT_FIELD(2, ct_image, ptx, TEXT),
@@ -205,6 +211,7 @@ const ct_field ct_image_fields[] = {
     CT_FIELD(13, ct_image, can_split, BOOL),
     CT_FIELD(14, ct_image, split_shared_bytes, NUMBER),
     CT_FIELD(CT_FIRST_OPTIONAL_TAG, ct_image, cost, STRUCT(ct_cost_fields)),
+    CT_FIELD(CT_FIRST_OPTIONAL_TAG + 1, ct_image, pairs_only_if_ragged, BOOL),
     {0},
 };
 

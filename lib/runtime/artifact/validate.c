@@ -142,11 +142,13 @@ static bool is_valid_cost(const ct_contract *contract, const ct_cost *cost)
     WANT(is_index(cost->phase_count, CT_MAX_PHASES + 1) &&
          cost->dimension_count == contract->partition_count &&
          cost->multicast >> cost->dimension_count == 0);
-    WANT(cost->warps > 0 && cost->cluster > 0 && is_index(cost->resident_blocks - 1, CT_MAX_THREADS));
+    WANT(cost->warps > 0 && cost->cluster > 0 &&
+         is_index(cost->resident_blocks - 1, CT_MAX_THREADS));
     for (int d = 0; d < cost->dimension_count; d++)
         WANT(is_valid_tiling(contract, &cost->partition[d]));
     for (const ct_phase *phase = cost->phases; phase < cost->phases + cost->phase_count; phase++)
-        WANT(is_valid_tiling(contract, &phase->tiling) && is_valid_amount(contract, &phase->repeats));
+        WANT(is_valid_tiling(contract, &phase->tiling) &&
+             is_valid_amount(contract, &phase->repeats));
     return true;
 }
 
@@ -167,6 +169,9 @@ static bool is_valid_image(const ct_contract *contract, const ct_image *image)
         const ct_tensor_map *map = &image->maps[i];
         WANT(is_index(map->param, contract->param_count) &&
              is_index(map->rank, CT_COUNT_OF(map->dims) + 1));
+        WANT(map->rows_at == 0 ||
+             (is_index(map->rows_at, map->rank) && map->box[map->rows_at] > 1));
+        WANT(is_index(map->multicast, contract->partition_count + 1));
         for (int d = 0; d < map->rank; d++)
             WANT(is_index(map->dims[d], contract->params[map->param].rank));
     }

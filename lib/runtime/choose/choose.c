@@ -4,7 +4,7 @@
 
 void ct_sizes_of_call(const ct_call *call, ct_sizes *sizes)
 {
-    sizes->ragged = 0;
+    sizes->ragged = sizes->very_ragged = 0;
     for (int e = 0; e < call->contract->extent_count; e++)
         ct_set_size(sizes, e, call->launch.extents[e]);
 }

@@ -1,10 +1,12 @@
 /* A launch runs in waves of work tiles. In a wave, an iteration takes as long as the busiest unit
- * needs for it: tensor cores, schedulers, shared memory, the SM's link to L2, L2, or device memory;
- * or as long as one warp's own chain of work. A card's limit on power bounds the whole. */
+ * needs for it: an SM's tensor cores, schedulers, shared memory or link; the link from L2 to a
+ * group of SMs; or device memory. It also takes as long as one warp's own chain of work. A card's
+ * limit on power bounds the whole. */
 #include "runtime/choose/estimate.h"
 
-#include "support/modes.h"
+#include "runtime/launch/grid.h"
 
+#include <limits.h>
 #include <math.h>
 
 const ct_model ct_fitted_model = {
@@ -16,17 +18,20 @@ const ct_model ct_fitted_model = {
 enum {
     SCHEDULERS = 4, /* of one SM */
     WGMMA_RATE = 2048,
-    GPC_PROCESSORS = 16, /* a cluster lies within one such group of SMs */
+    MOST_MERGED = 8, /* requests for one cache line that a group is taken to have at once */
+    MOST_LOSSES = 3, /* in a row, after which larger splits are not tried */
     SPILL_PENALTY = 4,
 };
 
 /* One iteration of one thread block. */
 typedef struct {
-    double trips;
-    double busy;     /* the SM's units, which its resident blocks share */
-    double chain;    /* however many others are resident */
-    double l2_bytes; /* without multicast */
-    double multicast_bytes[2];
+    double trips, most_trips; /* of the average work tile, and of the longest */
+    double busy;              /* the SM's units, which its resident blocks share */
+    double chain;             /* however many others are resident */
+    struct {
+        double bytes, sharers, merging;
+    } loads[CT_MAX_STREAMS];
+    double stored_bytes;
     double memory_bytes; /* its share of what the whole launch moves */
     double energy;
 } iteration;
@@ -39,6 +44,8 @@ typedef struct {
     const int *clusters;
     double along[CT_MAX_PARTITION], filled[CT_MAX_PARTITION], work_tiles;
     double memory_rate; /* of the whole card */
+    int nearest;        /* the dimension along which neighbouring work tiles differ */
+    unsigned paired;    /* the dimensions along which an unsplit launch multicasts */
     iteration phases[CT_MAX_PHASES];
 } launch;
 
@@ -70,19 +77,29 @@ static double evaluate(const ct_amount *amount, const ct_sizes *sizes)
     return least(most(above / most(below, 1), 1), (double)CT_MAX_EXTENT);
 }
 
-static double count_trips(const launch *l, const ct_phase *phase, double *filled)
+/* ---- One iteration ---- */
+
+/* Gives the share of the loop's tiles that its range fills. */
+static double count_trips(const launch *l, const ct_phase *phase, iteration *it)
 {
     double length = evaluate(&phase->tiling.length, l->sizes), width = (double)phase->tiling.width;
-    double trips = ceil(length / width);
+    double trips = ceil(length / width), repeats = evaluate(&phase->repeats, l->sizes), skipped = 0;
     int last = l->cost->dimension_count - 1;
-    *filled = length / (trips * width);
     if (phase->is_triangular && last >= 0) {
-        const ct_tiling *rows = &l->cost->partition[last];
-        double tiles = l->along[last], height = (double)rows->width;
-        double hidden = (tiles - 1) * most(l->filled[last] * tiles - tiles / 2, 0) * height / tiles;
-        trips = most(trips - hidden / width + (rows->width % phase->tiling.width ? 0.5 : 0), 1);
+        int64_t height = l->cost->partition[last].width;
+        skipped = (l->along[last] - 1) * (l->filled[last] - 0.5) * (double)height / width -
+                  (height % phase->tiling.width ? 0.5 : 0);
     }
-    return trips * evaluate(&phase->repeats, l->sizes);
+    it->most_trips = trips * repeats;
+    it->trips = least(most(trips - skipped, 1), trips) * repeats;
+    return length / (trips * width);
+}
+
+static int row_alignment(const launch *l, const ct_stream *stream)
+{
+    if (stream->row_extents & l->sizes->very_ragged)
+        return stream->element_bytes * CT_SECTOR_ELEMENTS / 2;
+    return stream->row_extents & l->sizes->ragged ? CT_SECTOR_BYTES : CT_LINE_BYTES;
 }
 
 /* Gives the bytes that the SM takes in. */
@@ -90,96 +107,205 @@ static double count_loads(const launch *l, const ct_phase *phase, double filled,
 {
     const ct_model *m = l->model;
     double fetched = 0;
-    for (const ct_stream *s = phase->loads; s < phase->loads + CT_MAX_STREAMS && s->bytes; s++) {
-        double bytes = s->bytes * filled, sharers = 1;
+    for (int i = 0; i < CT_MAX_STREAMS && phase->loads[i].bytes; i++) {
+        const ct_stream *s = &phase->loads[i];
+        double bytes = s->bytes * filled, sharers = 1, fullest = s->bytes;
         for (int d = 0; d < l->cost->dimension_count; d++) {
-            bytes *= s->dimensions >> d & 1 ? l->filled[d] : 1;
-            sharers *= s->dimensions >> d & 1 ? 1 : l->along[d];
+            bool varies = s->dimensions >> d & 1;
+            bytes *= varies ? l->filled[d] : 1;
+            fullest *= varies && l->along[d] == 1 ? l->filled[d] : 1;
+            sharers *= varies ? 1 : l->along[d];
         }
-        double moved = s->row_extents & l->sizes->ragged ? bytes * (1 + m->ragged_rows) : bytes;
-        fetched += moved + (s->bytes - bytes) * m->padding_share;
-        it->l2_bytes += moved;
+        int alignment = row_alignment(l, s);
+        double waste = alignment < CT_SECTOR_BYTES ? m->unaligned_waste
+                       : alignment < CT_LINE_BYTES ? m->ragged_waste
+                                                   : 0;
+        double merging = s->dimensions >> l->nearest & 1 ? m->far_merging : m->near_merging;
+        fetched += fullest * (1 + waste * m->wasted_fetch);
         it->memory_bytes += bytes / sharers;
-        int entry = 0;
-        for (unsigned left = l->cost->multicast; left && entry < 2; left &= left - 1, entry++)
-            if (!(s->dimensions & left & -left))
-                it->multicast_bytes[entry] += moved;
+        it->loads[i].bytes = bytes * (1 + waste);
+        it->loads[i].sharers = sharers;
+        it->loads[i].merging = merging * (alignment < CT_SECTOR_BYTES ? m->unaligned_merging
+                                          : alignment < CT_LINE_BYTES ? m->ragged_merging
+                                                                      : 1);
     }
     return fetched;
+}
+
+/* From one warp's start of an iteration to its start of the next. */
+static double time_chain(const launch *l, const ct_phase *phase, double tensor)
+{
+    const ct_model *m = l->model;
+    const ct_cost *cost = l->cost;
+    bool is_loop = phase != cost->phases;
+    double dots = most(tensor * SCHEDULERS / cost->warps,
+                       phase->dots * (cost->has_wgmma ? m->least_wgmma : m->least_mma));
+    double rest =
+        phase->instructions * (cost->has_wgmma ? m->issue_beside_wgmma : m->dependent_issue) +
+        phase->barriers * (m->barrier + cost->warps * m->barrier_warp);
+    double chain = phase->is_serial ? dots + rest * m->serial_share + m->drain
+                                    : most(dots, rest) + m->overlap * least(dots, rest);
+    chain += m->iteration + phase->round_trips * m->memory_latency;
+    if (phase->boxes && is_loop)
+        chain = slower(chain, m->producer + phase->boxes * m->box +
+                                  (cost->multicast ? m->multicast_producer : 0));
+    double latency = cost->is_persistent ? m->tma_latency : m->copy_latency;
+    if (phase->stages == 1 && is_loop)
+        chain += latency * m->lone_stage;
+    else if (phase->stages && is_loop)
+        chain = slower(chain, latency / (phase->stages - 1));
+    return chain;
 }
 
 static iteration weigh_phase(const launch *l, const ct_phase *phase)
 {
     const ct_model *m = l->model;
     const ct_cost *cost = l->cost;
-    double filled, stored = phase->stored_bytes;
-    iteration it = {.trips = count_trips(l, phase, &filled)};
-    double fetched = count_loads(l, phase, filled, &it);
+    iteration it = {.stored_bytes = phase->stored_bytes};
+    double fetched = count_loads(l, phase, count_trips(l, phase, &it), &it);
     for (int d = 0; d < cost->dimension_count; d++)
-        stored *= l->filled[d];
-    it.l2_bytes += stored;
-    it.memory_bytes += stored;
+        it.stored_bytes *= l->filled[d];
+    it.memory_bytes += it.stored_bytes;
 
     double turns = most((double)cost->warps / SCHEDULERS, 1); /* of warps at each scheduler */
-    double rate = cost->has_wgmma ? WGMMA_RATE * m->tensor_efficiency
-                                  : l->target->mma_rate * m->sync_efficiency;
+    double rate = cost->has_wgmma ? WGMMA_RATE * m->wgmma_efficiency
+                                  : l->target->mma_rate * m->mma_efficiency;
     double tensor = (double)phase->products / rate;
-    double own_dots = most(tensor * SCHEDULERS / cost->warps,
-                           phase->dots * (cost->has_wgmma ? m->least_wgmma : m->least_mma));
-    double own_rest = phase->instructions * m->dependent_issue + phase->barriers * m->barrier;
-    double issue = (phase->instructions + phase->dots) * turns * m->issue;
-    double link = fetched / m->fetch_rate + phase->boxes * m->box + stored / m->store_rate +
-                  phase->scattered_stores * m->scattered_store;
+    double issue =
+        (phase->instructions + phase->dots) * turns * (cost->has_wgmma ? m->wgmma_issue : m->issue);
+    double link =
+        fetched / m->fetch_rate + it.stored_bytes / m->store_rate +
+        phase->scattered_stores * (cost->has_wgmma ? m->fragment_store : m->scattered_store);
     it.busy = slower(slower(tensor, issue), slower(phase->shared_bytes / m->shared_rate, link));
-    it.chain =
-        m->iteration + phase->round_trips * m->memory_latency +
-        (phase->is_serial ? own_dots + own_rest + m->drain
-                          : most(own_dots, own_rest) + m->overlap * least(own_dots, own_rest));
-    if (phase->stages && phase != cost->phases)
-        it.chain = slower(it.chain, m->pipeline_latency / most(phase->stages - 1, 1));
+    it.chain = time_chain(l, phase, tensor);
     it.energy = tensor * m->tensor_energy + phase->shared_bytes * m->shared_energy +
                 it.memory_bytes * m->memory_energy;
     return it;
 }
 
-/* A launch pairs thread blocks along each dimension that has an even number of work tiles. */
-static double l2_bytes_of(const launch *l, const iteration *it, int split)
+/* ---- The card ---- */
+
+/* The clusters of a size that the card holds at once, with at most `limit` in each group. */
+static int count_in_groups(const launch *l, int size, int limit)
 {
-    double bytes = it->l2_bytes;
-    int entry = 0;
-    for (unsigned left = l->cost->multicast; left && entry < 2 && split == 1;
-         left &= left - 1, entry++)
-        if ((int64_t)l->along[__builtin_ctz(left)] % 2 == 0)
-            bytes = least(bytes,
-                          it->l2_bytes - it->multicast_bytes[entry] * l->model->multicast_saving);
+    int processors = l->target->processors, resident = l->cost->resident_blocks, count = 0;
+    for (const unsigned char *group = l->target->groups; group && *group; group++)
+        count += *group >= size ? (int)least(*group * resident / size, limit) : 0;
+    int each = processors < CT_GROUP_PROCESSORS ? processors : CT_GROUP_PROCESSORS;
+    if (!l->target->groups && each >= size)
+        count = processors / each * (int)least(each * resident / size, limit);
+    return count;
+}
+
+static double count_clusters(const launch *l, int size)
+{
+    if (l->clusters && size > 1)
+        return l->clusters[size];
+    return size <= 2 ? l->target->processors * l->cost->resident_blocks / size
+                     : count_in_groups(l, size, INT_MAX);
+}
+
+static unsigned find_pairs(const launch *l)
+{
+    const ct_cost *cost = l->cost;
+    ct_pairing pairing = {.work_tiles = (int64_t)l->work_tiles,
+                          .row_alignment = CT_LINE_BYTES,
+                          .only_if_ragged = cost->pairs_only_if_ragged};
+    unsigned dimensions[2] = {cost->multicast & -cost->multicast}, paired = 0;
+    dimensions[1] = cost->multicast - dimensions[0];
+    for (int i = 0; i < 3; i++)
+        pairing.at_once[i] = (int64_t)count_clusters(l, 1 << i);
+    for (int entry = 0; entry < 2 && dimensions[entry]; entry++) {
+        pairing.along[entry] = (int64_t)l->along[__builtin_ctz(dimensions[entry])];
+        for (const ct_phase *phase = cost->phases + 1; phase < cost->phases + cost->phase_count;
+             phase++) {
+            for (const ct_stream *s = phase->loads; s < phase->loads + CT_MAX_STREAMS; s++) {
+                if (!s->bytes || s->dimensions & dimensions[entry])
+                    continue;
+                pairing.bytes[entry] += s->bytes;
+                pairing.row_alignment = (int)least(pairing.row_alignment, row_alignment(l, s));
+            }
+        }
+    }
+    for (unsigned left = ct_choose_pairs(&pairing); left; left &= left - 1)
+        paired |= dimensions[__builtin_ctz(left)];
+    return paired;
+}
+
+/* How one wave lies on the card. */
+typedef struct {
+    double blocks;
+    double group_blocks; /* in the fullest group */
+    double neighbours;   /* the blocks there that are at the same iteration of their tiles */
+    unsigned paired;
+} wave;
+
+static wave place_wave(const launch *l, double tiles, int size, int split)
+{
+    double each = most(tiles * CT_GROUP_PROCESSORS / l->target->processors, 1);
+    if (size > 2) {
+        int fullest = (int)each, limit = 2 * CT_GROUP_PROCESSORS * l->cost->resident_blocks / size;
+        while (fullest < limit && count_in_groups(l, size, fullest) < tiles)
+            fullest++;
+        each = most(fullest * l->model->fullest_group + each * (1 - l->model->fullest_group), 1);
+    }
+    return (wave){tiles * size, each * size, each, split > 1 ? 0 : l->paired};
+}
+
+/* What one block's iteration takes from L2. */
+static double l2_bytes(const launch *l, int p, const wave *w)
+{
+    const iteration *it = &l->phases[p];
+    double bytes = it->stored_bytes * l->model->store_weight;
+    for (int i = 0; i < CT_MAX_STREAMS && it->loads[i].bytes > 0; i++) {
+        double others = least(least(it->loads[i].sharers, w->neighbours), MOST_MERGED) - 1;
+        double merging =
+            it->loads[i].merging * (w->neighbours < w->group_blocks ? l->model->split_merging : 1);
+        if (w->paired && p > 0)
+            bytes += it->loads[i].bytes * (w->paired & ~l->cost->phases[p].loads[i].dimensions
+                                               ? l->model->multicast_share
+                                               : 1);
+        else
+            bytes += it->loads[i].bytes / (1 + merging * sqrt(others));
+    }
     return bytes;
 }
 
-static double time_iteration(const launch *l, const iteration *it, double blocks, int split)
+static double time_iteration(const launch *l, int p, const wave *w)
 {
-    double processors = l->target->processors;
-    double on_chip = slower(ceil(blocks / processors) * it->busy, it->chain);
-    double l2 = blocks * l2_bytes_of(l, it, split) / (processors * l->model->l2_rate);
-    return slower(on_chip, slower(l2, blocks * it->memory_bytes / l->memory_rate));
+    const iteration *it = &l->phases[p];
+    double on_chip = slower(ceil(w->blocks / l->target->processors) * it->busy, it->chain);
+    double l2 = w->group_blocks * l2_bytes(l, p, w) / l->model->group_rate;
+    return slower(on_chip, slower(l2, w->blocks * it->memory_bytes / l->memory_rate));
 }
 
-/* Of a persistent grid's waves, only the last is split. */
-static double time_wave(const launch *l, double tiles, int split, bool is_last)
+/* A persistent grid evens out its work tiles' lengths in pairs of waves, and splits the last wave.
+ */
+typedef enum { EARLIER, LAST, LAST_UNPAIRED } turn;
+
+static double time_wave(const launch *l, double tiles, int split, turn when, double *energy)
 {
     const ct_model *m = l->model;
     const ct_cost *cost = l->cost;
-    double parts = is_last || !cost->is_persistent ? split : 1, blocks = tiles * cost->cluster,
-           loops = 0;
+    int parts = when == EARLIER ? 1 : split;
+    wave whole = place_wave(l, tiles, cost->cluster, split), shared = whole;
+    if (parts > 1)
+        shared = place_wave(l, tiles, parts, split);
+    double loops = 0, spent = l->phases->energy + l2_bytes(l, 0, &whole) * m->l2_energy;
     for (int p = 1; p < cost->phase_count; p++) {
         const iteration *it = &l->phases[p];
-        double trips = cost->phases[p].can_split ? ceil(it->trips / parts) : it->trips;
-        loops += trips * time_iteration(l, it, blocks * parts, split);
+        double trips = when == LAST_UNPAIRED ? it->most_trips : it->trips;
+        trips = cost->phases[p].can_split ? ceil(trips / parts) : trips;
+        loops += trips * time_iteration(l, p, &shared);
+        spent += it->trips * (it->energy + l2_bytes(l, p, &shared) * m->l2_energy);
     }
-    double rest = time_iteration(l, l->phases, blocks, split);
+    *energy = spent * whole.blocks / l->target->processors;
+
+    double rest = time_iteration(l, 0, &whole);
     if (!cost->is_persistent)
-        rest = slower(rest, blocks * parts * m->block_start / l->target->processors);
-    else if (is_last)
-        rest += m->tile;
+        rest = slower(rest, shared.blocks * m->block_start / l->target->processors);
+    else if (when != EARLIER)
+        rest = rest * (parts > 1 ? m->split_epilogue : 1) + m->tile;
     else
         rest =
             (rest + m->tile) * (cost->consumer_groups > 1 ? m->ping_pong_share : m->stagger_share);
@@ -188,29 +314,45 @@ static double time_wave(const launch *l, double tiles, int split, bool is_last)
     return loops + rest;
 }
 
-/* The clusters of a size that the card holds at once. */
-static double count_clusters(const launch *l, int size)
+/* A persistent grid's blocks take their work tiles in step. */
+static double time_rounds(const launch *l, double at_once, int split, double *energy)
 {
-    int processors = l->target->processors, resident = l->cost->resident_blocks;
-    if (l->clusters)
-        return l->clusters[size];
-    if (size <= 2)
-        return (double)(processors * resident / size);
-    return (double)(processors / GPC_PROCESSORS * (GPC_PROCESSORS * resident / size));
+    double full = ceil(l->work_tiles / at_once) - 1, each_energy = 0;
+    double cycles = time_wave(l, l->work_tiles - full * at_once, split,
+                              fmod(full, 2) == 0 ? LAST_UNPAIRED : LAST, energy);
+    if (full > 0)
+        cycles += full * time_wave(l, at_once, split, EARLIER, &each_energy);
+    *energy += full * each_energy;
+    return cycles;
+}
+
+/* Any other grid's start whenever an SM has room, so waves blur into each other. */
+static double time_grid(const launch *l, double at_once, int split, double *energy)
+{
+    double resident = l->cost->resident_blocks;
+    double waves = most(ceil(l->work_tiles / at_once * resident) / resident, 1);
+    double cycles =
+        time_wave(l, l->work_tiles / waves, split, waves < 2 ? LAST_UNPAIRED : LAST, energy);
+    *energy *= waves;
+    for (int p = 1; p < l->cost->phase_count && waves < 2; p++)
+        if (l->cost->phases[p].is_triangular) /* the short ones run beside the longest */
+            return cycles;
+    return cycles * (waves + (ceil(waves) - waves) * l->model->partial_wave);
 }
 
 static double time_launch(const launch *l, double at_once, int split)
 {
     const ct_model *m = l->model;
-    double full = ceil(l->work_tiles / at_once) - 1, energy = 0;
-    double cycles = time_wave(l, l->work_tiles - full * at_once, split, true);
-    if (full > 0)
-        cycles += full * time_wave(l, at_once, split, false);
-    for (const iteration *it = l->phases; it < l->phases + l->cost->phase_count; it++)
-        energy += it->trips * (it->energy + l2_bytes_of(l, it, split) * m->l2_energy);
-    energy *= l->work_tiles * l->cost->cluster / l->target->processors;
-    return slower(cycles, most(energy - m->burst, 0)) + m->launch +
-           (split > 1 || l->cost->cluster > 1 ? m->cluster_launch : 0);
+    const ct_cost *cost = l->cost;
+    double energy, cycles = cost->is_persistent ? time_rounds(l, at_once, split, &energy)
+                                                : time_grid(l, at_once, split, &energy);
+    double start = m->launch + (cost->is_persistent ? m->pipeline_start : 0) +
+                   (cost->warps * cost->consumer_groups > SCHEDULERS ? m->wide_start : 0) +
+                   (split > 1 || cost->cluster > 1 || l->paired ? m->cluster_start : 0);
+    /* Code that stays in the first stages of a pipeline gains nothing from larger ones. */
+    if (cost->is_persistent && cost->phase_count > 1)
+        start += m->first_stage * l->phases[1].busy;
+    return slower(cycles, most(energy - m->burst, 0)) + start;
 }
 
 static bool can_split(const ct_cost *cost)
@@ -237,11 +379,11 @@ static double count_at_once(const launch *l, int split)
 static int find_split(const launch *l, int given, double *cycles)
 {
     int most_split = !can_split(l->cost) ? 1 : given ? given : CT_MAX_SPLIT, best = 1;
-    while (most_split > 1 && count_at_once(l, most_split) == 0)
+    while (given && most_split > 1 && count_at_once(l, most_split) == 0)
         most_split--;
     *cycles = INFINITY;
-    for (int split = given ? most_split : 1, losses = 0; split <= most_split && losses < 3;
-         split++) {
+    for (int split = given ? most_split : 1, losses = 0;
+         split <= most_split && losses < MOST_LOSSES; split++) {
         double at_once = count_at_once(l, split);
         double own = at_once > 0 ? time_launch(l, at_once, split) : INFINITY;
         losses = own < *cycles ? 0 : losses + 1;
@@ -257,7 +399,7 @@ ct_estimate ct_estimate_time(const ct_model *model, const ct_target *target, con
     if (cost->phase_count == 0)
         return (ct_estimate){.split = 1};
     CT_DEFAULT_ARITHMETIC();
-    double hertz = target->megahertz * 1e6;
+    double hertz = target->megahertz * 1e6, cycles;
     launch l = {model,
                 target,
                 cost,
@@ -271,18 +413,22 @@ ct_estimate ct_estimate_time(const ct_model *model, const ct_target *target, con
         l.along[d] = ceil(tiles);
         l.filled[d] = tiles / l.along[d];
         l.work_tiles = least(l.work_tiles * l.along[d], (double)CT_MAX_EXTENT);
+        bool is_behind_raster = cost->has_raster && d > 0 && d == cost->dimension_count - 1 &&
+                                l.nearest == d - 1 && l.along[d - 1] > 1;
+        if (l.along[d] > 1 && !is_behind_raster)
+            l.nearest = d;
     }
     for (int p = 0; p < cost->phase_count; p++)
         l.phases[p] = weigh_phase(&l, &cost->phases[p]);
+    l.paired = cost->multicast ? find_pairs(&l) : 0;
 
-    double best;
-    int chosen = find_split(&l, split, &best);
+    int chosen = find_split(&l, split, &cycles);
     double at_once = count_at_once(&l, chosen), waves = ceil(l.work_tiles / at_once);
     double last_blocks = (l.work_tiles - (waves - 1) * at_once) * cost->cluster * chosen;
     /* Spills always lose to code without them, and few lose to many. */
     if (cost->spilled_registers)
-        best *= SPILL_PENALTY + cost->spilled_registers;
-    return (ct_estimate){.seconds = best / hertz,
+        cycles *= SPILL_PENALTY + cost->spilled_registers;
+    return (ct_estimate){.seconds = cycles / hertz,
                          .split = chosen,
                          .work_tiles = (int64_t)l.work_tiles,
                          .waves = (int64_t)waves,

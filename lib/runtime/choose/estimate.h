@@ -10,10 +10,11 @@
 /* Named extents, rounded so that nearby launches share one choice. */
 typedef struct {
     int64_t values[CT_MAX_EXTENTS];
-    uint64_t ragged; /* as bits: those whose rows would not start on cache lines */
+    /* As bits: those that are no multiple of CT_LINE_ELEMENTS, and of CT_SECTOR_ELEMENTS. */
+    uint64_t ragged, very_ragged;
 } ct_sizes;
 
-enum { CT_SIZE_BITS = 8, CT_LINE_ELEMENTS = 64, CT_TYPICAL_EXTENT = 4096 };
+enum { CT_SIZE_BITS = 8, CT_LINE_ELEMENTS = 64, CT_SECTOR_ELEMENTS = 16, CT_TYPICAL_EXTENT = 4096 };
 
 /* Up, to CT_SIZE_BITS significant bits. An extent that is not known counts as a typical one. */
 static inline int64_t ct_round_extent(int64_t extent)
@@ -24,16 +25,18 @@ static inline int64_t ct_round_extent(int64_t extent)
     return extent >> CT_SIZE_BITS ? (extent + low) & ~low : extent;
 }
 
-static inline bool ct_is_ragged(int64_t extent)
+/* 0 if rows of this length start on cache lines, 1 if on sectors, else 2. */
+static inline unsigned ct_raggedness(int64_t extent)
 {
-    return extent > 0 && extent % CT_LINE_ELEMENTS;
+    return extent > 0 ? (extent % CT_LINE_ELEMENTS != 0) + (extent % CT_SECTOR_ELEMENTS != 0) : 0;
 }
 
 static inline void ct_set_size(ct_sizes *sizes, int index, int64_t extent)
 {
+    uint64_t bit = UINT64_C(1) << index;
     sizes->values[index] = ct_round_extent(extent);
-    sizes->ragged &= ~(UINT64_C(1) << index);
-    sizes->ragged |= (uint64_t)ct_is_ragged(extent) << index;
+    sizes->ragged = (sizes->ragged & ~bit) | (ct_raggedness(extent) > 0 ? bit : 0);
+    sizes->very_ragged = (sizes->very_ragged & ~bit) | (ct_raggedness(extent) > 1 ? bit : 0);
 }
 
 typedef struct {

@@ -28,8 +28,8 @@ uint64_t ct_hash_launch(const cutile_kernel *kernel, const ct_instance *instance
     uint64_t exact = requires_widths ? UINT64_MAX : call->open ? instance->whole_extents : 0;
     for (int e = 0; e < contract->extent_count; e++) {
         int64_t extent = call->launch.extents[e];
-        *next++ = (uint64_t)(exact >> e & 1 ? extent : ct_round_extent(extent)) << 1 |
-                  ct_is_ragged(extent);
+        *next++ = (uint64_t)(exact >> e & 1 ? extent : ct_round_extent(extent)) << 2 |
+                  ct_raggedness(extent);
     }
     for (int p = 0; requires_widths && !call->is_partial && p < contract->param_count; p++)
         if (contract->params[p].mode == CT_SCALAR)

@@ -125,6 +125,7 @@ void ct_describe_card(const cutile_device *gpu, ct_target *target)
 {
     const ct_target *own = ct_find_target(gpu->info.arch);
     target->processors = gpu->info.processors;
+    target->groups = own->processors == target->processors ? own->groups : NULL;
     target->megahertz = own->megahertz;
     target->mma_rate = own->mma_rate;
     target->memory_rate = gpu->memory_rate ? gpu->memory_rate : own->memory_rate;

@@ -1,5 +1,7 @@
 #include "runtime/launch/grid.h"
 
+#include "runtime/elements.h"
+
 /* A thread block finds its tile with CT_SLOT_SPLIT_FRACTION, which is exact below this. */
 enum { MAX_SPLIT_BLOCKS = 1 << 28 };
 
@@ -8,27 +10,68 @@ static int64_t rounds(int64_t work_tiles, int64_t at_once)
     return at_once ? (work_tiles + at_once - 1) / at_once : INT64_MAX;
 }
 
-/* Halves the work tiles along the dimension that shares the most, if that takes no more rounds. */
-static bool join_neighbours(const ct_image *image, const ct_capacity *capacity, int dimensions,
-                            ct_grid *g, int64_t *most)
+unsigned ct_choose_pairs(const ct_pairing *p)
 {
-    const int *bytes = image->multicast_bytes;
-    int best = -1;
-    for (int d = 0; d < dimensions; d++)
-        if (bytes[d] && g->multicast[d] == 1 && g->along[d] % 2 == 0 &&
-            (best < 0 || bytes[d] > bytes[best]))
-            best = d;
-    if (best < 0)
-        return false;
-    int64_t most_clusters = capacity->most_clusters[g->cluster / 2];
-    if (rounds(g->clusters / 2, most_clusters) > rounds(g->clusters, *most))
-        return false;
-    g->multicast[best] = 2;
-    g->along[best] /= 2;
-    g->clusters /= 2;
-    g->cluster *= 2;
-    *most = most_clusters;
-    return true;
+    int64_t work_tiles = p->work_tiles, at_once = p->at_once[0];
+    if (p->row_alignment >= CT_LINE_BYTES && (p->only_if_ragged || work_tiles <= at_once))
+        return 0;
+    unsigned paired = 0;
+    int first = p->bytes[1] > p->bytes[0];
+    for (int i = 0; i < 2; i++) {
+        int entry = first ^ i;
+        int64_t clusters = p->at_once[paired ? 2 : 1];
+        if (p->bytes[entry] && p->along[entry] % 2 == 0 &&
+            rounds(work_tiles / 2, clusters) <= rounds(work_tiles, at_once)) {
+            paired |= 1U << entry;
+            work_tiles /= 2;
+            at_once = clusters;
+        } else if (p->row_alignment >= CT_SECTOR_BYTES && p->bytes[entry] > p->bytes[!entry]) {
+            /* Pairing along the other alone would cost more merged requests than it saves. */
+            break;
+        }
+    }
+    return paired;
+}
+
+/* Of the rows that a launch could multicast, in bytes, up to a cache line. */
+static int find_row_alignment(const ct_image *image, const ct_call *call)
+{
+    uint64_t starts = CT_LINE_BYTES;
+    for (const ct_tensor_map *map = image->maps; map < image->maps + image->map_count; map++) {
+        const struct ct_launch_arg *arg = &call->launch.args[map->param];
+        if (map->multicast)
+            starts |= (uintptr_t)arg->data |
+                      (uint64_t)(arg->strides[map->dims[map->rows_at]] *
+                                 ct_element_bytes(call->contract->params[map->param].type));
+    }
+    return (int)(starts & -starts);
+}
+
+/* Halves the work tiles along the dimensions where pairs pay. Gives the clusters that then fit. */
+static int64_t join_neighbours(const ct_image *image, const ct_capacity *capacity,
+                               const ct_call *call, ct_grid *g)
+{
+    ct_pairing pairing = {.work_tiles = g->clusters,
+                          .at_once = {capacity->most_work_tiles, capacity->most_clusters[0],
+                                      capacity->most_clusters[1]},
+                          .row_alignment = find_row_alignment(image, call),
+                          .only_if_ragged = image->pairs_only_if_ragged};
+    int dimensions[2] = {0}, count = 0;
+    for (int d = 0; d < call->contract->partition_count && count < 2; d++) {
+        if (image->multicast_bytes[d]) {
+            pairing.bytes[count] = image->multicast_bytes[d];
+            pairing.along[count] = g->along[d];
+            dimensions[count++] = d;
+        }
+    }
+    for (unsigned left = ct_choose_pairs(&pairing); left; left &= left - 1) {
+        int d = dimensions[__builtin_ctz(left)];
+        g->multicast[d] = 2;
+        g->along[d] /= 2;
+        g->clusters /= 2;
+        g->cluster *= 2;
+    }
+    return pairing.at_once[g->cluster / 2];
 }
 
 /* How many of the work tiles a launch with clusters of this size would split; 0 if it cannot. Of a
@@ -78,12 +121,9 @@ bool ct_shape_grid(const ct_image *image, const ct_capacity *capacity, const ct_
     if (image->can_split && !call->key.baseline && split_tiles(image, capacity, call->split, g))
         return true;
 
-    int64_t most = capacity->most_work_tiles;
-    for (int i = 0; capacity->most_clusters[0] && !call->key.baseline &&
-                    i < CT_COUNT_OF(capacity->most_clusters);
-         i++)
-        if (!join_neighbours(image, capacity, dimensions, g, &most))
-            break;
+    int64_t most = capacity->most_clusters[0] && !call->key.baseline
+                       ? join_neighbours(image, capacity, call, g)
+                       : capacity->most_work_tiles;
     g->shared_bytes = image->shared_bytes;
     g->split = 1;
     g->split_fraction = 0;

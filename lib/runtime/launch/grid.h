@@ -21,6 +21,18 @@ typedef struct {
     int64_t along[CT_MAX_PARTITION], multicast[CT_MAX_PARTITION];
 } ct_grid;
 
+/* What decides along which of up to two dimensions a launch pairs its thread blocks. */
+typedef struct {
+    int64_t work_tiles, along[2];
+    int bytes[2];       /* that a pair shares in each step */
+    int64_t at_once[3]; /* resident clusters of one block, of two, and of four */
+    int row_alignment;  /* in bytes, up to a cache line */
+    bool only_if_ragged;
+} ct_pairing;
+
+/* As bits. Pairs never take more rounds than single blocks would. */
+unsigned ct_choose_pairs(const ct_pairing *pairing);
+
 /* False if the work tiles are more than a grid can hold, and the code does not loop over them. */
 bool ct_shape_grid(const ct_image *image, const ct_capacity *capacity, const ct_call *call,
                    ct_grid *grid);

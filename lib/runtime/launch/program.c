@@ -443,10 +443,10 @@ CT_INLINE cutile_status launch_generated(const ct_program *program, const ct_cal
     for (int d = 0; divided >> d; d++)
         if (divided >> d & 1)
             extras.reciprocals[d] = reciprocal_of((uint64_t)extras.grid.along[d]);
-    for (int i = 0; i < image->map_count; i++)
-        CT_TRY(ct_driver_status(cu,
-                                ct_encode_tensor_map(cu, call, &image->maps[i], &extras.maps[i]),
-                                "describing a tensor for TMA", error));
+    if (image->map_count)
+        CT_TRY(ct_driver_status(
+            cu, ct_encode_tensor_maps(cu, call, image, extras.grid.multicast, extras.maps),
+            "describing a tensor for TMA", error));
     if (program->watch.records)
         extras.status = status_record_for(program, stream);
     void *parameters[MAX_SLOTS];

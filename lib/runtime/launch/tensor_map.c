@@ -41,8 +41,8 @@ static uint64_t stride_after(uint64_t stride, uint64_t extent)
     return next < STRIDE_LIMIT ? next : STRIDE_UNIT;
 }
 
-CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct_tensor_map *map,
-                              CUtensorMap *encoded)
+static CUresult encode(const ct_driver *cu, const ct_call *call, const ct_tensor_map *map, int rows,
+                       CUtensorMap *encoded)
 {
     const ct_contract_param *param = &call->contract->params[map->param];
     const struct ct_launch_arg *arg = &call->launch.args[map->param];
@@ -53,7 +53,7 @@ CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct
     for (int i = 0; i < map->rank; i++) {
         int dim = map->dims[i];
         extents[i] = (cuuint64_t)ct_stored_extent(param->type, arg->shape, param->rank, dim);
-        box[i] = (cuuint32_t)map->box[i];
+        box[i] = (cuuint32_t)(i == map->rows_at ? rows : map->box[i]);
         if (i == 0)
             strides[i] = size;
         else if (extents[i] == 1)
@@ -66,4 +66,26 @@ CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct
         encoded, data_type(size), (cuuint32_t)map->rank, arg->data, extents, strides + 1, box,
         every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(map->swizzle_bytes),
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+CUresult ct_encode_tensor_maps(const ct_driver *cu, const ct_call *call, const ct_image *image,
+                               const int64_t *multicast, CUtensorMap *encoded)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (int i = 0; i < image->map_count && result == CUDA_SUCCESS; i++) {
+        const ct_tensor_map *map = &image->maps[i];
+        int rows = map->box[map->rows_at];
+        if (map->rows_at && map->multicast && multicast[map->multicast - 1] > 1)
+            rows /= 2;
+        int whole = rows;
+        if (map->rows_at && map->is_last)
+            rows =
+                (int)(call->launch.args[map->param].shape[map->dims[map->rows_at]] - 1) % rows + 1;
+        if (i > 0 && map->is_last && rows == whole &&
+            memcmp(map, map - 1, offsetof(ct_tensor_map, is_last)) == 0)
+            encoded[i] = encoded[i - 1];
+        else
+            result = encode(cu, call, map, rows, &encoded[i]);
+    }
+    return result;
 }

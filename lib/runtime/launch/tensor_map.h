@@ -5,8 +5,10 @@
 #include "runtime/device/driver.h"
 #include "runtime/launch/call.h"
 
-/* Needs a current context. */
-CUresult ct_encode_tensor_map(const ct_driver *cu, const ct_call *call, const ct_tensor_map *map,
-                              CUtensorMap *encoded);
+/* Encodes all of an image's maps, for a grid with these `multicast` widths. Needs a current
+ * context.
+ */
+CUresult ct_encode_tensor_maps(const ct_driver *cu, const ct_call *call, const ct_image *image,
+                               const int64_t *multicast, CUtensorMap *encoded);
 
 #endif

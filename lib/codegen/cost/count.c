@@ -5,12 +5,10 @@
  *     store_async c[m, n]                            64 KB stored */
 #include "codegen/analysis/access.h"
 #include "codegen/analysis/uses.h"
-#include "codegen/choose/choose.h"
 #include "codegen/choose/thresholds.h"
+#include "codegen/cost/cost.h"
 
 enum {
-    SECTOR_BYTES = 32,
-    LINE_BYTES = 128,
     MOST_COUNT = 1 << 28, /* keeps sums within an int */
     SEARCH_DEPTH = 6,
 
@@ -26,6 +24,7 @@ typedef struct {
     const unsigned *depends, *source_depends;
     ct_cost *cost;
     const ct_op *loops[CT_MAX_PHASES]; /* of the source */
+    unsigned overlaps;                 /* the phases, as bits, that leave a dot in flight */
 } counter;
 
 static void add(int *count, int64_t more)
@@ -73,8 +72,10 @@ static void add_load(counter *n, ct_phase *phase, const ct_op *op, int64_t bytes
            stream < phase->loads + CT_MAX_STREAMS - 1)
         stream++;
     stream->dimensions |= dimensions;
-    if (unit_dim >= 0 && param->rank > 1)
+    if (unit_dim >= 0 && param->rank > 1) {
         stream->row_extents |= ct_guess_amount(param->extents[unit_dim]).times;
+        stream->element_bytes = ct_dtype_bytes(param->type);
+    }
     add(&stream->bytes, bytes);
 }
 
@@ -126,12 +127,12 @@ static void count_access(counter *n, ct_phase *phase, const ct_op *op)
     int64_t each = (ct_register_count(layout, &axes) + vector - 1) / vector;
     int64_t bytes = tile_bytes(&axes, type) / g->config.cluster;
     int run = near.axis ? ct_min(ct_warp_run(layout, near.axis), ct_width(near.axis)) * size : size;
-    int64_t lines = each * g->config.warps * CT_WARP * vector * size / ct_min(run, LINE_BYTES);
-    int row = near.axis ? ct_min(ct_width(near.axis), SECTOR_BYTES) * size : size;
-    bytes = bytes * SECTOR_BYTES / ct_min(row, SECTOR_BYTES);
+    int64_t lines = each * g->config.warps * CT_WARP * vector * size / ct_min(run, CT_LINE_BYTES);
+    int row = near.axis ? ct_min(ct_width(near.axis), CT_SECTOR_BYTES) * size : size;
+    bytes = bytes * CT_SECTOR_BYTES / ct_min(row, CT_SECTOR_BYTES);
 
     add(&phase->instructions, PER_ACCESS * each);
-    add(&phase->shared_bytes, lines * LINE_BYTES);
+    add(&phase->shared_bytes, lines * CT_LINE_BYTES);
     if (op->code == CT_OP_LOAD) {
         add_load(n, phase, op, bytes);
         phase->round_trips = ct_max(phase->round_trips, loads_behind(op->results[0], SEARCH_DEPTH));
@@ -215,7 +216,8 @@ static void count_op(counter *n, ct_phase *phase, const ct_op *op)
             registers * n->g->config.threads * ct_dtype_bytes(own->shape.type));
         break;
     case CT_OP_WAIT_MMA:
-        phase->is_serial |= own->count == 0;
+        n->overlaps |= (unsigned)(own->count > 0) << (phase - n->cost->phases);
+        phase->is_serial = !(n->overlaps >> (phase - n->cost->phases) & 1);
         break;
     case CT_OP_REDUCE_LANES:
         add(&phase->instructions,
@@ -321,7 +323,9 @@ void ct_count_cost(const ct_gpu_kernel *g, const ct_kernel *source, ct_cost *cos
                       .warps = config->warps,
                       .consumer_groups = config->consumer_groups,
                       .cluster = config->cluster,
-                      .is_persistent = config->persistent};
+                      .is_persistent = config->persistent,
+                      .pairs_only_if_ragged = config->pairs_only_if_ragged,
+                      .has_raster = config->raster_group > 1};
     for (int d = 0; d < cost->dimension_count; d++) {
         const ct_op *partition = source->partition.at[d].op;
         cost->partition[d] =

@@ -3,10 +3,10 @@
  *
  *     a dot's rows and columns     8 to 256, and one of the two fills whole instructions
  *     the axis that it sums        one to four cache lines, for a stage of 16 to 56 KB
- *     any other                    powers of two, for tiles of 256 to 32,768 elements */
+ *     any other                    powers of two, for tiles of 256 to 8,192 elements */
 #include "codegen/analysis/uses.h"
-#include "codegen/choose/choose.h"
 #include "codegen/choose/thresholds.h"
+#include "codegen/cost/cost.h"
 
 #include <math.h>
 
@@ -16,12 +16,19 @@ typedef struct {
     int count;
     int values[20];
 } ladder;
-#define LADDER(...) {(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}}
+#define LADDER(...)                                        \
+    {                                                      \
+        (int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), \
+        {                                                  \
+            __VA_ARGS__                                    \
+        }                                                  \
+    }
 
 static const ladder wgmma_rows = LADDER(8, 16, 32, 48, 64, 128, 192, 256),
-                    wgmma_columns = LADDER(16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208,
-                                           224, 240, 256),
+                    wgmma_columns = LADDER(16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
+                                           208, 224, 240, 256),
                     matrix_sides = LADDER(8, 16, 32, 64, 128, 256),
+                    matrix_columns = LADDER(8, 16, 32, 48, 64, 96, 128, 256),
                     summed_bytes = LADDER(64, 128, 256, 512),
                     powers_of_two = LADDER(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096,
                                            8192, 16384);
@@ -38,8 +45,11 @@ typedef struct {
     ladder ladders[CT_MAX_GENERICS];
     CT_LIST(const ct_op *) dots; /* that tensor cores could take */
     CT_LIST(ct_axes) shapes;     /* of all tiles */
+    double least_elements;       /* of the largest tile, with widths of 1 */
     bool is_lenient;
     ct_proposal next;
+    double accumulators,
+        stage_bytes; /* of `next`; the second is 0 unless its dots are plain sums */
     ct_proposals found;
 } proposer;
 
@@ -105,10 +115,14 @@ static void survey(proposer *p)
     }
 }
 
+static bool uses_tensor_cores(const proposer *p)
+{
+    return p->dots.count && ct_has_tensor_core_type(p->dots.at[0]->operands[0]->type);
+}
+
 static bool uses_wgmma(const proposer *p)
 {
-    return ct_has(p->target, CT_HAS_WGMMA) && p->dots.count &&
-           ct_has_tensor_core_type(p->dots.at[0]->operands[0]->type);
+    return uses_tensor_cores(p) && ct_has(p->target, CT_HAS_WGMMA);
 }
 
 static ladder ladder_for(const proposer *p, int generic)
@@ -120,13 +134,15 @@ static ladder ladder_for(const proposer *p, int generic)
     case ROWS:
         return uses_wgmma(p) ? wgmma_rows : matrix_sides;
     case COLUMNS:
-        return uses_wgmma(p) ? wgmma_columns : matrix_sides;
+        return uses_wgmma(p) ? wgmma_columns : matrix_columns;
     case SUMMED:
+        /* Threads that fill their own stages gain more from a second resident block. */
+        steps.count -= uses_wgmma(p) ? 0 : uses_tensor_cores(p) ? 1 : 2;
         for (int i = 0; i < steps.count; i++)
             steps.values[i] /= p->summed_size[generic];
         return steps;
     default:
-        return matrix_sides;
+        return matrix_columns;
     }
 }
 
@@ -141,7 +157,7 @@ static bool fills_wgmma(const proposer *p, const ct_axes *x, const ct_axes *y)
            (y_fills && a < CT_WGMMA_M);
 }
 
-static bool suits_dots(const proposer *p)
+static bool suits_dots(proposer *p)
 {
     double accumulators = 0, stage = 0;
     bool has_free_stage = true;
@@ -161,29 +177,55 @@ static bool suits_dots(const proposer *p)
             size_of(p, &dot->over) * ct_dtype_bytes(dot->operands[0]->type) < CT_WIDEST_SWIZZLE)
             return false;
     }
-    double smallest = uses_wgmma(p) ? CT_LEAST_PROPOSED_STAGE : CT_LEAST_PROPOSED_STAGE / 2;
+    p->accumulators = accumulators;
+    p->stage_bytes = has_free_stage ? stage : 0;
+    double smallest = uses_wgmma(p) ? CT_LEAST_PROPOSED_STAGE : CT_LEAST_PROPOSED_STAGE / 4;
     return accumulators <= p->target->registers * CT_MOST_ACCUMULATORS / 256 &&
            (!has_free_stage || (stage >= smallest && stage <= CT_MOST_PROPOSED_STAGE));
 }
 
-static bool is_sensible(const proposer *p)
+static double largest_tile(const proposer *p)
 {
-    double largest = 0, smallest = 0;
+    double largest = 0;
     for (int i = 0; i < p->shapes.count; i++)
         largest = fmax(largest, size_of(p, &p->shapes.at[i]));
+    return largest;
+}
+
+static bool is_sensible(proposer *p)
+{
+    double largest = largest_tile(p);
     if (p->is_lenient)
-        return largest <= 8 * CT_MOST_PROPOSED_ELEMENTS;
+        return largest <= 2 * p->target->registers;
     if (p->dots.count)
-        return largest <= 2 * CT_MOST_PROPOSED_ELEMENTS && suits_dots(p);
-    smallest = CT_LEAST_PROPOSED_ELEMENTS;
-    return largest >= smallest && largest <= CT_MOST_PROPOSED_ELEMENTS;
+        return largest <= p->target->registers && suits_dots(p);
+    return largest >= CT_LEAST_PROPOSED_ELEMENTS &&
+           largest <= fmax(CT_MOST_PROPOSED_ELEMENTS, p->least_elements);
+}
+
+static void add_with_hints(proposer *p)
+{
+    ct_proposal plain = p->next;
+    bool is_product = p->dots.count && p->stage_bytes > 0 && uses_wgmma(p) && !p->kernel->warps;
+    /* One warpgroup keeps up with the loads of a small tile, and starts sooner than two. */
+    bool is_small = is_product && p->accumulators <= CT_MOST_LONE_ACCUMULATORS;
+    plain.warps = is_small ? CT_WARPGROUP : 0;
+    CT_PUSH(p->c, p->found, plain);
+
+    /* Two thread blocks on an SM leave no SM with a second wave, and fit more clusters. */
+    plain.stages =
+        is_small && !p->kernel->stages
+            ? (int)(p->target->shared_limit / 2 / (p->stage_bytes + CT_SWIZZLE_ALIGNMENT))
+            : 0;
+    if (plain.stages >= CT_LEAST_HALVED_STAGES)
+        CT_PUSH(p->c, p->found, plain);
 }
 
 static void walk(proposer *p, uint32_t left)
 {
     if (!left) {
         if (is_sensible(p))
-            CT_PUSH(p->c, p->found, p->next);
+            add_with_hints(p);
         return;
     }
     int generic = __builtin_ctz(left);
@@ -236,12 +278,14 @@ ct_proposals ct_propose_configs(ct_compilation *c, const ct_kernel *kernel,
     for (uint32_t left = open; left; left &= left - 1) {
         int generic = __builtin_ctz(left);
         bool is_used = false;
+        p.next.values[generic] = 1;
         for (int i = 0; i < p.shapes.count; i++)
             is_used |= generics_of(&p, &p.shapes.at[i]) >> generic & 1;
         p.ladders[generic] = !is_used     ? (ladder){1, {(int)values[generic]}}
                              : is_lenient ? powers_of_two
                                           : ladder_for(&p, generic);
     }
+    p.least_elements = largest_tile(&p);
     propose(&p);
     return p.found;
 }

@@ -1,6 +1,6 @@
 /* What the choice of a config needs from the code generator: widths to try, and each one's cost. */
-#ifndef CT_CODEGEN_CHOOSE_CHOOSE_H
-#define CT_CODEGEN_CHOOSE_CHOOSE_H
+#ifndef CT_CODEGEN_COST_COST_H
+#define CT_CODEGEN_COST_COST_H
 
 #include "codegen/ir/gpu_ir.h"
 
@@ -21,7 +21,7 @@ ct_proposals ct_propose_configs(ct_compilation *c, const ct_kernel *kernel,
                                 const ct_variant_key *key, const ct_target *target, uint32_t open,
                                 const int64_t *values, bool is_lenient);
 
-/* cost.c */
+/* count.c */
 
 /* `g` is the final GPU IR of the tile kernel `source`. */
 void ct_count_cost(const ct_gpu_kernel *g, const ct_kernel *source, ct_cost *cost);

@@ -4,7 +4,7 @@
  *     j: min(past + i.end, L)         L, and it grows along i
  *     k: s * share..(s + 1) * share   the tensor's K, over the S blocks that share it */
 #include "codegen/analysis/uses.h"
-#include "codegen/choose/choose.h"
+#include "codegen/cost/cost.h"
 
 enum { SEARCH_DEPTH = 8, LARGEST_FACTOR = 1 << 30, UNKNOWN_LENGTH = 1024 };
 

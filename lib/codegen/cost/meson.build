@@ -1,0 +1,1 @@
+cost_sources = files('count.c', 'lengths.c', 'widths.c')
