@@ -4,6 +4,15 @@
 
 enum { MAX_THREAD_REGISTERS = 255 };
 
+/* What ptxas was seen to take beside the tiles. */
+enum {
+    BESIDE_FMA_DOT = 40,
+    BESIDE_WGMMA = 8,
+    FOR_FURTHER_ROWS = 12, /* of a wgmma that takes fragments */
+    FOR_OUTER_LOOP = 40,   /* its counters, and the addresses that it works out */
+    MOST_SLACK = 32,
+};
+
 int ct_starting_registers(const ct_gpu_kernel *g)
 {
     int warps = ct_round_up(ct_consumer_warps(&g->config) + g->config.producer_warps, CT_WARPGROUP);
@@ -122,57 +131,120 @@ static bool holds_whole_tiles(const ct_op *op)
 {
     return ct_is_mma(op) || op->code == CT_OP_FMA_DOT || op->code == CT_OP_LOAD ||
            op->code == CT_OP_REDUCE_LANES || op->code == CT_OP_BARRIER || ct_is_loop(op) ||
-           op->code == CT_OP_WAIT_MMA;
+           op->code == CT_OP_WAIT_MMA || op->code == CT_OP_GATHER;
 }
 
-/* Fragments that mma.sync loads for one step, or the partial sums of 8-bit floats. */
+/* Fragments that mma.sync loads for one step, the partial sums of 8-bit floats, or shuffles. */
 static int words_inside(const ct_op *op)
 {
     const ct_mma *dot = ct_is_mma(op) ? op->gpu->mma : NULL;
+    if (op->code == CT_OP_GATHER)
+        return ct_words_of(op->results[0]);
     if (!dot)
-        return 0;
+        return op->code == CT_OP_FMA_DOT ? BESIDE_FMA_DOT : 0;
     int rows = dot->m_size / dot->m_step;
     if (dot->kind == CT_DOT_WGMMA)
-        return dot->promoted ? ct_min(dot->n_share, dot->most_columns) / 2 : 0;
+        return BESIDE_WGMMA + (dot->a.in_registers && rows > 1 ? FOR_FURTHER_ROWS : 0) +
+               (dot->promoted ? ct_min(dot->n_share, dot->most_columns) / 2 : 0);
     int fragments = 4 * rows + 4 * ct_min(dot->n_size / dot->n_step, 4);
     return CT_REGISTERS_BESIDE_TILES + (dot->promoted ? 3 : 1) * fragments;
 }
 
+/* A wgmma reads its fragments until it is waited for. */
+static int end_of_use(const ct_facts *facts, const ct_span *spans, const ct_op *user,
+                      const ct_value *value)
+{
+    int place = spans[user->id].first;
+    if (user->code != CT_OP_MMA_ASYNC || value != user->operands[0])
+        return place;
+    const ct_value_facts *sums = ct_facts_of(facts, user->results[0]);
+    for (int u = 0; u < sums->users.count; u++)
+        if (sums->users.at[u]->code == CT_OP_WAIT_MMA)
+            return ct_max(place, spans[sums->users.at[u]->id].first);
+    return place;
+}
+
+/* Fragments that a loop carries have their layout in the op that packs them. */
+static int words_held(const ct_value *value)
+{
+    if (!value->is_argument || value->axes.count)
+        return ct_words_of(value);
+    const ct_region *body = value->op->regions[0];
+    for (int i = 1; i <= ct_min(body->argument_count, value->op->result_count); i++)
+        if (body->arguments[body->argument_count - i] == value)
+            return ct_words_of(body->last->operands[body->last->operand_count - i]);
+    return 0;
+}
+
+/* A value that only an ELSE still needs is dead in its THEN. */
 static void add_life(const ct_facts *facts, const ct_span *spans, const ct_value *value,
                      int *changes)
 {
     const ct_value_facts *known = ct_facts_of(facts, value);
     const ct_region *home = value->is_argument ? value->op->regions[0] : value->op->parent;
-    int words = ct_words_of(value), first = spans[value->op->id].last, last = 0;
-    if (value->is_argument)
-        first = spans[value->op->id].first;
+    int words = words_held(value), last = 0, last_outside_else = 0;
+    int first = value->is_argument ? spans[value->op->id].first : spans[value->op->id].last;
+    const ct_op *branch = NULL;
     for (int u = 0; words && u < known->users.count; u++) {
-        const ct_op *user = known->users.at[u];
-        int place = spans[user->id].first;
-        for (; user->parent != home && user->parent->owner; user = user->parent->owner)
-            place = ct_is_loop(user->parent->owner) ? spans[user->parent->owner->id].last : place;
+        const ct_op *user = known->users.at[u], *in_else_of = NULL;
+        int place = end_of_use(facts, spans, user, value);
+        for (; user->parent != home && user->parent->owner; user = user->parent->owner) {
+            const ct_op *owner = user->parent->owner;
+            place = ct_is_loop(owner) ? spans[owner->id].last : place;
+            in_else_of =
+                owner->code == CT_OP_IF && user->parent == owner->regions[1] ? owner : NULL;
+        }
+        last_outside_else = ct_max(last_outside_else, in_else_of ? 0 : place);
+        branch = place > last ? in_else_of : branch;
         last = ct_max(last, place);
     }
-    if (last > first) {
-        changes[first] += words;
-        changes[last] -= words;
+    if (last <= first)
+        return;
+    changes[first] += words;
+    changes[last] -= words;
+    int from = branch ? ct_max(spans[branch->id].first, last_outside_else) : 0;
+    int to = branch ? spans[branch->regions[1]->first->id].first : 0;
+    if (from < to) {
+        changes[from] -= words;
+        changes[to] += words;
     }
+}
+
+static int words_beside(const ct_op *op)
+{
+    int loops = 0;
+    for (const ct_op *owner = op->parent->owner; owner; owner = owner->parent->owner)
+        loops += owner->code == CT_OP_FOR;
+    int outer = op->code == CT_OP_FMA_DOT ? 2 * FOR_OUTER_LOOP : FOR_OUTER_LOOP;
+    return CT_REGISTERS_BESIDE_TILES + (loops > 1 ? outer : 0);
 }
 
 int ct_register_demand(const ct_gpu_kernel *g)
 {
     const ct_span *spans = ct_number_ops(g->kernel);
-    int *changes = CT_NEW_ARRAY(g->c, int, g->kernel->op_count + 1), live = 0, peak = 0;
+    int *changes = CT_NEW_ARRAY(g->c, int, g->kernel->op_count + 1);
     CT_EACH_NESTED_OP (op, g->kernel) {
         for (int i = 0; i < op->result_count; i++)
             add_life(g->facts, spans, op->results[i], changes);
         for (int i = 0; ct_is_loop(op) && i < op->regions[0]->argument_count; i++)
             add_life(g->facts, spans, op->regions[0]->arguments[i], changes);
     }
+    int live = 0, peak = CT_REGISTERS_BESIDE_TILES, wanted = 0;
+    const ct_value *scores = NULL;
     CT_EACH_NESTED_OP (op, g->kernel) {
         live += changes[spans[op->id].first];
-        if (holds_whole_tiles(op))
-            peak = ct_max(peak, live + words_inside(op));
+        /* A dot's results are not reused for the fragments that are made of them. */
+        if (op->code == CT_OP_PACK && scores &&
+            ct_axes_equal(&scores->axes, &op->operands[0]->axes))
+            peak = ct_max(peak, live + ct_words_of(scores) + BESIDE_WGMMA + words_beside(op));
+        if (op->code == CT_OP_MMA || (op->code == CT_OP_MMA_ASYNC && !op->gpu->mma->a.in_registers))
+            scores = op->results[0];
+        if (!holds_whole_tiles(op))
+            continue;
+        int words = live + words_inside(op) + words_beside(op);
+        peak = ct_max(peak, words);
+        /* With registers to spare, the assembler loads the fragments of later steps early. */
+        wanted = ct_max(wanted, words + (ct_is_mma(op) ? ct_min(words / 3, MOST_SLACK) : 0));
     }
-    return peak + CT_REGISTERS_BESIDE_TILES;
+    return ct_max(peak, ct_min(wanted, ct_consumer_registers(g)));
 }

@@ -66,7 +66,8 @@ bool ct_is_known_ahead(const ct_kernel *kernel, const ct_op *loop, const ct_valu
 /* The most registers that one thread's tiles take at any op of a FOR's body, counting those that
  * live through the loop. Known once layouts are assigned. */
 int ct_peak_registers(const ct_facts *facts, const ct_op *loop);
-/* The most that a thread needs anywhere in a tile kernel, roughly. */
+/* The registers that the assembler will give a thread of a tile kernel, roughly. More than
+ * ct_consumer_registers means a spill. */
 int ct_register_demand(const ct_gpu_kernel *g);
 /* The 32-bit registers that hold a value in each thread. */
 int ct_words_of(const ct_value *value);
