@@ -2,16 +2,20 @@
 #include "codegen/explain/explain.h"
 
 #include "jit/assembler.h"
+#include "jit/choose/space.h"
 #include "jit/cuda/cuda.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 typedef struct {
+    const cutile_kernel *kernel;
     const ct_preview *preview;
     cutile_explain_options chosen;
     ct_codegen_options options;
     ct_subject subject;
+    ct_config_space *space;         /* NULL if no generic is open */
+    int clusters[CT_MAX_SPLIT + 1]; /* as in ct_capacity, if the driver gave them */
     const char *text;
 } explanation;
 
@@ -38,8 +42,10 @@ static void generate(ct_compilation *c, void *data)
 }
 
 /* Of the machine code that a launch would load. */
-static cutile_status ask_driver(const ct_preview *p, ct_subject *s, cutile_error **error)
+static cutile_status ask_driver(explanation *job, cutile_error **error)
 {
+    const ct_preview *p = job->preview;
+    ct_subject *s = &job->subject;
     const cutile_device *gpu = p->instance->module->device;
     ct_program *program;
     ct_assembly assembly;
@@ -53,6 +59,8 @@ static cutile_status ask_driver(const ct_preview *p, ct_subject *s, cutile_error
     if (ct_program_is_usable(program)) {
         status = ct_program_usage(program, &s->usage, error);
         s->witness = "the driver";
+        if (ct_program_split_clusters(program))
+            memcpy(job->clusters, ct_program_split_clusters(program), sizeof job->clusters);
     }
     ct_program_unload(program);
     return status;
@@ -87,19 +95,32 @@ static void ask_assembler(const ct_preview *p, ct_subject *s)
     s->witness = s->usage.registers ? "the assembler" : NULL;
 }
 
-static cutile_status find_usage(const ct_preview *p, ct_subject *s, cutile_error **error)
+static cutile_status find_usage(explanation *job, cutile_error **error)
 {
+    const ct_preview *p = job->preview;
     const cutile_module *module = p->instance->module;
     if (module->device && ct_is_gpu(module->device) && p->target.arch == module->target.arch)
-        return ask_driver(p, s, error);
-    ask_assembler(p, s);
+        return ask_driver(job, error);
+    ask_assembler(p, &job->subject);
     return CUTILE_OK;
+}
+
+static cutile_status find_candidates(explanation *job, cutile_error **error)
+{
+    const ct_preview *p = job->preview;
+    ct_generics given;
+    CT_TRY(ct_read_generics(job->kernel, p->call, &given, error));
+    return ct_find_space(job->kernel, &p->target, &given, p->call, &job->space, error);
 }
 
 static void put_into_words(ct_compilation *c, void *data)
 {
     (void)c;
     explanation *job = data;
+    if (job->preview->kernel->kind == CT_TILE_KERNEL)
+        job->subject.forecast =
+            ct_make_forecast(job->preview, job->space, &job->subject.image->cost,
+                             job->kernel->split, job->clusters[1] ? job->clusters : NULL);
     job->text = job->chosen.format == CUTILE_EXPLAIN_SVG ? ct_draw(&job->subject, job->chosen.line)
                                                          : ct_explain(&job->subject);
 }
@@ -114,7 +135,9 @@ static cutile_status explain(const ct_preview *preview, void *data, const char *
         CT_TRY(ct_require_nvrtc(preview->instance->module, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, generate, job), error));
     if (job->chosen.format == CUTILE_EXPLAIN_TEXT)
-        CT_TRY(find_usage(preview, &job->subject, error));
+        CT_TRY(find_usage(job, error));
+    if (preview->call->open)
+        CT_TRY(find_candidates(job, error));
     CT_TRY(ct_outcome_status(c, ct_compilation_run(c, put_into_words, job), error));
     *text = job->text;
     if (!job->text)
@@ -129,7 +152,7 @@ cutile_status cutile_explain(cutile_kernel *kernel, const cutile_explain_options
     CT_REQUIRE(text, error);
     *text = NULL;
     CT_TRY(ct_require_compiler(kernel, error));
-    explanation job = {0};
+    explanation job = {.kernel = kernel};
     CT_TRY(ct_read_options(&job.chosen, sizeof job.chosen, options, error));
     CT_TRY(CT_CHECK_RESERVED(&job.chosen, error));
     if (job.chosen.format != CUTILE_EXPLAIN_TEXT && job.chosen.format != CUTILE_EXPLAIN_SVG)

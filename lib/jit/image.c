@@ -64,7 +64,7 @@ const ct_image *ct_image_for(ct_compilation *c, const ct_instance *instance,
 {
     ct_image *image = CT_NEW(c, ct_image);
     *image = kernel->kind == CT_EXTERN_KERNEL ? describe_extern_kernel(c, instance, options)
-                                              : *ct_generate(c, kernel, key, options);
+                                              : *ct_generate_unspilled(c, kernel, key, options);
     image->debug = (int)instance->module->debug;
     image->has_cuda = ct_needs_cuda(kernel);
     return image;

@@ -27,6 +27,9 @@ cutile_status ct_pick_config(const cutile_kernel *kernel, const ct_target *targe
                              const ct_generics *given, ct_call *call, struct ct_choice *choice,
                              cutile_error **error);
 void ct_destroy_spaces(ct_family *family);
+/* As ct_generate, but with other warps and stages if that avoids spills, and there is no hint. */
+const ct_image *ct_generate_unspilled(ct_compilation *c, const ct_kernel *kernel,
+                                      const ct_variant_key *key, const ct_codegen_options *options);
 
 /* cpu_launch.c */
 

@@ -53,7 +53,7 @@ class Config(unittest.TestCase):
             ("product", "BN=256 hint.warps=16", 80, [512, 1, 1]),
             ("product", "BN=256", 80, [256, 1, 1]),
             ("product", "BN=128", 80, [128, 1, 1]),
-            ("attention", "BK=64", 80, [128, 1, 1]),
+            ("attention", "BK=32", 80, [128, 1, 1]),
             ("attention", "BK=64", 86, [256, 1, 1]),
             ("softmax", "N=32768", 90, [256, 1, 4]),
             ("softmax", "N=32768", 80, [1024, 1, 1]),
@@ -238,7 +238,7 @@ class Allocate(unittest.TestCase):
             ("product", "BN=128 BK=32", 4),
             ("product", "BN=64", 3),
             ("attention", "BK=32", 3),
-            ("attention", "BK=64", 1),
+            ("attention", "BK=64 hint.warps=4", 1),
         ]:
             buffers = after("allocate", kernel, defines, 80).buffers
             found = [x.number("stages") for x in buffers if x.name == "cp_async_pipeline"]

@@ -158,6 +158,44 @@ class ExplainCase(CommandCase):
         return [self.write("k.tile", source), "k", *(c for c in changes if isinstance(c, str))]
 
 
+class ChoiceTest(ExplainCase):
+    def choice(self, *words: Word) -> str:
+        return unwrapped(self.explain(*words).split("\nChoice\n")[1].split("\nGrid\n")[0])
+
+    def test_the_chosen_widths_are_those_of_the_code(self) -> None:
+        launch: list[Word] = [KERNELS / "matmul.tile", "matmul", "-DT=bf16", "-DM=512", "-DN=640"]
+        text = self.choice(*launch)
+        self.assertIn("not given (K) count as a typical 4096", text)
+        (widths,) = re.findall(r"widths (.*), chosen from \d+ candidates", text)
+        fixed = [*launch, *(f"-D{define}" for define in widths.split())]
+        self.assertEqual(self.cutile("emit", *launch).stdout, self.cutile("emit", *fixed).stdout)
+
+        runners_up = re.findall(r"(BM=[^:]*): ([\d.]+) us", text.split("runners-up")[1])
+        self.assertEqual(len(runners_up), 3)
+        for defines, time in runners_up:
+            self.assertNotEqual(defines, widths)
+            own = self.choice(*launch, *(f"-D{define}" for define in defines.split()))
+            self.assertIn(f"estimate {time} us", own)
+
+    def test_fixed_widths_have_an_estimate_too(self) -> None:
+        launch = [*self.changed(PRODUCT, []), "-DM=256", "-DN=256", "-DK=8192"]
+        text = self.choice(*launch, "-Dhint.split=1")
+        self.assertRegex(
+            text, r"widths fixed .* us, for 4 work tiles in 1 wave idle SMs 128 of 132"
+        )
+        self.assertNotRegex(text, "typical|runners-up")
+        text = self.choice(*launch, "-Dhint.split=4")
+        self.assertRegex(text, "split across clusters of 4;.* idle SMs 116 of 132")
+
+    def test_fixed_widths_get_warps_that_do_not_spill(self) -> None:
+        self.use_assembler()
+        launch = ["library:linear", "linear_gated", "-DT=bf16", "-DBM=64", "-DBN=256", "-DBK=64"]
+        text = self.explain(*launch)
+        self.assertIn("as the usual number would spill", unwrapped(text))
+        self.assertNotIn("spill stores", text)
+        self.assertIn("spill stores", self.explain(*launch, "-Dhint.warps=4"))
+
+
 class TileTest(ExplainCase):
     def verified(self, *words: Word) -> str:
         text, ptx = self.explain(*words), self.cutile("emit", *words).stdout
@@ -266,9 +304,15 @@ class TileTest(ExplainCase):
     def test_the_schedule_is_that_of_the_ir(self) -> None:
         self.use_assembler()
         for line, claims in [
-            ("matmul -DT=bf16", ["staggered by 3", "it stays in flight"]),
-            ("gated_silu -DT=bf16", ["two consumer groups", "shares its instructions"]),
-            ("causal_attention -DT=bf16 -DD=128", ["one iteration each", "it is rotated"]),
+            ("matmul -DT=bf16 -DBM=128 -DBN=256 -DBK=64", ["staggered by 3", "it stays in flight"]),
+            (
+                "gated_silu -DT=bf16 -DBM=128 -DBN=104 -DBK=64",
+                ["two consumer groups", "shares its instructions"],
+            ),
+            (
+                "causal_attention -DT=bf16 -DBQ=128 -DBK=128",
+                ["one iteration each", "it is rotated"],
+            ),
         ]:
             name, *rest = line.split()
             text = self.explain(KERNELS / f"{name}.tile", name, *rest)

@@ -74,7 +74,7 @@ static void a_choice_serves_only_the_launch_it_was_made_for(void **state)
                           view_of(x, 0, SHAPE(3, 4), SHAPE(4, 1)), a, b));
     assert_false(is_saved(kernel, blank_tensor(CUTILE_I32, SHAPE(4, 4)),
                           blank_tensor(CUTILE_I32, SHAPE(4, 4)), a, b));
-    const char *const defines[] = {"C=2", "B=32", "hint.warps=2", "hint.stages=2"};
+    const char *const defines[] = {"C=2", "B=32", "hint.warps=2", "hint.stages=2", "hint.split=2"};
     for (size_t i = 0; i < COUNT_OF(defines); i++)
         assert_false(is_saved(compile_kernel(SOURCE, defines[i]), y, x, a, b));
     assert_false(is_saved(compile_kernel(SOURCE " ", ""), y, x, a, b));
@@ -117,7 +117,7 @@ static void replace_choice(const char *path, const char *settings)
     char text[4096] = "";
     FILE *file = fopen(path, "r");
     assert_true(file && fread(text, 1, sizeof text / 2, file) > 0 && fclose(file) == 0);
-    sprintf(strstr(text, "choice "), "choice %s\npicoseconds 1\ndefault-picoseconds 2\n", settings);
+    sprintf(strstr(text, "choice"), "choice %s\npicoseconds 1\ndefault-picoseconds 2\n", settings);
     XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
     file = fopen(path, "w");
     assert_true(file &&
@@ -141,6 +141,34 @@ static void a_saved_choice_must_be_offered_and_compile(void **state)
     replace_choice(first->path, "B=0");
     assert_int_equal(origin_of(CUTILE_TUNE_NEVER, r.kernel, r.args, 4), CUTILE_FROM_DEFAULTS);
     assert_int_equal(origin_of(CUTILE_TUNE_IF_NEEDED, r.kernel, r.args, 4), CUTILE_FROM_SEARCH);
+    cutile_choice_destroy(first);
+    assert_int_equal(empty_folder(), 1);
+}
+
+static void a_saved_choice_has_all_the_auto_widths_or_none(void **state)
+{
+    request r = make_request(compile_kernel(
+        "[[warps(1)]] kernel k<int B = auto>(out f32 y[M, N], f32 x[M, N], f32 a, i32 b)"
+        "  requires(B == 64) partition(m: M by B, n: N by auto) { y[m, n] = x[m, n] * a + b; }",
+        ""));
+    cutile_tune_options options = {.size = sizeof options, .folder = folder};
+    cutile_choice *first, *choice;
+    SUCCEEDS(cutile_tune, r.kernel, r.args, 4, &options, &first);
+    const char *const sound[] = {"B=64 width.n=5", "B=64 width.n=8 hint.stages=2 hint.split=3", ""};
+    for (size_t i = 0; i < COUNT_OF(sound); i++) {
+        replace_choice(first->path, sound[i]);
+        SUCCEEDS(cutile_tune, r.kernel, r.args, 4, &options, &choice);
+        assert_int_equal(choice->origin, CUTILE_FROM_RECORD);
+        assert_string_equal(choice->settings, sound[i]);
+        assert_int_equal(choice->kernel == r.kernel, !*sound[i]);
+        cutile_choice_destroy(choice);
+    }
+    const char *const foreign[] = {"B=64", "width.n=8", "B=64 width.n=0", "hint.split=99"};
+    for (size_t i = 0; i < COUNT_OF(foreign); i++) {
+        replace_choice(first->path, foreign[i]);
+        FAILS(CUTILE_FILE_ERROR, "not one that the kernel offers", cutile_tune, r.kernel, r.args, 4,
+              &options, &choice);
+    }
     cutile_choice_destroy(first);
     assert_int_equal(empty_folder(), 1);
 }
@@ -188,6 +216,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_choice_serves_only_the_launch_it_was_made_for),
         TEST(a_saved_choice_must_be_offered_and_compile),
+        TEST(a_saved_choice_has_all_the_auto_widths_or_none),
         TEST(threads_may_tune_one_kernel),
         TEST(each_allocation_may_fail),
     };

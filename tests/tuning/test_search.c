@@ -347,6 +347,59 @@ static void warps_and_stages_are_tried_on_a_gpu(void **state)
     assert_tensor_equal(c, product, M * N);
 }
 
+static void auto_widths_start_from_the_models_best_few(void **state)
+{
+    cutile_kernel *kernel = compile_kernel(
+        "[[warps(4)]] kernel k<int DELAY = {400, 1}>(out f32 z[N], f32 x[N], f32 one)"
+        "    partition(i: N by auto) {"
+        "  f32 v[i] = x[i];"
+        "  for (step: DELAY) v = max(v * one, -1000);"
+        "  z[i] = v; }",
+        "");
+    cutile_tensor *z = blank_tensor(CUTILE_F32, SHAPE(3)),
+                  *from = counting_tensor(CUTILE_F32, SHAPE(3));
+    cutile_choice choice = tune(kernel, ARGS(arg(z), arg(from), cutile_float_arg(1)), unsaved());
+    assert_string_equal(seen.at[0].settings, "DELAY=400");
+    assert_string_equal(seen.at[1].settings, "DELAY=1");
+    assert_in_range(count_with("DELAY=1 width.i="), 4, 14);
+    assert_int_equal(seen.count, 2 + count_with("DELAY=1 width.i="));
+    LAUNCH(choice.kernel, arg(z), arg(from), cutile_float_arg(1));
+    assert_tensor_equal(z, VALUES(0, 1, 2));
+}
+
+static void the_untuned_launch_has_no_settings(void **state)
+{
+    cutile_kernel *kernel = compile_kernel("kernel k<int B = auto>(out f32 z[N]) requires(B <= "
+                                           "1024) partition(i: N by B) { z[i] = 1; }",
+                                           "");
+    cutile_tensor *z = blank_tensor(CUTILE_F32, SHAPE(3));
+    cutile_tune_options options = unsaved();
+    seen.stop_after = 1;
+    cutile_choice choice = tune(kernel, ARGS(arg(z)), options);
+    assert_string_equal(choice.settings, "");
+    assert_ptr_equal(choice.kernel, kernel);
+
+    tune(kernel, ARGS(arg(z)), unsaved());
+    assert_true(count_with("B=") > 1);
+    for (int i = 0; i < seen.count; i++)
+        assert_null(strstr(seen.at[i].problem, "requires"));
+}
+
+static void splits_are_tried_where_there_are_clusters(void **state)
+{
+    static const char source[] =
+        "[[warps(4), stages(2)]]" MATMUL_SOURCE("int BM = 64, int BN = 64");
+    cutile_tensor *a = blank_tensor(CUTILE_F16, SHAPE(64, 512));
+    cutile_tensor *b = blank_tensor(CUTILE_F16, SHAPE(512, 64));
+    cutile_arg args[] = {arg(blank_tensor(CUTILE_F32, SHAPE(64, 64))), arg(a), arg(b)};
+    cutile_choice choice = tune(compile_kernel(source, ""), args, 3, unsaved());
+    cutile_resources resources = {.size = sizeof resources};
+    SUCCEEDS(cutile_query_resources, choice.kernel, args, 3, NULL, &resources);
+    assert_int_equal(count_with("hint.split=") > 0, resources.arch >= 90);
+    tune(compile_kernel(source, "hint.split=2"), args, 3, unsaved());
+    assert_int_equal(seen.count, 1);
+}
+
 static cutile_resources resources_with(cutile_kernel *kernel, const char *const *defines,
                                        size_t count)
 {
@@ -425,6 +478,9 @@ int main(void)
         TEST(the_caller_can_stop_the_search),
         TEST(a_large_space_is_searched_one_generic_at_a_time),
         TEST(warps_and_stages_are_tried_on_a_gpu),
+        TEST(auto_widths_start_from_the_models_best_few),
+        TEST(the_untuned_launch_has_no_settings),
+        TEST(splits_are_tried_where_there_are_clusters),
         TEST(defines_replace_the_sources_hints),
         TEST(bad_calls_are_refused),
     };

@@ -5,6 +5,25 @@
 #include "codegen/codegen.h"
 #include "support/contract.h"
 
+enum { CT_MOST_RUNNERS_UP = 3 };
+
+typedef struct {
+    const char *defines; /* "BM=64 BN=128 hint.split=2" */
+    double seconds;
+} ct_runner_up;
+
+/* What the cost model makes of one launch. */
+typedef struct ct_forecast {
+    const char *widths;          /* "BM=64 BN=128", of those that were chosen; or NULL */
+    const char *assumed_extents; /* "M, N", which count as `typical_extent`; or NULL */
+    int typical_extent;
+    double seconds;
+    int64_t work_tiles, waves;
+    int split, idle_processors;
+    int candidate_count, runner_up_count;
+    ct_runner_up runners_up[CT_MOST_RUNNERS_UP];
+} ct_forecast;
+
 /* One variant, as it was generated. */
 typedef struct {
     ct_compilation *c;
@@ -16,6 +35,7 @@ typedef struct {
     const ct_codegen_options *options;
     const struct ct_gpu_kernel *g; /* the final GPU IR; NULL for an extern kernel */
     const ct_image *image;
+    const ct_forecast *forecast; /* NULL unless it is a tile kernel */
     const char *witness; /* of `usage`, such as "the driver"; NULL if nothing was assembled */
     ct_usage usage;
     const char *log; /* the assembler's; NULL if it did not make the machine code */

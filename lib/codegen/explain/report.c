@@ -1,4 +1,4 @@
-/* The explanation as text: the grid, ownership, each operation, resources, then warnings. */
+/* The explanation as text: the choice, the grid, ownership, operations, resources, warnings. */
 #include "codegen/explain/words.h"
 
 #include <inttypes.h>
@@ -179,6 +179,10 @@ const char *ct_explain(const ct_subject *s)
     ct_append_wrapped(s->c, &r.text, "",
                       ct_format(s->c, "%s%s", ct_title(s),
                                 s->assumes_views ? ", on distinct, contiguous tensors" : ""));
+    if (s->forecast) {
+        ct_append(s->c, &r.text, "\nChoice\n");
+        ct_explain_choice(s, &r.text);
+    }
     ct_append(s->c, &r.text, "\nGrid\n");
     tell_blocks(&r);
     (s->kernel->kind == CT_TILE_KERNEL ? tell_tile_threads : tell_threads)(&r);

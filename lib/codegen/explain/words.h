@@ -66,6 +66,9 @@ const char *ct_narrowness_text(const ct_subject *s, const ct_op *access);
 /* Adds a remark if the op is an atomic that the hardware lacks. */
 void ct_note_slow_atomic(const ct_subject *s, const ct_op *op, ct_entry *entry);
 
+/* choice.c */
+void ct_explain_choice(const ct_subject *s, ct_text *text);
+
 /* resources.c */
 void ct_explain_resources(const ct_subject *s, ct_text *text);
 

@@ -54,6 +54,13 @@ cutile_status ct_weigh_config(const ct_family *family, const ct_launch_class *cl
                               const ct_generics *generics, ct_hints hints, ct_cost *cost,
                               bool *fits, cutile_error **error);
 
+/* forecast.c */
+
+/* Runs inside the preview's compilation. `space` is NULL if no generic is open, and the last two
+ * are as for ct_estimate_time. */
+const struct ct_forecast *ct_make_forecast(const ct_preview *p, const ct_config_space *space,
+                                           const ct_cost *cost, int split, const int *clusters);
+
 /* shortlist.c */
 
 /* A launch that a shortlist should serve well, and how much that counts. */

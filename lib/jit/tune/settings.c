@@ -20,7 +20,7 @@ cutile_kernel *ct_handle_with(const ct_tuning *tuning, ct_family *family,
         .extents = kernel->extents,
         .hints.warps = settings->hints.warps ? settings->hints.warps : kernel->hints.warps,
         .hints.stages = settings->hints.stages ? settings->hints.stages : kernel->hints.stages,
-        .split = kernel->split,
+        .split = settings->split ? settings->split : kernel->split,
     };
     wanted.generics.mask |= settings->generics.mask;
     for (uint32_t left = settings->generics.mask; left; left &= left - 1)
@@ -37,7 +37,7 @@ static void append_setting(char *text, size_t size, const char *name, int64_t va
 
 char *ct_format_settings(const ct_signature *signature, const ct_settings *settings)
 {
-    size_t size = 2 * SETTING_BYTES;
+    size_t size = 3 * SETTING_BYTES;
     for (int g = 0; g < signature->generic_count; g++)
         size += strlen(signature->generics[g].name) + SETTING_BYTES;
     char *text = ct_heap_alloc(size);
@@ -50,6 +50,8 @@ char *ct_format_settings(const ct_signature *signature, const ct_settings *setti
         append_setting(text, size, CT_WARPS_DEFINE, settings->hints.warps);
     if (settings->hints.stages)
         append_setting(text, size, CT_STAGES_DEFINE, settings->hints.stages);
+    if (settings->split)
+        append_setting(text, size, CT_SPLIT_DEFINE, settings->split);
     return text;
 }
 
@@ -62,7 +64,8 @@ static bool take_setting(const char **text, const char *name, int64_t *value)
     char *end;
     errno = 0;
     *value = strtoll(*text + length + 1, &end, 10);
-    *text = end + (*end == ' ');
+    if (errno == 0)
+        *text = end + (*end == ' ');
     return errno == 0;
 }
 
@@ -77,17 +80,24 @@ static bool is_listed(const ct_generic *generic, int64_t value)
 bool ct_parse_settings(const ct_tuning *tuning, const char *text, const char *end,
                        ct_settings *settings)
 {
-    *settings = (ct_settings){.generics.mask = tuning->open};
-    for (uint32_t left = tuning->open; left; left &= left - 1) {
+    *settings = (ct_settings){0};
+    for (uint32_t left = tuning->listed | tuning->open; left; left &= left - 1) {
         const ct_generic *generic = &tuning->signature->generics[__builtin_ctz(left)];
         int64_t *value = &settings->generics.values[__builtin_ctz(left)];
-        if (!take_setting(&text, generic->name, value) || !is_listed(generic, *value))
+        if (!take_setting(&text, generic->name, value))
+            continue;
+        if (generic->is_auto ? *value < 1 || *value > INT32_MAX : !is_listed(generic, *value))
             return false;
+        settings->generics.mask |= left & -left;
     }
-    int64_t warps = 0, stages = 0;
+    int64_t warps = 0, stages = 0, split = 0;
     (void)take_setting(&text, CT_WARPS_DEFINE, &warps);
     (void)take_setting(&text, CT_STAGES_DEFINE, &stages);
+    (void)take_setting(&text, CT_SPLIT_DEFINE, &split);
     settings->hints = (ct_hints){(int)warps, (int)stages};
-    return text == end && warps >= 0 && warps <= CT_MAX_WARPS && stages >= 0 &&
-           stages <= CT_MAX_STAGES;
+    settings->split = (int)split;
+    uint32_t mask = settings->generics.mask;
+    return text == end && (mask == tuning->listed || mask == (tuning->listed | tuning->open)) &&
+           warps >= 0 && warps <= CT_MAX_WARPS && stages >= 0 && stages <= CT_MAX_STAGES &&
+           split >= 0 && split <= CT_MAX_SPLIT;
 }

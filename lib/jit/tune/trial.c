@@ -1,6 +1,7 @@
 #include "jit/tune/trial.h"
 
 #include "jit/cuda/cuda.h"
+#include "runtime/choose/choose.h"
 
 #include <math.h>
 #include <string.h>
@@ -66,13 +67,18 @@ bool ct_same_generics(const ct_settings *a, const ct_settings *b)
 
 void ct_plan_trial(ct_trials *trials, const ct_settings *settings)
 {
+    ct_settings complete = *settings;
+    ct_complete_settings(trials->tuning, &complete);
     for (int i = 0; i < trials->planned; i++) {
-        const ct_settings *other = &trials->at[i].settings;
-        if (ct_same_generics(other, settings) && ct_hints_equal(other->hints, settings->hints))
+        const ct_settings *other = &trials->at[i].complete;
+        if (ct_same_generics(other, &complete) && ct_hints_equal(other->hints, complete.hints) &&
+            other->split == complete.split)
             return;
     }
-    if (trials->planned < CT_MAX_TRIALS)
-        trials->at[trials->planned++].settings = *settings;
+    if (trials->planned < CT_MAX_TRIALS) {
+        trials->at[trials->planned].settings = *settings;
+        trials->at[trials->planned++].complete = complete;
+    }
 }
 
 static cutile_status check(const ct_trials *trials, const ct_trial *trial,
@@ -123,7 +129,7 @@ static double fewest_registers(const ct_kernel *kernel)
 static cutile_status check_registers(const ct_trial *trial, const ct_checked_launch *launch,
                                      cutile_error **error)
 {
-    int warps = trial->settings.hints.warps ? trial->settings.hints.warps : trial->fixed.warps;
+    int warps = trial->complete.hints.warps ? trial->complete.hints.warps : trial->fixed.warps;
     double available =
         warps ? fmin(warps * WARP * THREAD_REGISTERS, BLOCK_REGISTERS) : BLOCK_REGISTERS;
     if (!ct_is_gpu(launch->device) || !trial->has_dot ||
@@ -132,12 +138,22 @@ static cutile_status check_registers(const ct_trial *trial, const ct_checked_lau
     return ct_error(error, CUTILE_LAUNCH_REFUSED, "its tiles cannot fit in registers");
 }
 
+static int split_of(ct_checked_launch *launch)
+{
+    const ct_variant *variant = ct_find_variant(launch->instance, &launch->call);
+    if (!variant || !variant->program || !ct_program_split_clusters(variant->program))
+        return 0;
+    if (!launch->call.split)
+        ct_choose_split(launch, variant->program);
+    return launch->call.split;
+}
+
 static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **error)
 {
     const ct_tuning *tuning = trials->tuning;
     ct_family *family = &trials->module->families[tuning->kernel->family->index];
     trial->racer.copies = &trials->copies;
-    trial->racer.kernel = ct_handle_with(tuning, family, &trial->settings);
+    trial->racer.kernel = ct_handle_with(tuning, family, &trial->complete);
     if (!trial->racer.kernel)
         return ct_no_memory(error);
     ct_checked_launch launch;
@@ -146,9 +162,11 @@ static cutile_status compile(ct_trials *trials, ct_trial *trial, cutile_error **
     if (trial != &trials->at[0])
         CT_TRY(check_registers(trial, &launch, error));
     trial->resources.size = sizeof trial->resources;
-    return cutile_query_resources(trial->racer.kernel, tuning->args,
+    CT_TRY(cutile_query_resources(trial->racer.kernel, tuning->args,
                                   (size_t)tuning->signature->param_count, tuning->options.launch,
-                                  &trial->resources, error);
+                                  &trial->resources, error));
+    trial->split = split_of(&launch);
+    return CUTILE_OK;
 }
 
 static void compile_untried(void *data, int index)
@@ -173,7 +191,7 @@ static const ct_trial *find_twin(const ct_trials *trials, const ct_trial *trial)
     const cutile_resources *b = &trial->resources;
     for (const ct_trial *other = trials->at; other < trial; other++) {
         const cutile_resources *a = &other->resources;
-        if (!other->problem && ct_same_generics(&other->settings, &trial->settings) &&
+        if (!other->problem && ct_same_generics(&other->complete, &trial->complete) &&
             a->thread_blocks == b->thread_blocks && a->threads == b->threads &&
             a->cluster == b->cluster && a->shared_bytes == b->shared_bytes &&
             a->registers == b->registers && a->local_bytes == b->local_bytes)

@@ -8,11 +8,13 @@ enum { CT_MAX_TRIALS = 1024 };
 
 typedef struct {
     ct_settings settings;
+    ct_settings complete; /* with what a launch would choose for the open generics */
     cutile_resources resources;
     cutile_error *problem; /* why it was skipped */
     ct_racer racer;        /* with `seconds` 0 unless it has been timed */
     bool is_contender;     /* close enough to the best to have had its results checked */
     bool has_loop, has_dot;
+    int split;      /* that the launch takes; 0 if its code cannot split */
     ct_hints fixed; /* by the source or the handle */
 } ct_trial;
 

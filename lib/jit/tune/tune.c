@@ -26,7 +26,8 @@ static cutile_status find_open_generics(ct_tuning *tuning, size_t arg_count, cut
     CT_TRY(ct_read_generics(tuning->kernel, &call, &tuning->given, error));
     for (int g = 0; g < tuning->signature->generic_count; g++)
         if (tuning->signature->generics[g].choice_count > 0 && !(tuning->given.mask >> g & 1))
-            tuning->open |= UINT32_C(1) << g;
+            tuning->listed |= UINT32_C(1) << g;
+    tuning->open = tuning->signature->auto_generics & ~tuning->given.mask;
     return CUTILE_OK;
 }
 

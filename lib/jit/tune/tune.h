@@ -6,8 +6,9 @@
 
 /* What the tuner adds to a handle. Values that are not set are zero. */
 typedef struct {
-    ct_generics generics; /* the open ones */
+    ct_generics generics; /* the listed ones, and either all the open ones or none */
     ct_hints hints;
+    int split;
 } ct_settings;
 
 typedef struct {
@@ -22,7 +23,8 @@ typedef struct {
     const cutile_arg *args;
     cutile_tune_options options;
     ct_generics given; /* by the handle and the arguments */
-    uint32_t open;     /* the other generics that list choices */
+    uint32_t listed;   /* the other generics that list choices */
+    uint32_t open;     /* and those that are auto */
 } ct_tuning;
 
 /* settings.c */
@@ -36,6 +38,17 @@ char *ct_format_settings(const ct_signature *signature, const ct_settings *setti
 /* Reads such text, up to `end`. False unless a search could have given it. */
 bool ct_parse_settings(const ct_tuning *tuning, const char *text, const char *end,
                        ct_settings *settings);
+
+/* seeds.c */
+
+enum { CT_MOST_SEEDS = 14 };
+
+/* Adds the open generics and the hints that a launch with these settings would choose. Adds nothing
+ * if that launch is refused. */
+void ct_complete_settings(const ct_tuning *tuning, ct_settings *settings);
+/* The cost model's best few configs, with the listed generics of `base`. */
+cutile_status ct_find_seeds(const ct_tuning *tuning, const ct_settings *base,
+                            ct_settings seeds[CT_MOST_SEEDS], int *count, cutile_error **error);
 
 /* search.c */
 
