@@ -8,18 +8,17 @@
 #include <stdlib.h>
 #include <time.h>
 
-static const char source[] = "kernel add<type T, int B = 1024>(out T z[N], T x[N], T y[N])\n"
-                             "    partition(i: N by B)\n"
+static const char source[] = "kernel add<type T>(out T z[N], T x[N], T y[N])\n"
+                             "    partition(i: N by auto)\n"
                              "{\n"
                              "    z[i] = x[i] + y[i];\n"
                              "}\n"
                              "\n"
-                             "kernel matmul<type T, int BM = 128, int BN = 256, int BK = 64>(\n"
-                             "    out T c[M, N], T a[M, K], T b[K, N])\n"
-                             "    partition(m: M by BM, n: N by BN)\n"
+                             "kernel matmul<type T>(out T c[M, N], T a[M, K], T b[K, N])\n"
+                             "    partition(m: M by auto, n: N by auto)\n"
                              "{\n"
                              "    f32 total[m, n] = 0;\n"
-                             "    for (k: K by BK)\n"
+                             "    for (k: K by auto)\n"
                              "        total += dot<k>(a[m, k], b[k, n]);\n"
                              "    c[m, n] = total;\n"
                              "}\n";

@@ -243,7 +243,7 @@ engine *start_engine(launcher *l, const model *m, const id_list *prompt, int64_t
                   .config = &m->config,
                   .prompt = prompt,
                   .sampling = how,
-                  .steps = choose_steps(l, m, rows)};
+                  .steps = choose_steps(l, m)};
     make_buffers(e, rows, length + new_tokens);
     rehearse(e, tunes ? TUNE : PREPARE);
     freeze(l);

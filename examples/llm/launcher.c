@@ -52,11 +52,10 @@ static cutile_kernel *with_defines(cutile_kernel *kernel, const char *text)
 }
 
 step find_step(launcher *l, const char *label, const char *file, const char *kernel,
-               const char *defines, const char *widths)
+               const char *defines)
 {
-    cutile_kernel *untiled =
-        with_defines(cutile_module_kernel(find_module(l, file), kernel), defines);
-    return (step){.label = label, .untiled = untiled, .kernel = with_defines(untiled, widths)};
+    cutile_kernel *plain = cutile_module_kernel(find_module(l, file), kernel);
+    return (step){.label = label, .kernel = with_defines(plain, defines)};
 }
 
 void freeze(launcher *l)
@@ -69,7 +68,7 @@ static void tune(launcher *l, step *s, const cutile_arg *args, size_t count)
 {
     cutile_tune_options options = {.size = sizeof options, .launch = &l->options};
     cutile_choice *choice;
-    CHECK(cutile_tune, s->untiled, args, count, &options, &choice);
+    CHECK(cutile_tune, s->kernel, args, count, &options, &choice);
     fprintf(stderr, "%-20s%9.1f us  %s\n", s->label, choice->seconds * 1e6, choice->settings);
     s->kernel = choice->kernel;
     s->is_tuned = true;
@@ -88,7 +87,7 @@ static void profile(launcher *l, step *s, const cutile_arg *args, size_t count)
 
 void run_step(launcher *l, step *s, const cutile_arg *args, size_t count)
 {
-    if (l->action == TUNE && !s->is_tuned && s->kernel != s->untiled)
+    if (l->action == TUNE && !s->is_tuned)
         tune(l, s, args, count);
     if (l->action == PROFILE && !s->is_profiled)
         profile(l, s, args, count);

@@ -20,7 +20,6 @@ typedef struct {
 /* One use of a kernel. */
 typedef struct {
     const char *label;
-    cutile_kernel *untiled; /* with the tiles' widths left to the tuner */
     cutile_kernel *kernel;
     bool is_tuned, is_profiled;
 } step;
@@ -28,9 +27,9 @@ typedef struct {
 launcher open_launcher(const char *device);
 void close_launcher(launcher *l);
 
-/* `defines` and `widths` are like "T=bf16 D=128". */
+/* `defines` is like "T=bf16 D=128". */
 step find_step(launcher *l, const char *label, const char *file, const char *kernel,
-               const char *defines, const char *widths);
+               const char *defines);
 /* From now on, a launch that would have to compile fails. */
 void freeze(launcher *l);
 

@@ -1,4 +1,4 @@
-/* Which kernel does each step of the model, and with what tiles. */
+/* Which kernel does each step of the model. */
 #ifndef LLM_STEPS_H
 #define LLM_STEPS_H
 
@@ -15,7 +15,6 @@ typedef struct {
     int64_t spans; /* that decoding cuts the cache into */
 } steps;
 
-/* `rows` is the number of tokens that prefill takes at once. */
-steps choose_steps(launcher *l, const model *m, int64_t rows);
+steps choose_steps(launcher *l, const model *m);
 
 #endif

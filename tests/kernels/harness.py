@@ -24,6 +24,8 @@ CACHE = tempfile.TemporaryDirectory(prefix="cutile-tests-")
 os.environ["CUTILE_CACHE_DIR"] = CACHE.name
 # Of an element's size plus the typical one's: a few roundings of the type.
 TOLERANCES = {"float32": 1e-5, "float16": 1.5e-3, "bfloat16": 1.2e-2}
+# By kernel, in place of the compiler's choice.
+WIDTHS: dict[str, dict[str, int]] = {}
 
 each_type = pytest.mark.parametrize("dtype", [bfloat16, np.float32], ids=["bf16", "f32"])
 each_half = pytest.mark.parametrize("dtype", [bfloat16, np.float16], ids=["bf16", "f16"])
@@ -50,7 +52,7 @@ def module(file):
 def run(name, *arguments, **defines):
     """Launches FILE.KERNEL. The arrays, which are contiguous, are updated in place."""
     file, kernel = name.split(".")
-    launch(module(file)[kernel].specialize(**defines), *arguments)
+    launch(module(file)[kernel].specialize(**WIDTHS.get(name, {}) | defines), *arguments)
 
 
 def launch(kernel, *arguments):
