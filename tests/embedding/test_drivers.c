@@ -50,18 +50,19 @@ static cutile_tensor *ones(cutile_dtype type, int64_t rows, int64_t columns)
     return tensor_from(type, CUTILE_U8, values, SHAPE(rows, columns));
 }
 
+/* Its rows do not start on cache lines, so even small tiles are multicast. */
 static int multiply(cutile_dtype a, cutile_dtype b, cutile_dtype result, cutile_stream stream)
 {
     cutile_kernel *kernel = compile_kernel(product, "");
     cutile_tensor *c = blank_tensor(result, SHAPE(256, 256));
-    cutile_arg args[] = {arg(c), arg(ones(a, 256, 128)), arg(ones(b, 256, 128))};
+    cutile_arg args[] = {arg(c), arg(ones(a, 256, 144)), arg(ones(b, 256, 144))};
     cutile_launch_options options = {.size = sizeof options, .stream = stream};
     cutile_resources resources = {.size = sizeof resources};
     SUCCEEDS(cutile_query_resources, kernel, args, 3, &options, &resources);
     SUCCEEDS(cutile_launch, kernel, args, 3, &options);
     const double *found = read_doubles(c);
     for (size_t i = 0; i < element_count(c); i++)
-        assert_true(found[i] == 128);
+        assert_true(found[i] == 144);
     return resources.cluster;
 }
 

@@ -18,6 +18,13 @@ TWO_LOOPS = """kernel k(out f32 c[M, N], f16 a[2, M, K], f16 b[2, N, K])
     c[m, n] = t; }"""
 WIDE = """kernel k(out f32 c[M, N], f16 a[M, 64], f16 b[N, 64]) partition(m: M by 64, n: N by 512)
     { axis k: 64; c[m, n] = dot<k>(a[m, k], b[n, k]); }"""
+RETRY = """kernel k(out f32 c[M, N], f16 a[M, 64], f16 b[N, 64], f16 more[M, K])
+    partition(m: M by 128, n: N by 64) {
+    axis d: 64;
+    f32 t[m, n] = dot<d>(a[m, d], b[n, d]);
+    auto bad = any<n>(isnan(t));
+    if (any<m>(bad)) { for (k: K by 32) { %s } }
+    c[m, n] = t; }"""
 HANDING_OVER = "reserve commit copy_async acquire mma mma_async release"
 
 
@@ -195,6 +202,23 @@ class Reductions(unittest.TestCase):
         ir = after("reductions", "attention")
         self.assertEqual(ir.one("for").order(self.STEPS), "reduce.max reduce_lanes reduce.add")
         self.assertFalse(ir.all("write_partials"))
+
+    def test_each_warp_decides_whether_to_skip_masked_work(self):
+        ir = after("barriers", RETRY % "if (bad) t += sum<k>((f32)more[m, k]);")
+        self.assertIn("per_warp", ir.one("if").text)
+        self.assertFalse(ir.all("barrier"))
+
+    def test_the_block_decides_if_other_rows_change_or_take_part(self):
+        for body in (
+            "t += sum<k>((f32)more[m, k]);",
+            "if (!bad) t += sum<k>((f32)more[m, k]);",
+            "if (bad) t += sum<m, k>((f32)more[m, k]);",
+            "if (bad) t += 1; assert(more[m, k] > 0);",
+        ):
+            with self.subTest(body):
+                ir = after("reductions", RETRY % body)
+                self.assertNotIn("per_warp", ir.one("if").text)
+                self.assertTrue(ir.all("write_partials"))
 
 
 class Staging(unittest.TestCase):

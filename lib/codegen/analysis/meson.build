@@ -9,4 +9,5 @@ analysis_sources = files(
   'registers.c',
   'slices.c',
   'uses.c',
+  'votes.c',
 )

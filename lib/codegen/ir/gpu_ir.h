@@ -231,6 +231,7 @@ struct ct_gpu_op {
     unsigned inside_dims; /* an access: the dimensions, as bits, that need no bounds check */
     bool always_holds;    /* a comparison */
     bool is_predicated;   /* an IF that runs both arms, and guards their accesses */
+    bool is_per_warp;     /* an IF whose condition may differ between warps */
     bool is_delayed;      /* a COMMIT that is a later MMA's `copies` */
     bool guards_loop;     /* an IF that stands for the test before a loop's first iteration */
     bool is_not_empty;    /* a FOR that needs no such test */

@@ -103,6 +103,7 @@ static const char *annotate_op(void *data, const ct_op *op)
         {a->staging && op->code == CT_OP_STORE, "staged"},
         {a->always_holds, "always_holds"},
         {a->is_predicated, "predicated"},
+        {a->is_per_warp, "per_warp"},
         {a->is_delayed, "delayed"},
         {a->copies != NULL, "with_copies"},
         {a->is_not_empty, "not_empty"},

@@ -1,6 +1,7 @@
 /* The rules of GPU IR that concern layouts, buffers and the target. ct_verify has those of tile IR,
  * and verifier.h lists those of asynchronous ops. */
 #include "codegen/analysis/hazards.h"
+#include "codegen/analysis/reductions.h"
 #include "codegen/ir/verifier.h"
 
 void ct_require_rule(const ct_verifier *v, const ct_op *op, bool holds, const char *rule)
@@ -92,6 +93,10 @@ void ct_verify_gpu_kernel(const ct_gpu_kernel *g, ct_ir_level level, const char 
                         "the target has its instructions");
         if (level >= CT_PLACED)
             check_layouts(&v, op);
+        if (ct_attributes(op)->is_per_warp)
+            CT_EACH_OP_INSIDE (inner, op)
+                ct_require_rule(&v, inner, ct_stays_in_warp(g, inner),
+                                "what one warp may skip needs no other");
     }
     if (level == CT_JUST_ALLOCATED)
         check_buffers(&v);

@@ -15,6 +15,7 @@ typedef struct {
     int threads;
     bool *is_needed;                 /* by value: some op takes it from registers */
     int *vector, *coalesced;         /* by axis: what the widest access along it wants */
+    const ct_layout **wanted;        /* by REDUCE: the first layout that its result is asked in */
     CT_LIST(ct_value *) forward;     /* have a layout that their users have not seen */
     CT_LIST(ct_op *) backward;       /* have a layout that their operands have not seen */
     CT_LIST(ct_value *) back_merges; /* results of control flow, likewise */
@@ -121,6 +122,8 @@ static void ask(assignment *a, ct_value *value, const ct_layout *layout)
         offer_merge(a, op, value->index - (value->is_argument ? ct_first_carried(op) : 0), layout);
     else if (op->code != CT_OP_REDUCE) /* its layout must also spread the axes that it removes */
         offer(a, op, layout);
+    else if (!a->wanted[op->id])
+        a->wanted[op->id] = layout;
 }
 
 static void ask_operands(assignment *a, ct_op *op)
@@ -177,6 +180,24 @@ static const ct_layout *memory_layout(const assignment *a, const ct_axes *axes, 
     return layout;
 }
 
+/* Sums along memory's rows keep the rows of the accumulators that take them, and spread the summed
+ * axis over the lanes that hold copies. The result then needs no conversion. */
+static void follow_accumulators(assignment *a, ct_op *reduce)
+{
+    const ct_layout *wanted = a->wanted[reduce->id];
+    const ct_axis *summed = reduce->over.at[0];
+    unsigned copies = ct_copy_digits(wanted, &reduce->results[0]->axes);
+    int lanes = ct_digit_values(wanted, copies), stride = a->vector[summed->id];
+    if (reduce->over.count != 1 || copies & ~CT_LANE_MASK || lanes == 1 || !stride ||
+        summed->width % ((int64_t)lanes * stride))
+        return;
+    ct_layout *layout = CT_NEW(a->g->c, ct_layout);
+    *layout = *wanted;
+    for (; copies; copies &= copies - 1, stride *= 2)
+        layout->digits[__builtin_ctz(copies)] = (ct_digit){summed, 2, stride};
+    set_op(a, reduce, layout);
+}
+
 typedef struct {
     ct_op *op;
     int64_t size;
@@ -209,8 +230,6 @@ static void seed_the_rest(assignment *a)
     CT_LIST(seed) seeds = {0};
     for (ct_op *op = g->kernel->body->first; op; op = ct_next_op(op)) {
         ct_axes axes = ct_working_axes(op);
-        if (ct_is_access(op))
-            note_access(a, op);
         if (!ct_is_control(op) && op->code != CT_OP_YIELD)
             CT_PUSH(g->c, seeds, ((seed){op, ct_tile_size(&axes), seeds.count}));
     }
@@ -284,6 +303,7 @@ bool ct_assign_layouts(ct_gpu_kernel *g)
     assignment a = {.g = g,
                     .threads = g->config.threads * g->config.cluster,
                     .is_needed = CT_NEW_ARRAY(g->c, bool, g->kernel->value_count),
+                    .wanted = CT_NEW_ARRAY(g->c, const ct_layout *, g->kernel->op_count),
                     .vector = CT_NEW_ARRAY(g->c, int, g->kernel->axis_count),
                     .coalesced = CT_NEW_ARRAY(g->c, int, g->kernel->axis_count)};
     CT_LIST(ct_op *) dots = {0};
@@ -292,6 +312,13 @@ bool ct_assign_layouts(ct_gpu_kernel *g)
             CT_PUSH(g->c, dots, op);
     for (int i = dots.count; i-- > 0;) /* so that the first spreads first */
         set_op(&a, dots.at[i], dots.at[i]->gpu->mma->result);
+    settle(&a);
+    CT_EACH_NESTED_OP (op, g->kernel)
+        if (ct_is_access(op))
+            note_access(&a, op);
+    CT_EACH_NESTED_OP (op, g->kernel)
+        if (a.wanted[op->id] && !ct_attributes(op)->layout)
+            follow_accumulators(&a, op);
     settle(&a);
     seed_the_rest(&a);
     drop_unneeded(&a, g->kernel->body);

@@ -1,16 +1,18 @@
 /* Splits each reduction into its steps: within each thread, across lanes, then across warps and
  * blocks through shared memory. Every thread ends with the same bits, so the result may steer
- * control flow. A loop's `total += sum(…)` keeps a partial total in each thread instead.
+ * control flow; but an `any` that only guards masked work stops at the warp, and needs no barrier.
+ * A loop's `total += sum(…)` keeps a partial total in each thread instead.
  *
  *     for k {                           total = split_sum total
  *         total += sum<k>(x)      ->    for k { total += reduce x }
  *     }                                 total = reduce_lanes total
  *                                       write_partials total; total = read_partials */
+#include "codegen/analysis/reductions.h"
 #include "codegen/passes/passes.h"
 
 typedef struct {
     ct_gpu_kernel *g;
-    bool *is_deferred; /* by op */
+    bool *is_deferred, *stops_at_warp; /* by op */
     int mbarriers;
 } splitter;
 
@@ -52,7 +54,7 @@ static void finish(splitter *s, ct_op *giver, const ct_op *reduce, ct_value *par
     b.loc = reduce->loc;
     if (digits & CT_LANE_MASK)
         x = add_step(s->g, CT_BUILD(&b, CT_OP_REDUCE_LANES, x), reduce, x);
-    if (digits & ~CT_LANE_MASK)
+    if (digits & ~CT_LANE_MASK && !s->stops_at_warp[reduce->id])
         x = reduce_across_warps(s, &b, reduce, x);
     ct_map_value(s->g->c, finished, partial, x);
 }
@@ -93,9 +95,14 @@ typedef struct {
 bool ct_split_reductions(ct_gpu_kernel *g)
 {
     int old_ops = g->kernel->op_count;
-    splitter s = {.g = g, .is_deferred = CT_NEW_ARRAY(g->c, bool, old_ops)};
+    splitter s = {.g = g,
+                  .is_deferred = CT_NEW_ARRAY(g->c, bool, old_ops),
+                  .stops_at_warp = CT_NEW_ARRAY(g->c, bool, old_ops)};
     CT_LIST(deferred_sum) deferred = {0};
     CT_EACH_NESTED_OP (op, g->kernel) {
+        ct_op *branch = op->code == CT_OP_REDUCE ? ct_branch_for_warps(g, op) : NULL;
+        if (branch)
+            s.stops_at_warp[op->id] = ct_edit(g, branch)->is_per_warp = true;
         for (int i = 0; ct_is_loop(op) && i < op->result_count; i++) {
             const ct_op *sum = sum_into(g, op, i);
             if (!sum)
