@@ -77,8 +77,8 @@ static void say_who(ct_finding *finding, const ct_frame *frame, int64_t block, i
     int count = kernel->partition.count;
     int64_t places[CT_MAX_PARTITION] = {0};
     for (int i = count - 1; i >= 0; i--) {
-        places[i] = block % frame->launch->blocks[i];
-        block /= frame->launch->blocks[i];
+        places[i] = block % frame->grid->blocks[i];
+        block /= frame->grid->blocks[i];
     }
     if (kernel->kind == CT_SIMT_KERNEL)
         say(finding, "thread %" PRId64 " of ", who);

@@ -35,6 +35,14 @@ static void run_partition(const ct_frame *frame, const ct_op *op)
                scalar_of(frame, op->operands[0]) + block * (ct_bits)op->width);
 }
 
+static void run_segment(const ct_frame *frame, const ct_op *op)
+{
+    int64_t results[CT_SEGMENT_TILE_RESULTS];
+    ct_cpu_find_segment(frame, op, (int64_t)scalar_of(frame, op->operands[1]), results);
+    for (int i = 0; i < op->result_count; i++)
+        set_scalar(frame, op->results[i], (ct_bits)results[i]);
+}
+
 static void run_axis(const ct_frame *frame, const ct_op *op)
 {
     const ct_axis *axis = op->axis;
@@ -217,6 +225,10 @@ static void run_op(ct_frame *frame, const ct_op *op)
         break;
     case CT_OP_PARTITION:
         run_partition(frame, op);
+        break;
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
+        run_segment(frame, op);
         break;
     case CT_OP_AXIS:
         run_axis(frame, op);

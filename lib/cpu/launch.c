@@ -19,6 +19,7 @@ enum {
 typedef struct {
     const ct_cpu_program *program;
     const ct_launch *launch;
+    ct_cpu_grid grid;
     ct_status_record *status;
     ct_checker *checker;
     int64_t tile_bytes; /* of all buffers and the scratch space */
@@ -136,6 +137,7 @@ static worker *create_worker(job *shared)
     w->job = shared;
     frame->program = program;
     frame->launch = shared->launch;
+    frame->grid = &shared->grid;
     frame->status = shared->status;
     frame->checker = shared->checker;
     frame->tiles = carve(&unused, tiles_bytes);
@@ -159,8 +161,8 @@ static void run_block(ct_frame *frame, int64_t number)
 {
     const ct_kernel *kernel = frame->program->kernel;
     for (int i = kernel->partition.count - 1; i >= 0; i--) {
-        frame->block[i] = number % frame->launch->blocks[i];
-        number /= frame->launch->blocks[i];
+        frame->block[i] = number % frame->grid->blocks[i];
+        number /= frame->grid->blocks[i];
     }
     if (frame->checker)
         ct_cpu_check_next_block(frame->checker);
@@ -220,33 +222,44 @@ static void run_workers(worker *first, int64_t count)
     }
 }
 
+static int64_t count_blocks(const ct_kernel *kernel, const int64_t *blocks)
+{
+    int64_t count = 1;
+    for (int i = 0; i < kernel->partition.count; i++)
+        count = times(count, blocks[i]);
+    return count;
+}
+
+static ct_outcome run_grid(job *shared, int threads)
+{
+    shared->block_count = count_blocks(shared->program->kernel, shared->grid.blocks);
+    int64_t count = useful_threads(shared, threads);
+    shared->claim = shared->block_count / (count * CLAIMS_PER_THREAD) + 1;
+    worker *first = create_worker(shared);
+    if (!first)
+        return CT_OUT_OF_MEMORY;
+    run_workers(first, count);
+    ct_heap_free(first);
+    return CT_DONE;
+}
+
 static ct_outcome run_blocks(const ct_cpu_program *program, const ct_launch *launch, int threads,
                              ct_status_record *status, ct_loc *too_large, ct_checker *checker)
 {
-    job shared = {.program = program,
-                  .launch = launch,
-                  .status = status,
-                  .checker = checker,
-                  .block_count = 1};
-    for (int i = 0; i < program->kernel->partition.count; i++)
-        shared.block_count = times(shared.block_count, launch->blocks[i]);
-    if (shared.block_count == 0)
+    if (count_blocks(program->kernel, launch->blocks) == 0)
         return CT_DONE;
-
+    job shared = {.program = program, .launch = launch, .status = status, .checker = checker};
     ct_loc largest_at = program->kernel->loc;
     shared.tile_bytes = measure_tiles(program, launch, &largest_at);
     if (shared.tile_bytes > CT_CPU_BLOCK_BYTES) {
         *too_large = largest_at;
         return CT_REFUSED;
     }
-    int64_t count = useful_threads(&shared, threads);
-    shared.claim = shared.block_count / (count * CLAIMS_PER_THREAD) + 1;
-    worker *first = create_worker(&shared);
-    if (!first)
-        return CT_OUT_OF_MEMORY;
-    run_workers(first, count);
-    ct_heap_free(first);
-    return CT_DONE;
+    ct_outcome outcome = ct_cpu_make_grid(program->kernel, launch, &shared.grid)
+                             ? run_grid(&shared, threads)
+                             : CT_OUT_OF_MEMORY;
+    ct_cpu_free_grid(&shared.grid);
+    return outcome;
 }
 
 ct_outcome ct_cpu_run(const ct_cpu_program *program, const ct_launch *launch, int threads,

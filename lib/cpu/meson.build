@@ -1,7 +1,7 @@
 cpu_lib = static_library(
   'ct_cpu',
   ['access.c', 'atomic.c', 'check.c', 'collective.c', 'dot.c', 'execute.c', 'launch.c', 'loops.c',
-   'prepare.c', 'print.c', 'thread_code.c', 'thread_ops.c', 'threads.c', 'tile.c'],
+   'prepare.c', 'print.c', 'segments.c', 'thread_code.c', 'thread_ops.c', 'threads.c', 'tile.c'],
   # Neither flag changes a value; they let loops with comparisons and square roots vectorise.
   c_args: ['-fno-math-errno', '-fno-trapping-math'],
   # An instrumented build gains little from it, and takes much longer.

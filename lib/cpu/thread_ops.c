@@ -55,6 +55,15 @@ static void run_partition(const ct_frame *frame, const ct_op *op, const ct_threa
     fill(frame, op->results[1], lo + number * (ct_bits)op->width, threads);
 }
 
+static void run_segment(const ct_frame *frame, const ct_op *op, const ct_thread_list *threads)
+{
+    int64_t results[CT_SEGMENT_TILE_RESULTS];
+    ct_bits limit = ct_thread_element(ct_tile_of(frame, op->operands[1]), threads->at[0]);
+    ct_cpu_find_segment(frame, op, (int64_t)limit, results);
+    for (int i = 0; i < op->result_count; i++)
+        fill(frame, op->results[i], (ct_bits)results[i], threads);
+}
+
 static void run_lane(const ct_frame *frame, const ct_op *op, const ct_thread_list *threads)
 {
     const ct_kernel *kernel = frame->program->kernel;
@@ -217,6 +226,10 @@ void ct_cpu_run_thread_op(const ct_frame *frame, const ct_step *step, const ct_t
         break;
     case CT_OP_PARTITION:
         run_partition(frame, op, threads);
+        break;
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
+        run_segment(frame, op, threads);
         break;
     case CT_OP_LANE:
         run_lane(frame, op, threads);

@@ -89,6 +89,7 @@ struct ct_decl {
     ct_expr *initial;         /* also a generic's default */
     ct_exprs choices;         /* a generic's `{…}` */
     ct_expr *lo, *hi, *width; /* a range's; only `hi` is required */
+    ct_expr *offsets;         /* resolved: the range is `segments(offsets, hi)` */
 
     /* Resolved. Generics take the first slots, in order. */
     int slot;
@@ -174,6 +175,12 @@ struct ct_unit {
 /* Each of these reports the errors it finds, and leaves it to the caller to stop. */
 void ct_parse_tokens(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
 void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
+
+/* ---- segments.c ---- */
+
+/* Sets `offsets` if a partition's range is a call of `segments`, and the file has no such function.
+ */
+void ct_recognise_segments(ct_compilation *c, ct_decl *range);
 
 /* ---- auto_widths.c ---- */
 

@@ -114,7 +114,7 @@ static ct_axis *axis_of(const ct_value *atom)
 static bool has_no_negative_position(const ct_axis *axis)
 {
     const ct_value *start = axis->op->operands[0];
-    bool is_step = start->index == 1 && (start->op->code == CT_OP_PARTITION ||
+    bool is_step = start->index == 1 && (ct_is_partition(start->op) ||
                                          (start->op->code == CT_OP_FOR && start->is_argument));
     int64_t lowest = 0;
     return is_integer_constant(is_step ? start->op->operands[0] : start, &lowest) && lowest >= 0;

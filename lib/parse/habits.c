@@ -106,6 +106,9 @@ static const habit habits[] = {
     {" constexpr ", "; use 'const', or a generic such as 'kernel k<int B = 128>(...)'"},
     {" import from using ", "; a file stands alone, and the built-ins need no import"},
     {" struct typedef enum union class ", "; the only types are the element types"},
+    {" segments ",
+     "; 'segments' can only be the whole of a partition's range, as in 'partition(m: "
+     "segments(offsets, M) by 128)'; a loop can take 'm.segment_start..m.segment_end'"},
     {" let var ", "; use 'auto'"},
     {" True False ", "; use 'true' or 'false'"},
     {" inf Inf INF ", "; use 'INFINITY'"},

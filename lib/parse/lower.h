@@ -12,16 +12,22 @@
 #include "tile_ir/builder.h"
 
 typedef struct {
+    ct_value *number, *start, *end;
+} ct_segment;
+
+typedef struct {
     ct_value *lo, *hi;
     int64_t width;          /* 1 without `by` */
     uint32_t auto_generics; /* that the width follows */
+    ct_segment segment;     /* that it is; else NULLs */
 } ct_range;
 
 /* The part of a range that this block or iteration covers. */
 typedef struct {
     ct_axis *axis; /* NULL for a scalar index */
     ct_value *start, *end, *block;
-    ct_value *lane; /* of a thread's own index; else NULL */
+    ct_value *lane;     /* of a thread's own index; else NULL */
+    ct_segment segment; /* that it is or lies in; else NULLs */
 } ct_span;
 
 /* What an expression or a name stands for. */
@@ -251,11 +257,19 @@ ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const c
                               const ct_operand *arguments);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 
+/* ---- segments.c ---- */
+
+/* Divides the positions below `range->hi` at `decl`'s offsets, and narrows `range` to the block's
+ * segment. False after an error. */
+bool ct_lower_segments(ct_lowering *l, const ct_decl *decl, ct_range *range,
+                       ct_partition *dimension);
+
 /* ---- lower_threads.c: what only a `simt kernel` has ---- */
 
 bool ct_is_per_thread(const ct_lowering *l);
-/* Declares this thread's index along the dimension that PARTITION `op` divides. */
-void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *op);
+/* Declares this thread's index along the dimension that `op` divides. */
+void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_range *range,
+                             const ct_op *op);
 /* Declares one step of a thread's loop through a range that has a width. */
 void ct_declare_thread_step(ct_lowering *l, const ct_decl *decl, const ct_range *range,
                             ct_value *block, ct_value *start);

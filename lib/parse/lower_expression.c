@@ -253,7 +253,8 @@ static ct_operand lower_conditional(ct_lowering *l, const ct_expr *expr)
 
 static ct_operand reject_member(ct_lowering *l, const ct_expr *expr, ct_operand base)
 {
-    static const char *const members[] = {"start", "end", "block", "lane"};
+    static const char *const members[] = {"start",   "end",           "block",      "lane",
+                                          "segment", "segment_start", "segment_end"};
     const char *name = expr->name->text;
     if (!base.span) {
         const char *advice =
@@ -263,10 +264,24 @@ static ct_operand reject_member(ct_lowering *l, const ct_expr *expr, ct_operand 
     }
     ct_speller speller = {.written = name};
     for (int i = 0; i < CT_COUNT_OF(members); i++)
-        ct_speller_offer(&speller, members[i]);
+        if (base.span->segment.number || !strstr(members[i], "segment"))
+            ct_speller_offer(&speller, members[i]);
     return ct_error(l, expr->op_loc, "an axis has no '.%s'%s", name,
                     speller.best ? ct_speller_advice(l->c, &speller)
-                                 : "; it has '.start', '.end', '.block' and '.lane'");
+                    : base.span->segment.number
+                        ? "; this one has '.start', '.end', '.block', '.lane', '.segment', "
+                          "'.segment_start' and '.segment_end'"
+                        : "; it has '.start', '.end', '.block' and '.lane'");
+}
+
+static ct_operand segment_member(ct_lowering *l, const ct_expr *expr, ct_value *value)
+{
+    if (value)
+        return ct_value_operand(value, expr->loc);
+    return ct_error(l, expr->op_loc,
+                    "'%s' is not cut into segments, so it has no '.%s'; only a partition's range "
+                    "can be, as in 'partition(m: segments(offsets, M) by 128)'",
+                    ct_excerpt(l->c, expr->left->loc), expr->name->text);
 }
 
 static ct_operand reject_auto_member(ct_lowering *l, const ct_expr *expr, const ct_axis *axis)
@@ -289,6 +304,12 @@ static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
         return ct_value_operand(span->start, expr->loc);
     if (span && strcmp(name, "end") == 0)
         return ct_value_operand(span->end, expr->loc);
+    if (span && strcmp(name, "segment") == 0)
+        return segment_member(l, expr, span->segment.number);
+    if (span && strcmp(name, "segment_start") == 0)
+        return segment_member(l, expr, span->segment.start);
+    if (span && strcmp(name, "segment_end") == 0)
+        return segment_member(l, expr, span->segment.end);
     if (span && span->axis && span->axis->auto_generics &&
         (strcmp(name, "block") == 0 || strcmp(name, "lane") == 0))
         return reject_auto_member(l, expr, span->axis);

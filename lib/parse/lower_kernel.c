@@ -146,19 +146,22 @@ static void lower_partition(ct_lowering *l, const ct_decl *decl)
 {
     const char *role = "a partition's range";
     ct_range range;
+    ct_partition dimension = {.name = decl->name->text};
     if (!ct_lower_range(l, decl, &range) || !check_known_at_launch(l, decl->lo, range.lo, role) ||
-        !check_known_at_launch(l, decl->hi, range.hi, role)) {
+        !check_known_at_launch(l, decl->hi, range.hi, role) ||
+        (decl->offsets && !ct_lower_segments(l, decl, &range, &dimension))) {
         ct_declare(l, decl, ct_value_operand(NULL, decl->loc));
         return;
     }
-    ct_op *op = ct_build_partition(ct_at(l, decl->loc), l->kernel->partition.count, range.lo,
-                                   range.hi, range.width);
-    ct_axis *axis = NULL;
+    if (!decl->offsets)
+        dimension.op = ct_build_partition(ct_at(l, decl->loc), l->kernel->partition.count, range.lo,
+                                          range.hi, range.width);
+    ct_value *const *place = dimension.op->results;
     if (ct_is_per_thread(l) && decl->width)
-        ct_declare_thread_index(l, decl, op);
+        ct_declare_thread_index(l, decl, &range, dimension.op);
     else
-        axis = ct_declare_step(l, decl, &range, op->results[0], op->results[1])->axis;
-    CT_PUSH(l->c, l->kernel->partition, ((ct_partition){decl->name->text, op, axis}));
+        dimension.axis = ct_declare_step(l, decl, &range, place[0], place[1])->axis;
+    CT_PUSH(l->c, l->kernel->partition, dimension);
 }
 
 /* Only the body runs, so nothing before it may have an effect. */

@@ -216,8 +216,10 @@ static bool find_counted_range(ct_lowering *l, const ct_stmt *stmt, ct_operand f
     const ct_value *width = ct_cast(l, step, CT_I64);
     if (!ct_given_by(width, CT_OP_CONST) || width->op->bits - 1 >= MAX_COUNTING_STEP)
         return false;
-    *range = (ct_range){ct_cast(l, first, CT_I64), ct_cast(l, bound, CT_I64),
-                        (int64_t)width->op->bits, step.auto_generics};
+    *range = (ct_range){.lo = ct_cast(l, first, CT_I64),
+                        .hi = ct_cast(l, bound, CT_I64),
+                        .width = (int64_t)width->op->bits,
+                        .auto_generics = step.auto_generics};
     if (test->op == CT_TOKEN_LESS_EQUAL)
         range->hi = ct_build_binary(&l->b, CT_ADD, range->hi, ct_build_int(&l->b, CT_I64, 1));
 

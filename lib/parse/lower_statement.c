@@ -124,7 +124,7 @@ static bool find_width(ct_lowering *l, const ct_decl *decl, ct_range *range)
 
 bool ct_lower_range(ct_lowering *l, const ct_decl *decl, ct_range *range)
 {
-    range->auto_generics = 0; /* without `by`, the bounds decide the width of an axis */
+    *range = (ct_range){0}; /* without `by`, the bounds decide the width of an axis */
     range->lo =
         decl->lo ? lower_bound(l, decl->lo, range) : ct_build_int(ct_at(l, decl->loc), CT_I64, 0);
     range->hi = lower_bound(l, decl->hi, range);
@@ -159,7 +159,7 @@ static const ct_span *declare_axis(ct_lowering *l, const ct_decl *decl, ct_value
     ct_axis *axis = ct_build_axis(b, decl->name->text, start, limit, range->width);
     axis->auto_generics = range->auto_generics;
     ct_span *span = CT_NEW(l->c, ct_span);
-    *span = (ct_span){axis, start, axis->op->results[1], block, NULL};
+    *span = (ct_span){axis, start, axis->op->results[1], block, NULL, range->segment};
     if (ct_given_by(start, CT_OP_CONST) && ct_given_by(limit, CT_OP_CONST)) {
         int64_t first = ct_bits_to_int(CT_I64, start->op->bits);
         int64_t length =
@@ -179,8 +179,8 @@ const ct_span *ct_declare_step(ct_lowering *l, const ct_decl *decl, const ct_ran
         return declare_axis(l, decl, start, range, block);
     ct_builder *b = ct_at(l, decl->loc);
     ct_span *span = CT_NEW(l->c, ct_span);
-    *span = (ct_span){NULL, start, ct_build_binary(b, CT_ADD, start, ct_build_int(b, CT_I64, 1)),
-                      block, NULL};
+    *span = (ct_span){NULL,  start, ct_build_binary(b, CT_ADD, start, ct_build_int(b, CT_I64, 1)),
+                      block, NULL,  range->segment};
     ct_operand index = ct_value_operand(start, decl->loc);
     index.span = span;
     ct_declare(l, decl, index);

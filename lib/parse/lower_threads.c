@@ -8,7 +8,8 @@ bool ct_is_per_thread(const ct_lowering *l)
     return l->kernel->kind != CT_TILE_KERNEL;
 }
 
-void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *op)
+void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_range *range,
+                             const ct_op *op)
 {
     ct_builder *b = ct_at(l, decl->loc);
     ct_value *start = op->results[1];
@@ -16,9 +17,10 @@ void ct_declare_thread_index(ct_lowering *l, const ct_decl *decl, const ct_op *o
     ct_span *span = CT_NEW(l->c, ct_span);
     *span = (ct_span){
         .start = start,
-        .end = ct_build_binary(b, CT_MIN, full_end, op->operands[1]),
+        .end = ct_build_binary(b, CT_MIN, full_end, range->hi),
         .block = op->results[0],
         .lane = op->width == 1 ? ct_build_int(b, CT_I64, 0) : ct_build_lane(b, op->index),
+        .segment = range->segment,
     };
     ct_operand index = ct_value_operand(ct_build_binary(b, CT_ADD, start, span->lane), decl->loc);
     index.span = span;

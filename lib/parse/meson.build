@@ -4,8 +4,8 @@ parse_sources = files(
   'lower_builtin.c', 'lower_call.c', 'lower_expression.c', 'lower_kernel.c', 'lower_loop.c',
   'lower_print.c', 'lower_reduction.c', 'lower_statement.c', 'lower_threads.c', 'lowering.c',
   'number.c', 'parse_definition.c',
-  'parse_expression.c', 'parse_statement.c', 'parser.c', 'report.c', 'resolve.c', 'slow_paths.c',
-  'types.c', 'unit.c',
+  'parse_expression.c', 'parse_statement.c', 'parser.c', 'report.c', 'resolve.c', 'segments.c',
+  'slow_paths.c', 'types.c', 'unit.c',
 )
 parse_lib = static_library(
   'ct_parse',

@@ -294,6 +294,7 @@ static void resolve_uses(resolver *r, ct_decl *decl)
     for (int i = 0; i < decl->dimensions.count; i++)
         resolve_as(r, decl->dimensions.at[i], decl->kind == CT_DECL_SHARED ? AS_WIDTH : AS_AXIS);
     resolve_expr(r, decl->initial);
+    resolve_expr(r, decl->offsets);
     resolve_expr(r, decl->lo);
     resolve_expr(r, decl->hi);
     resolve_as(r, decl->width, AS_WIDTH);
@@ -461,6 +462,8 @@ static void resolve_definition(resolver *r, ct_definition *definition)
         resolve_parameter(r, parameters->at[i]);
     for (int i = 0; i < definition->requirements.count; i++)
         resolve_requirement(r, definition->requirements.at[i]);
+    for (int i = 0; i < definition->partition.count; i++)
+        ct_recognise_segments(r->c, definition->partition.at[i]);
     resolve_decls(r, &definition->partition);
     for (ct_stmt *stmt = definition->body->body; stmt; stmt = stmt->next)
         resolve_stmt(r, stmt);

@@ -158,7 +158,8 @@ static void derive_conditions(deriver *d, ct_contract *contract)
 static ct_contract_range derive_range(deriver *d, const char *name, const ct_op *op, int64_t width)
 {
     int lo = value_term(d, op->operands[0]);
-    return (ct_contract_range){name, lo, value_term(d, op->operands[1]), width};
+    return (ct_contract_range){
+        .name = name, .lo_term = lo, .hi_term = value_term(d, op->operands[1]), .width = width};
 }
 
 static void derive_ranges(deriver *d, ct_contract *contract)
@@ -171,6 +172,8 @@ static void derive_ranges(deriver *d, ct_contract *contract)
     for (int i = 0; i < kernel->partition.count; i++) {
         const ct_partition *from = &kernel->partition.at[i];
         grid[i] = derive_range(d, from->name, from->op, from->op->width);
+        grid[i].offsets = from->offsets;
+        grid[i].is_ragged = from->op->code == CT_OP_SEGMENT_TILE;
     }
     for (int i = 0; i < kernel->whole_axes.count; i++)
         whole[i] = derive_range(d, kernel->whole_axes.at[i]->name, kernel->whole_axes.at[i]->op, 0);

@@ -84,6 +84,7 @@ static ct_dependence of_results(const analysis *a, const ct_op *op, ct_dependenc
 {
     switch (op->code) {
     case CT_OP_PARTITION:
+    case CT_OP_SEGMENT_TILE:
         return operands | UINT64_C(1) << op->index;
     case CT_OP_LANE:
         if (a->kernel->partition.at[op->index].op->width == 1)

@@ -22,7 +22,8 @@ static relation relate_to_block(checker *k, int side, const ct_sum *index, const
     ct_translator *t = k->p->translator;
     if (index == ct_exact(t, k->p->sides[side], grid->op->results[1]))
         return IN_OWN_RANGE;
-    if (index == ct_exact(t, k->p->sides[side], grid->op->results[0]))
+    if (grid->op->code == CT_OP_PARTITION && /* each segment has a block 0 */
+        index == ct_exact(t, k->p->sides[side], grid->op->results[0]))
         return BLOCK_NUMBER;
     bool is_position =
         grid->axis && index == ct_exact(t, k->p->sides[side], grid->axis->op->results[0]);

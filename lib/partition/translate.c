@@ -139,13 +139,15 @@ ct_var *ct_scalar_variable(ct_translator *t, int param)
 static ct_var *open_place(ct_translator *t, ct_side *side, const ct_op *op)
 {
     ct_logic *l = t->l;
-    int owner = op->code == CT_OP_PARTITION ? side->block : side->id;
+    int owner = ct_is_partition(op) ? side->block : side->id;
     ct_var_key key = {.kind = CT_VAR_PLACE, .label = {owner, op->id}};
     if (op->code == CT_OP_LOOP)
         return ct_variable(l, key, (ct_interval){0, CT_UNBOUNDED}, NULL);
 
     const ct_sum *lo = ct_exact(t, side, op->operands[0]), *hi = ct_exact(t, side, op->operands[1]);
     ct_wide width = op->code == CT_OP_AXIS ? op->axis->width : op->width;
+    if (op->code == CT_OP_SEGMENT_TILE) /* its place is its start, which can be any position */
+        width = 1;
     ct_interval starts = ct_range(lo), range = {starts.lo, ct_range(hi).hi - 1};
     if (op->code != CT_OP_AXIS)
         range = (ct_interval){0, ct_floor_divide(range.hi - range.lo, width)};
@@ -577,6 +579,9 @@ static ct_symbolic translate(ct_translator *t, ct_side *side, const ct_value *va
         exact = value->index == 0 ? ct_wrap(t->l, ct_place(t, side, op), CT_I64)
                                   : tile_start(t, side, op);
         break;
+    case CT_OP_SEGMENT_TILE:
+        exact = value->index == 1 ? ct_place(t, side, op) : NULL;
+        break;
     case CT_OP_AXIS:
         exact = value->index == 0 ? ct_place(t, side, op) : axis_end(t, side, op);
         break;
@@ -626,7 +631,7 @@ static void wait_for_inputs(ct_translator *t, ct_side *side, const ct_value *val
     } else if (op->code == CT_OP_FOR) {
         count = value->is_argument ? 2 : 0;
     } else if (op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST || op->code == CT_OP_LOAD ||
-               op->code == CT_OP_AXIS || op->code == CT_OP_PARTITION) {
+               op->code == CT_OP_AXIS || ct_is_partition(op)) {
         count = has_float_operand(op) ? 0 : op->operand_count;
     }
     for (int i = 0; i < count; i++)

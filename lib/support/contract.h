@@ -36,6 +36,9 @@ typedef struct {
     const char *name;
     int lo_term, hi_term;
     int64_t width; /* 1 without `by`; 0 for a whole axis */
+    int offsets;   /* 1 + the parameter that cuts it into segments; or 0 */
+    /* Its blocks are the segments' tiles, so a launch knows only the most that there can be. */
+    bool is_ragged;
 } ct_contract_range;
 
 typedef struct {
@@ -51,7 +54,8 @@ typedef struct {
 /* A launch that has passed its checks. */
 typedef struct {
     int64_t extents[CT_MAX_EXTENTS];
-    int64_t blocks[CT_MAX_PARTITION];
+    int64_t blocks[CT_MAX_PARTITION];         /* along a ragged range, the most that there can be */
+    int64_t ragged_lengths[CT_MAX_PARTITION]; /* only of ragged ranges that have blocks */
     int64_t whole_lengths[CT_MAX_WHOLE_AXES];
     struct ct_launch_arg {
         ct_bits scalar; /* already in the parameter's type */

@@ -164,6 +164,24 @@ ct_op *ct_build_partition(ct_builder *b, int index, ct_value *lo, ct_value *hi, 
     return op;
 }
 
+ct_op *ct_build_segment(ct_builder *b, const ct_op *partition, int offsets, ct_value *limit)
+{
+    ct_op *op = ct_build_partition(b, partition->index, partition->results[1], limit, 0);
+    op->code = CT_OP_SEGMENT;
+    op->param = offsets;
+    return op;
+}
+
+ct_op *ct_build_segment_tile(ct_builder *b, int index, int offsets, ct_value *limit, int64_t width)
+{
+    ct_op *op = ct_build_partition(b, index, ct_build_int(b, CT_I64, 0), limit, width);
+    op->code = CT_OP_SEGMENT_TILE;
+    op->param = offsets;
+    while (op->result_count < CT_SEGMENT_TILE_RESULTS)
+        ct_add_result(b->kernel, op, CT_I64, NULL);
+    return op;
+}
+
 static bool is_same_expression(const ct_value *x, const ct_value *y, int *budget)
 {
     if (x == y)

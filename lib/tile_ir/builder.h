@@ -21,6 +21,8 @@ ct_value *ct_build_int(ct_builder *b, ct_dtype type, int64_t value);
 ct_value *ct_build_scalar(ct_builder *b, int param);
 ct_value *ct_build_extent(ct_builder *b, int index);
 ct_op *ct_build_partition(ct_builder *b, int index, ct_value *lo, ct_value *hi, int64_t width);
+ct_op *ct_build_segment(ct_builder *b, const ct_op *partition, int offsets, ct_value *limit);
+ct_op *ct_build_segment_tile(ct_builder *b, int index, int offsets, ct_value *limit, int64_t width);
 /* With width 0, also sets whole_index and adds to the kernel's whole_axes, and moves the op and
  * its bounds out to the kernel's body. */
 ct_axis *ct_build_axis(ct_builder *b, const char *name, ct_value *start, ct_value *limit,

@@ -71,8 +71,7 @@ static void need_roots(liveness *live)
     for (int i = 0; i < kernel->whole_axes.count; i++)
         need_op(live, kernel->whole_axes.at[i]->op);
     for (ct_op *op = kernel->body->first; op; op = ct_next_op(op))
-        if (ct_op_flags(op->code) & CT_EFFECT || op->code == CT_OP_PARTITION ||
-            may_be_awaited(kernel, op))
+        if (ct_op_flags(op->code) & CT_EFFECT || ct_is_partition(op) || may_be_awaited(kernel, op))
             need_op(live, op);
 }
 

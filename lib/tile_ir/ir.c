@@ -169,6 +169,16 @@ void ct_note_call(const ct_kernel *kernel, const ct_op *op)
         ct_report(kernel->c, CT_NOTE, op->call, "in this call");
 }
 
+bool ct_is_partition(const ct_op *op)
+{
+    return op->code == CT_OP_PARTITION || op->code == CT_OP_SEGMENT_TILE;
+}
+
+bool ct_reads_offsets(const ct_op *op)
+{
+    return op->code == CT_OP_SEGMENT || op->code == CT_OP_SEGMENT_TILE;
+}
+
 bool ct_is_loop(const ct_op *op)
 {
     return op->code == CT_OP_FOR || op->code == CT_OP_LOOP;

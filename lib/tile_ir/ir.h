@@ -66,23 +66,24 @@ enum {
  * SCALAR     -> scalar parameter `param`
  * EXTENT     -> named extent `index`, an i64
  * PARTITION  (lo, hi) `index`, `width` -> (block, start = lo + block * width), with start < hi
- * AXIS       (start, limit) `axis` -> (positions, end). Positions run from start up to
- *            end = max(start, min(start + width, limit)), computed without wrapping. Dominates
- *            every value that has the axis.
- * MAP        (operands…) `fn` -> the function, per element
- * BROADCAST  (x) -> x with more axes
- * LOAD       (indices…) -> 0 outside the tensor
- * STORE      (indices…, value, mask). The value has the tensor's type. Its axes and the mask's are
- *            among the indices'.
- * ATOMIC     (indices…, value, mask[, expected]) `atomic`, `ordered` -> the old values, 0 where
- *            masked or outside. Axes as for STORE. `ordered` is acquire-release for the block.
- * REDUCE     (x) `fn`, `over` -> x without those axes, which it has. `fn` is add, mul, min or max
- *            on an arithmetic type, or and or or on bool.
- * DOT        (a, b[, addend]) `over` -> addend + the sum of products, or with `fn` sub, addend less
- *            that sum. Only codegen adds an addend.
- * SCAN       (x) `axis`, regions[0] -> the inclusive scan. The region maps two scalars, the earlier
- *            first, to one; it holds only scalars, no effects, and uses nothing from outside it.
- * APPLY      (x, y) regions[0] -> such a region, per element. Only codegen makes these.
+ * SEGMENT    (g, limit) `index`, `param` -> (segment_start, segment_end), which are cuts g and g
+ * + 1. Cut i is the largest of 0 and elements 0 to i of read-only integer vector `param`, but at
+ * most max(limit, 0). g is the start of PARTITION `index`, which runs from 0 up to the vector's
+ * last index. SEGMENT_TILE (0, limit) `index`, `width`, `param` -> (block, start, segment,
+ * segment_start, segment_end). It stands for a PARTITION whose blocks are the tiles of each such
+ * segment in turn: start = segment_start + block * width, with start < segment_end. AXIS (start,
+ * limit) `axis` -> (positions, end). Positions run from start up to end = max(start, min(start +
+ * width, limit)), computed without wrapping. Dominates every value that has the axis. MAP
+ * (operands…) `fn` -> the function, per element BROADCAST  (x) -> x with more axes LOAD (indices…)
+ * -> 0 outside the tensor STORE      (indices…, value, mask). The value has the tensor's type. Its
+ * axes and the mask's are among the indices'. ATOMIC     (indices…, value, mask[, expected])
+ * `atomic`, `ordered` -> the old values, 0 where masked or outside. Axes as for STORE. `ordered` is
+ * acquire-release for the block. REDUCE     (x) `fn`, `over` -> x without those axes, which it has.
+ * `fn` is add, mul, min or max on an arithmetic type, or and or or on bool. DOT        (a, b[,
+ * addend]) `over` -> addend + the sum of products, or with `fn` sub, addend less that sum. Only
+ * codegen adds an addend. SCAN       (x) `axis`, regions[0] -> the inclusive scan. The region maps
+ * two scalars, the earlier first, to one; it holds only scalars, no effects, and uses nothing from
+ * outside it. APPLY      (x, y) regions[0] -> such a region, per element. Only codegen makes these.
  * ARGSORT    (x) `axis` -> the absolute i64 positions that sort x: ascending, stable, NaN last,
  *            -0 equal to +0
  * REINDEX    (x, positions…) `over` -> x read at those absolute i64 positions, one operand for each
@@ -119,6 +120,8 @@ enum {
     X(SCALAR, "scalar", CT_PURE)                                    \
     X(EXTENT, "extent", CT_PURE)                                    \
     X(PARTITION, "partition", 0)                                    \
+    X(SEGMENT, "segment", 0)                                        \
+    X(SEGMENT_TILE, "segment_tile", 0)                              \
     X(AXIS, "axis", 0)                                              \
     X(MAP, "map", CT_PURE)                                          \
     X(BROADCAST, "broadcast", CT_PURE)                              \
@@ -228,6 +231,9 @@ struct ct_op {
 
 #define CT_EACH_OP(op, region) for (ct_op *op = (region)->first; op; op = op->next)
 
+/* A SEGMENT_TILE's results after a PARTITION's two. */
+enum { CT_SEGMENT_NUMBER = 2, CT_SEGMENT_START, CT_SEGMENT_END, CT_SEGMENT_TILE_RESULTS };
+
 typedef struct {
     const char *name;
     ct_loc loc;
@@ -249,8 +255,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    ct_op *op;     /* its CT_OP_PARTITION */
+    ct_op *op;     /* its CT_OP_PARTITION or CT_OP_SEGMENT_TILE */
     ct_axis *axis; /* NULL without `by`, and unless the kernel is a CT_TILE_KERNEL */
+    int offsets;   /* 1 + the parameter that cuts it into segments; or 0 */
 } ct_partition;
 
 /* A function that CUDA C++ supplies. */
@@ -323,8 +330,10 @@ ct_op *ct_next_op(const ct_op *op);
 /* Adds a note to the last diagnostic if `op` is from a function, which may have many callers. */
 void ct_note_call(const ct_kernel *kernel, const ct_op *op);
 
-bool ct_is_loop(const ct_op *op);    /* FOR or LOOP */
-bool ct_is_control(const ct_op *op); /* those, or IF */
+bool ct_is_partition(const ct_op *op);  /* PARTITION or SEGMENT_TILE */
+bool ct_reads_offsets(const ct_op *op); /* SEGMENT or SEGMENT_TILE */
+bool ct_is_loop(const ct_op *op);       /* FOR or LOOP */
+bool ct_is_control(const ct_op *op);    /* those, or IF */
 /* Where carried values begin, among both a loop's operands and its region's arguments. */
 int ct_first_carried(const ct_op *loop);
 /* The type of a DOT whose operands have this type. */

@@ -103,9 +103,11 @@ static void put_attributes(printer *p, const ct_op *op)
         PUT(p, ".%s", ct_op_name((ct_opcode)op->index));
     if (op->code == CT_OP_CALL)
         PUT(p, " %s", p->kernel->externs.at[op->index].name);
-    if (op->code == CT_OP_PARTITION || op->code == CT_OP_LANE || op->code == CT_OP_WATCH)
+    if (ct_is_partition(op) || op->code == CT_OP_SEGMENT || op->code == CT_OP_LANE ||
+        op->code == CT_OP_WATCH)
         PUT(p, "<%d>", op->index);
-    if (op->code == CT_OP_SCALAR || ct_op_flags(op->code) & (CT_READS | CT_WRITES))
+    if (op->code == CT_OP_SCALAR || ct_reads_offsets(op) ||
+        ct_op_flags(op->code) & (CT_READS | CT_WRITES))
         PUT(p, " %s", ct_array(p->kernel, op->param)->name);
     if (op->text)
         put_quoted(p, op->text);

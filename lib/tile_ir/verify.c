@@ -126,9 +126,15 @@ static void check_leaf(const verifier *v, const ct_op *op)
     require_result(v, type, &(ct_axes){0});
 }
 
+static void require_i64_results(const verifier *v)
+{
+    for (int i = 0; i < v->op->result_count; i++)
+        require(v, is_scalar(v->op->results[i], CT_I64), "its results are i64 scalars");
+}
+
 static void check_partition(const verifier *v, const ct_op *op)
 {
-    require_counts(v, 2, 2);
+    require_counts(v, 2, op->code == CT_OP_PARTITION ? 2 : CT_SEGMENT_TILE_RESULTS);
     require_bounds(v, true);
     require(v, op->width > 0, "its width is positive");
     require(v,
@@ -136,8 +142,36 @@ static void check_partition(const verifier *v, const ct_op *op)
                 (v->kernel->is_gpu_ir ||
                  (v->kernel->partition.at[op->index].op == op && op->parent == v->kernel->body)),
             "the kernel lists it, and it sits in the body");
-    require(v, is_scalar(op->results[0], CT_I64) && is_scalar(op->results[1], CT_I64),
-            "its results are i64 scalars");
+    require_i64_results(v);
+}
+
+static void require_offsets(const verifier *v, const ct_op *op)
+{
+    const ct_param *offsets = checked_param(v);
+    require(v, offsets->mode == CT_IN && offsets->rank == 1 && ct_dtype_is_integer(offsets->type),
+            "its offsets are a read-only integer vector");
+    require(v, v->kernel->partition.at[op->index].offsets == 1 + op->param,
+            "the kernel lists its offsets");
+}
+
+static void check_segment_tile(const verifier *v, const ct_op *op)
+{
+    ct_bits first;
+    check_partition(v, op);
+    require(v, ct_is_constant(op->operands[0], &first) && first == 0, "its range starts at 0");
+    require_offsets(v, op);
+}
+
+static void check_segment(const verifier *v, const ct_op *op)
+{
+    require_counts(v, 2, 2);
+    require_bounds(v, false);
+    const ct_op *partition = ct_given_by(op->operands[0], CT_OP_PARTITION);
+    require(v, partition && partition->index == op->index && partition->width == 1,
+            "its segment is the block's own");
+    require(v, v->is_launch_known[op->operands[1]->id], "its limit is known at launch");
+    require_offsets(v, op);
+    require_i64_results(v);
 }
 
 static void check_axis(const verifier *v, const ct_op *op)
@@ -363,6 +397,12 @@ static void check_signature(const verifier *v, const ct_op *op)
         break;
     case CT_OP_PARTITION:
         check_partition(v, op);
+        break;
+    case CT_OP_SEGMENT:
+        check_segment(v, op);
+        break;
+    case CT_OP_SEGMENT_TILE:
+        check_segment_tile(v, op);
         break;
     case CT_OP_AXIS:
         check_axis(v, op);

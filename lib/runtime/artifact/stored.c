@@ -257,12 +257,14 @@ static const ct_field condition_fields[] = {
     {0},
 };
 
-COVERS(ct_contract_range, 0, 0, 0, 0);
+COVERS(ct_contract_range, 0, 0, 0, 0, 0, 0);
 static const ct_field range_fields[] = {
     CT_FIELD(1, ct_contract_range, name, TEXT),
     CT_FIELD(2, ct_contract_range, lo_term, NUMBER),
     CT_FIELD(3, ct_contract_range, hi_term, NUMBER),
     CT_FIELD(4, ct_contract_range, width, NUMBER),
+    CT_FIELD(5, ct_contract_range, offsets, NUMBER),
+    CT_FIELD(6, ct_contract_range, is_ragged, BOOL),
     {0},
 };
 

@@ -74,10 +74,14 @@ static bool is_valid_term(const ct_contract *contract, int t)
 static bool are_valid_ranges(const ct_contract *contract, const ct_contract_range *ranges,
                              int count)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         WANT(is_index(ranges[i].width, INT64_MAX / 2) &&
              is_index(ranges[i].lo_term, contract->term_count) &&
              is_index(ranges[i].hi_term, contract->term_count));
+        WANT(is_index(ranges[i].offsets, contract->param_count + 1));
+        WANT(ranges[i].offsets ? contract->params[ranges[i].offsets - 1].rank == 1
+                               : !ranges[i].is_ragged);
+    }
     return true;
 }
 

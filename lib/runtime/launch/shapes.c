@@ -386,6 +386,19 @@ CT_INLINE cutile_status measure_range(const evaluation *e, const ct_contract_ran
     return CUTILE_OK;
 }
 
+/* Each cut inside the range adds at most one tile, and no tile is empty. -1 if not known. */
+static int64_t most_segment_tiles(const evaluation *e, const ct_contract_range *range,
+                                  int64_t length)
+{
+    int term = e->call->contract->params[range->offsets - 1].extent_terms[0];
+    if (!e->known[term])
+        return -1;
+    if ((int64_t)e->values[term] < 2)
+        return 0;
+    uint64_t most = (uint64_t)ct_divide_up(length, range->width) + e->values[term] - 2;
+    return most < (uint64_t)length ? (int64_t)most : length;
+}
+
 CT_INLINE cutile_status measure_grid(const evaluation *e, cutile_error **error)
 {
     ct_call *call = e->call;
@@ -395,8 +408,12 @@ CT_INLINE cutile_status measure_grid(const evaluation *e, cutile_error **error)
         const ct_contract_range *range = &call->contract->partition[d];
         int64_t blocks;
         CT_TRY(measure_range(e, range, &blocks, error));
-        if (blocks > 0 && range->width > 1)
+        if (blocks > 0 && range->is_ragged) {
+            call->launch.ragged_lengths[d] = blocks;
+            blocks = most_segment_tiles(e, range, blocks);
+        } else if (blocks > 0 && range->width > 1) {
             blocks = ct_divide_up(blocks, range->width);
+        }
         call->launch.blocks[d] = blocks;
         empty |= blocks == 0;
         unknown |= blocks < 0;

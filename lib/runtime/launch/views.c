@@ -103,9 +103,17 @@ static bool is_same_view(const ct_call *call, int p, int q)
            memcmp(a->strides, b->strides, size) == 0;
 }
 
+static bool is_offsets(const ct_call *call, int p)
+{
+    for (int d = 0; d < call->contract->partition_count; d++)
+        if (call->contract->partition[d].offsets == 1 + p)
+            return true;
+    return false;
+}
+
 bool ct_join_same_views(ct_call *call, int p, int q)
 {
-    if (!is_same_view(call, p, q))
+    if (!is_same_view(call, p, q) || is_offsets(call, p) || is_offsets(call, q))
         return false;
     /* q ascends, so p has met the first of the group before any other. */
     ct_tensor_class *classes = call->key.tensors;
@@ -137,9 +145,11 @@ static cutile_status check_writable(ct_call *call, int p, const ct_footprint *vi
             continue;
         if (!ct_join_same_views(call, p, q) && ct_may_overlap(view, &views[q]))
             return ct_refuse(call, error, params[p].loc,
-                             "'%s' is written, but may overlap '%s': they must be the very same "
-                             "view, or share no element",
-                             params[p].name, params[q].name);
+                             "'%s' is written, but may overlap '%s': %s", params[p].name,
+                             params[q].name,
+                             is_offsets(call, q)
+                                 ? "the offsets of 'segments' must not change while the kernel runs"
+                                 : "they must be the very same view, or share no element");
     }
     return CUTILE_OK;
 }
