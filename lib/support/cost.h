@@ -21,7 +21,7 @@ typedef struct {
 /* Loads whose tiles differ along the same partition dimensions. */
 typedef struct {
     unsigned dimensions; /* as bits */
-    int bytes;
+    int bytes, rows;
     uint64_t row_extents; /* as bits: those that decide whether rows start on a cache line */
     int element_bytes;
 } ct_stream;
@@ -43,7 +43,8 @@ typedef struct {
     int stages;           /* of its shortest pipeline; 0 if it has none */
     int round_trips;      /* to memory, one after another, that no pipeline hides */
     int stored_bytes;     /* to tensors */
-    int scattered_stores; /* cache lines that stores touch, other than by TMA */
+    int stored_rows;      /* other than by TMA */
+    int scattered_stores; /* the cache lines that those touch */
     ct_stream loads[CT_MAX_STREAMS];
 } ct_phase;
 

@@ -122,8 +122,10 @@ static bool widen(unsigned *depends, const ct_value *value, unsigned more)
     return changes;
 }
 
-static bool spread(unsigned *depends, const ct_op *op)
+static bool spread(unsigned *depends, const ct_op *op, bool counts_limits)
 {
+    if (op->code == CT_OP_AXIS && !counts_limits)
+        return widen(depends, op->results[0], depends[op->operands[0]->id]);
     bool changed = false, is_merge = ct_is_control(op) || op->code == CT_OP_YIELD;
     unsigned steering = op->code == CT_OP_PARTITION ? 1U << op->index : 0;
     for (int i = 0; i < op->operand_count; i++) {
@@ -146,15 +148,25 @@ static bool spread(unsigned *depends, const ct_op *op)
     return changed;
 }
 
-unsigned *ct_partition_dependences(const ct_kernel *kernel)
+static unsigned *find_dependences(const ct_kernel *kernel, bool counts_limits)
 {
     unsigned *depends = CT_NEW_ARRAY(kernel->c, unsigned, kernel->value_count);
     for (bool changed = true; changed;) {
         changed = false;
         CT_EACH_NESTED_OP (op, kernel)
-            changed |= spread(depends, op);
+            changed |= spread(depends, op, counts_limits);
     }
     return depends;
+}
+
+unsigned *ct_partition_dependences(const ct_kernel *kernel)
+{
+    return find_dependences(kernel, true);
+}
+
+unsigned *ct_address_dependences(const ct_kernel *kernel)
+{
+    return find_dependences(kernel, false);
 }
 
 int ct_iterations_in_range(const ct_op *loop)

@@ -46,6 +46,8 @@ bool ct_can_continue(const ct_op *op, const ct_op *earlier);
 
 /* By value: the partition dimensions, as bits, that it varies with. */
 unsigned *ct_partition_dependences(const ct_kernel *kernel);
+/* The same, but tiles that start at one place are alike, wherever their ranges end. */
+unsigned *ct_address_dependences(const ct_kernel *kernel);
 
 typedef struct {
     const ct_facts *facts;

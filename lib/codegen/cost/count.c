@@ -60,7 +60,7 @@ static ct_phase *phase_of(counter *n, const ct_op *loop, ct_phase *outer)
     return outer;
 }
 
-static void add_load(counter *n, ct_phase *phase, const ct_op *op, int64_t bytes)
+static void add_load(counter *n, ct_phase *phase, const ct_op *op, int64_t bytes, int64_t rows)
 {
     const ct_param *param = &n->source->params.at[op->param];
     int unit_dim = n->g->key->tensors[op->param].unit_dim;
@@ -77,6 +77,7 @@ static void add_load(counter *n, ct_phase *phase, const ct_op *op, int64_t bytes
         stream->element_bytes = ct_dtype_bytes(param->type);
     }
     add(&stream->bytes, bytes);
+    add(&stream->rows, rows);
 }
 
 static int64_t tile_bytes(const ct_axes *axes, ct_dtype type)
@@ -89,7 +90,7 @@ static void count_copy(counter *n, ct_phase *phase, const ct_op *op)
     const ct_gpu_op *own = op->gpu;
     const ct_buffer *buffer = ct_buffer_of(op->operands[op->operand_count - 1]);
     int64_t bytes = tile_bytes(&own->shape.axes, own->shape.type);
-    add_load(n, phase, op, bytes);
+    add_load(n, phase, op, bytes, ct_tile_size(&own->shape.axes) / own->shape.inner->width);
     add(&phase->shared_bytes, bytes);
     if (own->box.rows)
         add(&phase->boxes, ct_box_count(&own->shape, own->box.rows));
@@ -129,15 +130,17 @@ static void count_access(counter *n, ct_phase *phase, const ct_op *op)
     int run = near.axis ? ct_min(ct_warp_run(layout, near.axis), ct_width(near.axis)) * size : size;
     int64_t lines = each * g->config.warps * CT_WARP * vector * size / ct_min(run, CT_LINE_BYTES);
     int row = near.axis ? ct_min(ct_width(near.axis), CT_SECTOR_BYTES) * size : size;
+    int64_t rows = ct_tile_size(&axes) / (near.axis ? near.axis->width : 1) / g->config.cluster;
     bytes = bytes * CT_SECTOR_BYTES / ct_min(row, CT_SECTOR_BYTES);
 
     add(&phase->instructions, PER_ACCESS * each);
     add(&phase->shared_bytes, lines * CT_LINE_BYTES);
     if (op->code == CT_OP_LOAD) {
-        add_load(n, phase, op, bytes);
+        add_load(n, phase, op, bytes, rows);
         phase->round_trips = ct_max(phase->round_trips, loads_behind(op->results[0], SEARCH_DEPTH));
     } else {
         add(&phase->stored_bytes, bytes);
+        add(&phase->stored_rows, rows);
         add(&phase->scattered_stores, lines);
     }
 }
@@ -315,7 +318,7 @@ void ct_count_cost(const ct_gpu_kernel *g, const ct_kernel *source, ct_cost *cos
     /* Analyses allocate in the kernel's compilation, which other threads may share. */
     ct_kernel own = *source;
     own.c = g->c;
-    counter n = {g, source, ct_partition_dependences(g->kernel), ct_partition_dependences(&own),
+    counter n = {g, source, ct_address_dependences(g->kernel), ct_partition_dependences(&own),
                  .cost = cost};
     *cost = (ct_cost){.dimension_count = source->partition.count,
                       .phase_count = 1,

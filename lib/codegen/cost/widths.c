@@ -41,7 +41,7 @@ typedef struct {
     uint32_t open;
     const int64_t *values; /* that the kernel was made with */
     unsigned roles[CT_MAX_GENERICS];
-    int summed_size[CT_MAX_GENERICS]; /* in bytes, of the operands */
+    int64_t summed_size[CT_MAX_GENERICS]; /* the bytes of an operand's row, for each position */
     ladder ladders[CT_MAX_GENERICS];
     CT_LIST(const ct_op *) dots; /* that tensor cores could take */
     CT_LIST(ct_axes) shapes;     /* of all tiles */
@@ -79,12 +79,10 @@ static double size_of(const proposer *p, const ct_axes *axes)
     return size;
 }
 
-static void give_role(proposer *p, const ct_axes *axes, unsigned role, ct_dtype type)
+static void give_role(proposer *p, const ct_axes *axes, unsigned role)
 {
-    for (uint32_t left = generics_of(p, axes); left; left &= left - 1) {
+    for (uint32_t left = generics_of(p, axes); left; left &= left - 1)
         p->roles[__builtin_ctz(left)] |= role;
-        p->summed_size[__builtin_ctz(left)] = ct_dtype_bytes(type);
-    }
 }
 
 static void survey_dot(proposer *p, const ct_op *dot)
@@ -95,9 +93,15 @@ static void survey_dot(proposer *p, const ct_op *dot)
     ct_dtype type = dot->operands[0]->type;
     /* Axes are numbered as declared, and results are contiguous along the later ones. */
     bool is_turned = first.at[first.count - 1]->id > second.at[second.count - 1]->id;
-    give_role(p, &first, is_turned ? COLUMNS : ROWS, type);
-    give_role(p, &second, is_turned ? ROWS : COLUMNS, type);
-    give_role(p, &dot->over, SUMMED, type);
+    give_role(p, &first, is_turned ? COLUMNS : ROWS);
+    give_role(p, &second, is_turned ? ROWS : COLUMNS);
+    give_role(p, &dot->over, SUMMED);
+    int64_t others = 1;
+    for (int i = 0; i < dot->over.count; i++)
+        if (!(dot->over.at[i]->auto_generics & p->open) && dot->over.at[i]->width)
+            others *= dot->over.at[i]->width;
+    for (uint32_t left = generics_of(p, &dot->over); left; left &= left - 1)
+        p->summed_size[__builtin_ctz(left)] = others * ct_dtype_bytes(type);
     CT_PUSH(p->c, p->dots, dot);
 }
 
@@ -138,8 +142,9 @@ static ladder ladder_for(const proposer *p, int generic)
     case SUMMED:
         /* Threads that fill their own stages gain more from a second resident block. */
         steps.count -= uses_wgmma(p) ? 0 : uses_tensor_cores(p) ? 1 : 2;
-        for (int i = 0; i < steps.count; i++)
-            steps.values[i] /= p->summed_size[generic];
+        steps.values[0] = ct_power_below(steps.values[0] / p->summed_size[generic]);
+        for (int i = 1; i < steps.count; i++)
+            steps.values[i] = 2 * steps.values[i - 1];
         return steps;
     default:
         return matrix_columns;

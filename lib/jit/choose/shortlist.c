@@ -6,12 +6,13 @@
 
 enum { LONGEST_SAMPLE = 1 << 15, MOST_SAMPLES = 64 };
 
-/* Of the samples' mean time. */
-static const double least_gain = 0.0005;
+/* Of the samples' total. */
+static const double least_gain = 0.002;
 /* Hosts pad their batches to powers of two, so those lengths are the common ones. */
 static const double power_weight = 3;
 
-/* Each entry is a candidate's time for a sample, over the best candidate's. */
+/* Each entry is a candidate's time for a sample over the best candidate's, to the fourth power: a
+ * large loss at one length is worse than small ones at many. */
 static void fill_table(const ct_model *model, const ct_config_space *space,
                        const ct_sample *samples, int count, double *table)
 {
@@ -23,8 +24,10 @@ static void fill_table(const ct_model *model, const ct_config_space *space,
                            .seconds;
             shortest = fmin(shortest, table[i]);
         }
-        for (int i = 0; i < space->count; i++)
-            table[i] /= shortest;
+        for (int i = 0; i < space->count; i++) {
+            double ratio = table[i] / shortest;
+            table[i] = (ratio * ratio) * (ratio * ratio);
+        }
     }
 }
 
@@ -90,11 +93,16 @@ bool ct_make_shortlist(const ct_model *model, const ct_config_space *space, cons
     ct_sample *samples = ct_heap_alloc(MOST_SAMPLES * sizeof *samples);
     if (!samples)
         return false;
-    /* Each power of two, and three lengths before it that few widths divide. */
-    static const int sixty_fourths[] = {39, 46, 55, 64};
+    /* Each power of two, and lengths before it that few widths divide. They lie closest where a
+     * launch has a few waves, as the last one's size then matters most. */
+    static const int sixty_fourths[] = {64, 46, 39, 55, 35, 43, 50, 60};
     for (int64_t power = 1; power <= LONGEST_SAMPLE; power *= 2) {
-        for (int i = power < 32 ? 3 : 0; i < CT_COUNT_OF(sixty_fourths); i++, count++) {
-            samples[count] = (ct_sample){*sizes, i == 3 ? power_weight : 1};
+        int lengths = power < 32                    ? 1
+                      : power < 256 || power > 8192 ? 2
+                      : power > 256 && power < 8192 ? 8
+                                                    : 4;
+        for (int i = 0; i < lengths; i++, count++) {
+            samples[count] = (ct_sample){*sizes, i ? 3.0 / (lengths - 1) : power_weight};
             ct_set_size(&samples[count].sizes, leading, power * sixty_fourths[i] / 64);
         }
     }

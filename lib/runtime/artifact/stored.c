@@ -144,16 +144,14 @@ static const ct_field tiling_fields[] = {
     {0},
 };
 
-COVERS(ct_stream, 0, 0, 0, 0);
+COVERS(ct_stream, 0, 0, 0, 0, 0);
 static const ct_field stream_fields[] = {
-    CT_FIELD(1, ct_stream, dimensions, NUMBER),
-    CT_FIELD(2, ct_stream, bytes, NUMBER),
-    CT_FIELD(3, ct_stream, row_extents, NUMBER),
-    CT_FIELD(4, ct_stream, element_bytes, NUMBER),
-    {0},
+    CT_FIELD(1, ct_stream, dimensions, NUMBER),  CT_FIELD(2, ct_stream, bytes, NUMBER),
+    CT_FIELD(3, ct_stream, row_extents, NUMBER), CT_FIELD(4, ct_stream, element_bytes, NUMBER),
+    CT_FIELD(5, ct_stream, rows, NUMBER),        {0},
 };
 
-COVERS(ct_phase, {{0}, 0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {{0}});
+COVERS(ct_phase, {{0}, 0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {{0}});
 static const ct_field phase_fields[] = {
     CT_FIELD(1, ct_phase, tiling, STRUCT(tiling_fields)),
     CT_FIELD(2, ct_phase, repeats, STRUCT(amount_fields)),
@@ -171,6 +169,7 @@ static const ct_field phase_fields[] = {
     CT_FIELD(14, ct_phase, stored_bytes, NUMBER),
     CT_FIELD(15, ct_phase, scattered_stores, NUMBER),
     CT_ARRAY_FIELD(16, ct_phase, loads, STRUCT(stream_fields)),
+    CT_FIELD(17, ct_phase, stored_rows, NUMBER),
     {0},
 };
 

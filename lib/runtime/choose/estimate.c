@@ -19,6 +19,7 @@ enum {
     SCHEDULERS = 4, /* of one SM */
     WGMMA_RATE = 2048,
     MOST_MERGED = 8, /* requests for one cache line that a group is taken to have at once */
+    MOST_REREADS = 2,
     MOST_LOSSES = 3, /* in a row, after which larger splits are not tried */
     SPILL_PENALTY = 4,
 };
@@ -32,7 +33,8 @@ typedef struct {
         double bytes, sharers, merging;
     } loads[CT_MAX_STREAMS];
     double stored_bytes;
-    double memory_bytes; /* its share of what the whole launch moves */
+    double memory_bytes;  /* its share of what the whole launch moves */
+    double drifted_bytes; /* what it may fetch again, once its sharers are far ahead */
     double energy;
 } iteration;
 
@@ -122,10 +124,12 @@ static double count_loads(const launch *l, const ct_phase *phase, double filled,
                                                    : 0;
         double merging = s->dimensions >> l->nearest & 1 ? m->far_merging : m->near_merging;
         fetched += fullest * (1 + waste * m->wasted_fetch);
-        it->memory_bytes += bytes / sharers;
+        double moved = bytes * (1 + m->row_start * s->rows / s->bytes);
+        it->memory_bytes += moved / sharers;
+        it->drifted_bytes += moved * least(sharers - 1, MOST_REREADS) / sharers;
         it->loads[i].bytes = bytes * (1 + waste);
         it->loads[i].sharers = sharers;
-        it->loads[i].merging = merging * (alignment < CT_SECTOR_BYTES ? m->unaligned_merging
+        it->loads[i].merging = merging * (alignment < CT_SECTOR_BYTES ? 0
                                           : alignment < CT_LINE_BYTES ? m->ragged_merging
                                                                       : 1);
     }
@@ -142,10 +146,10 @@ static double time_chain(const launch *l, const ct_phase *phase, double tensor)
                        phase->dots * (cost->has_wgmma ? m->least_wgmma : m->least_mma));
     double rest =
         phase->instructions * (cost->has_wgmma ? m->issue_beside_wgmma : m->dependent_issue) +
-        phase->barriers * (m->barrier + cost->warps * m->barrier_warp);
-    double chain = phase->is_serial ? dots + rest * m->serial_share + m->drain
+        phase->barriers * m->barrier;
+    double chain = phase->is_serial ? dots + rest + m->drain
                                     : most(dots, rest) + m->overlap * least(dots, rest);
-    chain += m->iteration + phase->round_trips * m->memory_latency;
+    chain += phase->round_trips * m->memory_latency;
     if (phase->boxes && is_loop)
         chain = slower(chain, m->producer + phase->boxes * m->box +
                                   (cost->multicast ? m->multicast_producer : 0));
@@ -165,7 +169,8 @@ static iteration weigh_phase(const launch *l, const ct_phase *phase)
     double fetched = count_loads(l, phase, count_trips(l, phase, &it), &it);
     for (int d = 0; d < cost->dimension_count; d++)
         it.stored_bytes *= l->filled[d];
-    it.memory_bytes += it.stored_bytes;
+    it.memory_bytes += it.stored_bytes * (1 + m->stored_row_start * phase->stored_rows /
+                                                  most(phase->stored_bytes, 1));
 
     double turns = most((double)cost->warps / SCHEDULERS, 1); /* of warps at each scheduler */
     double rate = cost->has_wgmma ? WGMMA_RATE * m->wgmma_efficiency
@@ -238,6 +243,7 @@ typedef struct {
     double group_blocks; /* in the fullest group */
     double neighbours;   /* the blocks there that are at the same iteration of their tiles */
     unsigned paired;
+    bool is_clustered;
 } wave;
 
 static wave place_wave(const launch *l, double tiles, int size, int split)
@@ -249,24 +255,23 @@ static wave place_wave(const launch *l, double tiles, int size, int split)
             fullest++;
         each = most(fullest * l->model->fullest_group + each * (1 - l->model->fullest_group), 1);
     }
-    return (wave){tiles * size, each * size, each, split > 1 ? 0 : l->paired};
+    return (wave){tiles * size, each * size, each, split > 1 ? 0 : l->paired, split > 1};
 }
 
 /* What one block's iteration takes from L2. */
 static double l2_bytes(const launch *l, int p, const wave *w)
 {
     const iteration *it = &l->phases[p];
-    double bytes = it->stored_bytes * l->model->store_weight;
+    double bytes = it->stored_bytes;
     for (int i = 0; i < CT_MAX_STREAMS && it->loads[i].bytes > 0; i++) {
         double others = least(least(it->loads[i].sharers, w->neighbours), MOST_MERGED) - 1;
-        double merging =
-            it->loads[i].merging * (w->neighbours < w->group_blocks ? l->model->split_merging : 1);
         if (w->paired && p > 0)
             bytes += it->loads[i].bytes * (w->paired & ~l->cost->phases[p].loads[i].dimensions
                                                ? l->model->multicast_share
                                                : 1);
-        else
-            bytes += it->loads[i].bytes / (1 + merging * sqrt(others));
+        else /* requests from a cluster never merge */
+            bytes +=
+                it->loads[i].bytes / (1 + it->loads[i].merging * !w->is_clustered * sqrt(others));
     }
     return bytes;
 }
@@ -276,7 +281,12 @@ static double time_iteration(const launch *l, int p, const wave *w)
     const iteration *it = &l->phases[p];
     double on_chip = slower(ceil(w->blocks / l->target->processors) * it->busy, it->chain);
     double l2 = w->group_blocks * l2_bytes(l, p, w) / l->model->group_rate;
-    return slower(on_chip, slower(l2, w->blocks * it->memory_bytes / l->memory_rate));
+    /* Groups of SMs that wait for their links differ in speed, and so drift apart. */
+    double passed = w->blocks * it->memory_bytes * it->trips * w->neighbours / w->group_blocks;
+    double drift = w->is_clustered * l->model->drift * passed / (passed + l->model->cached_bytes) *
+                   l2 / (l2 + on_chip);
+    double memory = w->blocks * (it->memory_bytes + drift * it->drifted_bytes) / l->memory_rate;
+    return slower(on_chip, slower(l2, memory));
 }
 
 /* A persistent grid evens out its work tiles' lengths in pairs of waves, and splits the last wave.
@@ -304,11 +314,10 @@ static double time_wave(const launch *l, double tiles, int split, turn when, dou
     double rest = time_iteration(l, 0, &whole);
     if (!cost->is_persistent)
         rest = slower(rest, shared.blocks * m->block_start / l->target->processors);
-    else if (when != EARLIER)
-        rest = rest * (parts > 1 ? m->split_epilogue : 1) + m->tile;
+    else if (when == EARLIER)
+        rest *= cost->consumer_groups > 1 ? m->ping_pong_share : m->stagger_share;
     else
-        rest =
-            (rest + m->tile) * (cost->consumer_groups > 1 ? m->ping_pong_share : m->stagger_share);
+        rest /= parts;
     if (parts > 1)
         rest += m->exchange + cost->partial_bytes / m->exchange_rate + parts * m->exchange_block;
     return loops + rest;
