@@ -384,6 +384,14 @@ typedef struct cutile_cuda_file {
     size_t length; /* 0 if the text ends with a NUL */
 } cutile_cuda_file;
 
+/* A file for `import "path";`. */
+typedef struct cutile_import_file {
+    const char *path; /* from the source's own folder, such as "common.tile" or "math/fast.tile" */
+    const char *text;
+    size_t length;    /* 0 if the text ends with a NUL */
+    const char *name; /* for diagnostics; NULL for the path. Files with one name are one file */
+} cutile_import_file;
+
 /* What a GPU's code tells profilers and debuggers. See docs/debugging.md. */
 typedef enum cutile_debug_level {
     CUTILE_DEBUG_LINES = 0, /* the source's path and lines */
@@ -421,6 +429,13 @@ typedef struct cutile_compile_options {
     size_t cuda_option_count;
     cutile_debug_level debug; /* the CPU ignores it */
     uint32_t checks;          /* CUTILE_CHECK_ bits, for the CPU only; see CUTILE_CHECK_FAILED */
+    /* The source was read from `file_name`, and may import any file, by its path from there. */
+    bool from_file;
+    /* Otherwise `import "path";` finds only these files, or else those inside these folders. */
+    const cutile_import_file *import_files;
+    size_t import_file_count;
+    const char *const *import_folders;
+    size_t import_folder_count;
 } cutile_compile_options;
 
 /* Parses `source`, then type-checks every kernel and proves its ownership, with the defines and
@@ -441,6 +456,10 @@ CUTILE_API const char *cutile_module_warnings(const cutile_module *module);
 /* The same one by one, from index 0; NULL past the last. */
 CUTILE_API const cutile_diagnostic *cutile_module_diagnostic(const cutile_module *module,
                                                              int index);
+
+/* The files that `import "path";` read, from index 0; NULL past the last. They live as long as the
+ * module. As `import_files`, they give the same program again, whatever is then on the disk. */
+CUTILE_API const cutile_import_file *cutile_module_import(const cutile_module *module, int index);
 
 /* Compiles what the variants made so far need to serve every length of their partitioned axes. From
  * then on nothing compiles: a call takes the best variant that is right for it, or else gives

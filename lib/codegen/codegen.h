@@ -18,6 +18,7 @@ typedef struct {
     ct_stage stage; /* the image's `ptx` holds this stage's text */
     /* The file that the code's line table names. With NULL the code has no such table. */
     const char *source_path;
+    const char *const *import_paths; /* the same for each imported file */
     bool debug; /* for a debugger, which can stop at lines and print scalars; needs a path */
     /* NVRTC's PTX for the kernel's extern functions, or NULL; the image's PTX takes it in. For
      * function NAME it defines CT_EXTERN_PREFIX NAME, whose parameters and result are the values'

@@ -61,6 +61,9 @@ cutile_status ct_choose_cache(cutile_module *module, const cutile_compile_option
 typedef struct {
     ct_blob compiler, source;
     const char *file_name, *kernel;
+    int import_count, path_count;
+    ct_stored_import *imports;
+    const char *const *import_paths;
     int64_t generics[CT_MAX_GENERICS];
     uint32_t given; /* the generics that are set: for a config space, not all of them */
     ct_variant_key key;
@@ -99,6 +102,9 @@ static const ct_field recipe_fields[] = {
     CT_FIELD(19, recipe, target.processors, .kind = CT_WIRE_NUMBER),
     CT_FIELD(20, recipe, given, .kind = CT_WIRE_NUMBER),
     CT_FIELD(21, recipe, batch_invariant, .kind = CT_WIRE_BOOL),
+    CT_LIST_FIELD(31, recipe, import_paths, path_count, .kind = CT_WIRE_TEXT),
+    CT_LIST_FIELD(30, recipe, imports, import_count, .kind = CT_WIRE_STRUCT,
+                  .fields = ct_import_fields),
     {0},
 };
 static const ct_file_format recipe_format = {"\211ctkey \n", 1, recipe_fields};
@@ -140,7 +146,11 @@ static int find_build_id(struct dl_phdr_info *object, size_t size, void *found)
 static void hash_recipe(ct_compilation *c, void *data)
 {
     recipe *r = data;
-    r->source_path = ct_options_for(c, r->instance, r->target).source_path;
+    r->imports = ct_store_imports(c, &r->instance->module->source, &r->import_count);
+    ct_codegen_options options = ct_options_for(c, r->instance, r->target);
+    r->source_path = options.source_path;
+    r->import_paths = options.import_paths;
+    r->path_count = r->import_paths ? r->import_count : 0;
     if (ct_needs_cuda(ct_instance_ir(r->instance)))
         r->cuda = *ct_cuda_code_for(c, r->instance, &r->target);
     ct_hash(ct_encode(c, &recipe_format, r), r->hashed->hash);

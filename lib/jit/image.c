@@ -25,8 +25,13 @@ ct_codegen_options ct_options_for(ct_compilation *c, const ct_instance *instance
     const cutile_module *module = instance->module;
     ct_codegen_options options = ct_scheduling_options(module, target);
     options.stage = CT_STAGE_PTX;
-    if (module->debug != CUTILE_DEBUG_NONE)
+    if (module->debug != CUTILE_DEBUG_NONE) {
+        CT_LIST(const char *) paths = {0};
+        for (const ct_source *file = module->source.next; file; file = file->next)
+            CT_PUSH(c, paths, full_path(c, file->name));
         options.source_path = full_path(c, module->source.name);
+        options.import_paths = paths.at;
+    }
     if (ct_instance_ir(instance)->externs.count > 0)
         options.extern_ptx = ct_cuda_code_for(c, instance, &target)->ptx;
     return options;

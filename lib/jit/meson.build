@@ -47,6 +47,7 @@ jit_lib = static_library(
     'explain.c',
     'folders.c',
     'image.c',
+    'imports.c',
     'instance.c',
     'measure/copies.c',
     'measure/measure.c',

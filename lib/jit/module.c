@@ -1,6 +1,7 @@
 /* Compiling a source into a module. */
 #include "jit/cache.h"
 #include "jit/cuda/cuda.h"
+#include "jit/imports.h"
 #include "partition/coverage.h"
 #include "runtime/launch/trace.h"
 
@@ -62,10 +63,17 @@ cutile_status ct_require_compiler(const cutile_kernel *kernel, cutile_error **er
     return CUTILE_OK;
 }
 
+typedef struct {
+    cutile_module *module;
+    const cutile_compile_options *options;
+} parsing;
+
 static void parse_families(ct_compilation *c, void *data)
 {
-    cutile_module *module = data;
-    module->unit = ct_parse(c);
+    const parsing *job = data;
+    cutile_module *module = job->module;
+    ct_importer importer = ct_create_importer(module, job->options);
+    module->unit = ct_parse(c, &importer);
     int count = ct_unit_kernel_count(module->unit);
     module->families = CT_NEW_ARRAY(c, ct_family, count);
     for (int i = 0; i < count; i++)
@@ -116,7 +124,9 @@ static cutile_status fill_module(cutile_module *module, const cutile_compile_opt
     if (!c)
         return ct_no_memory(error);
     CT_TRY(ct_choose_cache(module, options, error));
-    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, parse_families, module), error));
+    CT_TRY(ct_check_import_options(options, error));
+    parsing job = {module, options};
+    CT_TRY(ct_outcome_status(c, ct_compilation_run(c, parse_families, &job), error));
     CT_TRY(ct_adopt_cuda(module, options, error));
     CT_TRY(ct_create_handles(module, options->defines, options->define_count, error));
     if (!options->deferred)
@@ -135,8 +145,9 @@ static cutile_status compile(cutile_device *device, const char *source,
     if (length > INT32_MAX)
         return ct_error(error, CUTILE_PROGRAM_REFUSED, "a source of %zu bytes is too long", length);
 
-    cutile_module *module = ct_create_module(
-        device, &(ct_source){options.file_name ? options.file_name : "<source>", source, length});
+    cutile_module *module =
+        ct_create_module(device, &(ct_source){options.file_name ? options.file_name : "<source>",
+                                              source, length, NULL});
     if (!module)
         return ct_no_memory(error);
     ct_begin_range("read", module->source.name);

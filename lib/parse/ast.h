@@ -176,6 +176,13 @@ struct ct_unit {
 void ct_parse_tokens(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
 void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit);
 
+/* Parses and resolves the source and its imports, or abandons the compilation. The unit gets the
+ * source's kernels and every file's functions and constants, the imported ones first. Gives the
+ * source's own names. */
+struct ct_importer;
+const ct_lexed *ct_read_files(ct_compilation *c, const struct ct_importer *importer,
+                              struct ct_unit *unit);
+
 /* ---- segments.c ---- */
 
 /* Sets `offsets` if a partition's range is a call of `segments`, and the file has no such function.
@@ -185,8 +192,8 @@ void ct_recognise_segments(ct_compilation *c, ct_decl *range);
 /* ---- auto_widths.c ---- */
 
 bool ct_is_auto(const ct_expr *expr); /* which may be NULL */
-/* Completes a kernel's `auto_ranges`, once every definition is resolved. */
-void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit, ct_definition *kernel);
+/* Completes each kernel's `auto_ranges`, once every definition is resolved. */
+void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit);
 /* The kernel's generic that gives the width of `range`, or -1 if it is none of `auto_ranges`. */
 int ct_width_generic(const ct_definition *kernel, const ct_decl *range);
 ct_generic ct_describe_auto_range(ct_compilation *c, const ct_definition *kernel, int index);

@@ -1,4 +1,6 @@
 /* The generics that stand for a kernel's `by auto` widths. */
+#include <string.h>
+
 #include "parse/ast.h"
 #include "parse/report.h"
 
@@ -28,7 +30,7 @@ static void reach(ct_compilation *c, const ct_definition *kernel, ct_definition 
     }
 }
 
-void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit, ct_definition *kernel)
+static void collect(ct_compilation *c, const struct ct_unit *unit, ct_definition *kernel)
 {
     if (kernel->kind != CT_TILE_KERNEL)
         return;
@@ -54,6 +56,16 @@ void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit, ct_de
                   "this is the first that does not fit");
 }
 
+void ct_collect_auto_ranges(ct_compilation *c, const struct ct_unit *unit)
+{
+    bool functions_have_auto = false;
+    for (int i = 0; i < unit->functions.count; i++)
+        functions_have_auto |= unit->functions.at[i]->auto_ranges.count > 0;
+    for (int i = 0; i < unit->kernels.count; i++)
+        if (functions_have_auto || unit->kernels.at[i]->auto_ranges.count > 0)
+            collect(c, unit, unit->kernels.at[i]);
+}
+
 int ct_width_generic(const ct_definition *kernel, const ct_decl *range)
 {
     for (int i = 0; i < kernel->auto_ranges.count; i++)
@@ -67,7 +79,7 @@ ct_generic ct_describe_auto_range(ct_compilation *c, const ct_definition *kernel
     const ct_decl *range = kernel->auto_ranges.at[index];
     int number = 1;
     for (int i = 0; i < index; i++)
-        number += kernel->auto_ranges.at[i]->name == range->name;
+        number += strcmp(kernel->auto_ranges.at[i]->name->text, range->name->text) == 0;
     const char *name = ct_format(c, "width.%s", range->name->text);
     return (ct_generic){.name = number > 1 ? ct_format(c, "%s.%d", name, number) : name,
                         .loc = range->width->loc,

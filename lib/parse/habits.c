@@ -104,7 +104,7 @@ static const habit habits[] = {
      "; functions are always inlined, and take no qualifiers"},
     {" template typename ", "; generics follow the name, as in 'kernel add<type T>(...)'"},
     {" constexpr ", "; use 'const', or a generic such as 'kernel k<int B = 128>(...)'"},
-    {" import from using ", "; a file stands alone, and the built-ins need no import"},
+    {" import from using ", "; at file level, write 'import NAME;' or 'import \"file.tile\";'"},
     {" struct typedef enum union class ", "; the only types are the element types"},
     {" segments ",
      "; 'segments' can only be the whole of a partition's range, as in 'partition(m: "

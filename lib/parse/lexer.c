@@ -10,10 +10,9 @@ typedef struct {
     ct_compilation *c;
     const char *text;
     uint32_t at, length;
+    uint32_t start; /* of the file, among the source's offsets */
     bool starts_line;
     ct_lexed result;
-    ct_name **table; /* open addressing, at most half full */
-    uint32_t table_size;
 } lexer;
 
 typedef struct {
@@ -33,40 +32,50 @@ const char *ct_token_spelling(ct_token_kind kind)
     return punctuation[kind - punctuation[0].kind].text;
 }
 
-static ct_name **find_slot(const lexer *lx, const char *text, size_t length)
+static ct_name **find_slot(const ct_lexed *lexed, const char *text, size_t length)
 {
     uint32_t hash = 2166136261U; /* FNV-1a */
     for (size_t i = 0; i < length; i++)
         hash = (hash ^ (unsigned char)text[i]) * 16777619U;
     for (;; hash++) {
-        ct_name **slot = &lx->table[hash & (lx->table_size - 1)];
+        ct_name **slot = &lexed->table[hash & (lexed->table_size - 1)];
         if (!*slot || (strncmp((*slot)->text, text, length) == 0 && !(*slot)->text[length]))
             return slot;
     }
 }
 
-static ct_name *intern(lexer *lx, const char *text, size_t length)
+static ct_name *intern(ct_compilation *c, ct_lexed *lexed, const char *text, size_t length)
 {
-    if ((uint32_t)lx->result.names.count * 2 >= lx->table_size) {
-        lx->table_size = lx->table_size ? lx->table_size * 2 : 512;
-        lx->table = CT_NEW_ARRAY(lx->c, ct_name *, lx->table_size);
-        for (int i = 0; i < lx->result.names.count; i++) {
-            ct_name *old = lx->result.names.at[i];
-            *find_slot(lx, old->text, strlen(old->text)) = old;
+    if ((uint32_t)lexed->names.count * 2 >= lexed->table_size) {
+        lexed->table_size = lexed->table_size ? lexed->table_size * 2 : 512;
+        lexed->table = CT_NEW_ARRAY(c, ct_name *, lexed->table_size);
+        for (int i = 0; i < lexed->names.count; i++) {
+            ct_name *old = lexed->names.at[i];
+            *find_slot(lexed, old->text, strlen(old->text)) = old;
         }
     }
-    ct_name **slot = find_slot(lx, text, length);
+    ct_name **slot = find_slot(lexed, text, length);
     if (!*slot) {
-        *slot = CT_NEW(lx->c, ct_name);
-        (*slot)->text = memcpy(ct_alloc(lx->c, length + 1, 1), text, length);
-        CT_PUSH(lx->c, lx->result.names, *slot);
+        *slot = CT_NEW(c, ct_name);
+        (*slot)->text = memcpy(ct_alloc(c, length + 1, 1), text, length);
+        CT_PUSH(c, lexed->names, *slot);
     }
     return *slot;
 }
 
+ct_name *ct_intern(ct_compilation *c, ct_lexed *lexed, const char *text)
+{
+    return intern(c, lexed, text, strlen(text));
+}
+
+const ct_name *ct_find_name(const ct_lexed *lexed, const char *text)
+{
+    return *find_slot(lexed, text, strlen(text));
+}
+
 static ct_name *predefine(lexer *lx, const char *text, ct_token_kind kind)
 {
-    ct_name *name = intern(lx, text, strlen(text));
+    ct_name *name = ct_intern(lx->c, &lx->result, text);
     name->kind = kind;
     return name;
 }
@@ -115,7 +124,7 @@ static bool accept(lexer *lx, const char *text)
 
 static ct_loc since(const lexer *lx, uint32_t start)
 {
-    return (ct_loc){start, lx->at - start};
+    return (ct_loc){lx->start + start, lx->at - start};
 }
 
 static bool is_digit(unsigned char byte)
@@ -142,7 +151,7 @@ static void skip_line(lexer *lx)
 
 static void skip_block_comment(lexer *lx)
 {
-    ct_loc opening = {lx->at - 2, 2};
+    ct_loc opening = since(lx, lx->at - 2);
     while (!accept(lx, "*/")) {
         if (lx->at >= lx->length)
             ct_fail(lx->c, opening, "this comment is never closed with '*/'");
@@ -183,7 +192,7 @@ static void lex_name(lexer *lx, ct_token *token)
     if (lx->at - start > CT_MAX_NAME_LENGTH)
         ct_fail(lx->c, since(lx, start), "a name can have at most %d characters",
                 CT_MAX_NAME_LENGTH);
-    ct_name *name = intern(lx, lx->text + start, lx->at - start);
+    ct_name *name = intern(lx->c, &lx->result, lx->text + start, lx->at - start);
     token->kind = name->kind;
     if (name->kind == CT_TOKEN_LITERAL)
         token->literal = name->literal;
@@ -210,7 +219,7 @@ static char lex_escape(lexer *lx)
     static const char written[] = "ntr\\\"'", meant[] = "\n\t\r\\\"'";
     const char *found = peek(lx, 0) ? strchr(written, peek(lx, 0)) : NULL;
     if (!found) {
-        ct_source_error(lx->c, (ct_loc){lx->at - 1, 1},
+        ct_source_error(lx->c, since(lx, lx->at - 1),
                         "unknown escape; a string can hold \\n, \\t, \\r, \\\\, \\\" and \\'");
         return '\\';
     }
@@ -220,7 +229,7 @@ static char lex_escape(lexer *lx)
 
 static void lex_string(lexer *lx, ct_token *token)
 {
-    ct_loc opening = {lx->at++, 1};
+    ct_loc opening = {lx->start + lx->at++, 1};
     CT_LIST(char) bytes = {0};
     while (!accept(lx, "\"")) {
         if (at_line_end(lx) || peek(lx, 0) == '\0') {
@@ -274,7 +283,7 @@ static void reject_non_ascii(lexer *lx)
 
 static void reject_character(lexer *lx)
 {
-    ct_loc loc = {lx->at, 1};
+    ct_loc loc = {lx->start + lx->at, 1};
     unsigned char byte = peek(lx, 0);
     if (byte >= 0x80) {
         reject_non_ascii(lx);
@@ -282,7 +291,8 @@ static void reject_character(lexer *lx)
         ct_fail(lx->c, loc, "unexpected byte 0x%02X; the source must be UTF-8 text", byte);
     } else if (byte == '#') {
         ct_source_error(lx->c, loc,
-                        "there is no preprocessor: built-ins need no '#include', a constant is "
+                        "there is no preprocessor: built-ins need no '#include', another file is "
+                        "read by 'import \"file.tile\";', a constant is "
                         "'const int N = 4;', and comments start with '//'");
         skip_line(lx);
     } else if (byte == '@') {
@@ -334,17 +344,18 @@ static void check_encoding(lexer *lx)
 {
     bool has_mark = accept(lx, "\xFF\xFE") || accept(lx, "\xFE\xFF");
     if (has_mark || (lx->length >= 2 && (peek(lx, 0) == 0 || peek(lx, 1) == 0)))
-        ct_fail(lx->c, (ct_loc){0}, "the source looks like UTF-16 or UTF-32; save it as UTF-8");
+        ct_fail(lx->c, (ct_loc){lx->start, 0},
+                "the source looks like UTF-16 or UTF-32; save it as UTF-8");
 }
 
-ct_lexed ct_lex(ct_compilation *c)
+ct_lexed ct_lex(ct_compilation *c, uint32_t start)
 {
-    const ct_source *source = ct_compilation_source(c);
+    const ct_source *source = ct_file_at(ct_compilation_source(c), &(ct_loc){start, 0});
     if (source->length > CT_MAX_SOURCE_BYTES)
         ct_fail(c, (ct_loc){0},
-                "the source has %zu bytes, and the limit is %d; split it into files",
+                "the source has %zu bytes, and the limit is %d; split it into several modules",
                 source->length, CT_MAX_SOURCE_BYTES);
-    lexer lx = {.c = c, .text = source->text, .length = (uint32_t)source->length};
+    lexer lx = {.c = c, .text = source->text, .length = (uint32_t)source->length, .start = start};
     check_encoding(&lx);
     predefine_names(&lx);
     for (skip_blanks(&lx); lx.at < lx.length; skip_blanks(&lx))

@@ -91,7 +91,7 @@ typedef struct {
     float as_float; /* rounded once, from the digits */
 } ct_literal;
 
-/* One spelling, stored once, with what it means. */
+/* One spelling, stored once for each file, with what it means there. */
 typedef struct ct_name {
     const char *text;
     ct_token_kind kind;
@@ -103,6 +103,9 @@ typedef struct ct_name {
     int function_index;   /* among the names that a `fn` generic can take */
     bool is_callable;     /* may be followed by generic arguments */
     struct ct_decl *decl; /* the innermost declaration, while names are being resolved */
+    /* Another import's meaning, which makes the name ambiguous unless the file hides both. */
+    struct ct_definition *rival_function;
+    struct ct_decl *rival_constant;
 } ct_name;
 
 typedef struct {
@@ -119,10 +122,16 @@ typedef struct {
 typedef struct {
     CT_LIST(ct_token) tokens; /* the last is CT_TOKEN_END */
     CT_LIST(ct_name *) names;
+    ct_name **table; /* of the names; open addressing, at most half full */
+    uint32_t table_size;
 } ct_lexed;
 
-/* Reports text that makes no token, and leaves it out. */
-ct_lexed ct_lex(ct_compilation *c);
+/* Reads the file that begins at that offset. Reports text that makes no token, and leaves it out.
+ */
+ct_lexed ct_lex(ct_compilation *c, uint32_t start);
+ct_name *ct_intern(ct_compilation *c, ct_lexed *lexed, const char *text);
+/* NULL if the file has no such name. */
+const ct_name *ct_find_name(const ct_lexed *lexed, const char *text);
 /* For punctuation and keywords. */
 const char *ct_token_spelling(ct_token_kind kind);
 

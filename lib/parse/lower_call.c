@@ -1,4 +1,6 @@
 /* Calls to the file's functions, which are inlined unless they are extern. */
+#include <string.h>
+
 #include "parse/lower.h"
 
 typedef struct {
@@ -125,18 +127,28 @@ static ct_operand lower_body(ct_lowering *l, const call_site *site)
 /* Its place in the kernel's list, which it joins at its first call. */
 static int extern_number(ct_lowering *l, const ct_definition *function, ct_loc call)
 {
-    for (int i = 0; i < l->kernel->externs.count; i++)
-        if (l->kernel->externs.at[i].name == function->name->text)
-            return i;
-    if (l->kernel->externs.count == CT_MAX_EXTERNS)
-        ct_fail(l->c, call, "a kernel can call at most %d different extern functions",
-                CT_MAX_EXTERNS);
     ct_extern callee = {.name = function->name->text,
                         .loc = function->loc,
                         .result = function->result.fixed,
                         .parameter_count = function->parameters.count};
     for (int i = 0; i < callee.parameter_count; i++)
         callee.parameters[i] = function->parameters.at[i]->type.fixed;
+    for (int i = 0; i < l->kernel->externs.count; i++) {
+        const ct_extern *known = &l->kernel->externs.at[i];
+        if (strcmp(known->name, callee.name) != 0)
+            continue;
+        /* Two files may each declare it. */
+        if (known->result == callee.result && known->parameter_count == callee.parameter_count &&
+            memcmp(known->parameters, callee.parameters, sizeof callee.parameters) == 0)
+            return i;
+        ct_report(l->c, CT_ERROR, callee.loc, "another file declares '%s' with other types",
+                  callee.name);
+        ct_report(l->c, CT_NOTE, known->loc, "it is declared here");
+        ct_abandon(l->c);
+    }
+    if (l->kernel->externs.count == CT_MAX_EXTERNS)
+        ct_fail(l->c, call, "a kernel can call at most %d different extern functions",
+                CT_MAX_EXTERNS);
     CT_PUSH(l->c, l->kernel->externs, callee);
     return l->kernel->externs.count - 1;
 }

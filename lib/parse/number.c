@@ -80,7 +80,7 @@ static void read_float(ct_compilation *c, ct_loc loc, const char *text, ct_liter
 const ct_literal *ct_read_number(ct_compilation *c, ct_loc loc)
 {
     const char *text =
-        ct_format(c, "%.*s", (int)loc.length, ct_compilation_source(c)->text + loc.offset);
+        ct_format(c, "%.*s", (int)loc.length, ct_text_at(ct_compilation_source(c), loc));
     ct_literal *literal = CT_NEW(c, ct_literal);
     if (strpbrk(text, strncasecmp(text, "0x", 2) == 0 ? ".pP" : ".eE"))
         read_float(c, loc, text, literal);

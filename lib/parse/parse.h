@@ -8,7 +8,26 @@
 /* A parsed file. It never changes, so threads may instantiate from it at once. */
 typedef struct ct_unit ct_unit;
 
-const ct_unit *ct_parse(ct_compilation *c);
+/* One `import`, and the file that it leads to. */
+typedef struct {
+    const char *written;
+    bool is_library;
+    ct_loc loc;
+    const char *beside; /* the `path` of the importing file; "" for the source itself */
+
+    const char *path; /* from the source's folder */
+    ct_source found;  /* in the compilation's memory. Files with one name are one file */
+} ct_import;
+
+typedef struct ct_importer {
+    ct_source *source; /* the compilation's own, to which the imported files are linked */
+    /* Fills in `path` and `found`, or else reports why not and gives false. */
+    bool (*find)(ct_compilation *c, void *data, ct_import *import);
+    void *data;
+} ct_importer;
+
+/* `importer` may be NULL, and then every import is refused. */
+const ct_unit *ct_parse(ct_compilation *c, const ct_importer *importer);
 int ct_unit_kernel_count(const ct_unit *unit);
 const ct_signature *ct_unit_signature(const ct_unit *unit, int kernel);
 

@@ -347,12 +347,16 @@ static void parse_constants(ct_parser *p, struct ct_unit *unit)
     }
 }
 
-/* item := kernel | function | extern-function | variables | ';' */
+/* item := import | kernel | function | extern-function | variables | ';' */
 static void parse_item(ct_parser *p, struct ct_unit *unit)
 {
     p->definition = NULL;
     if (ct_accept(p, CT_TOKEN_SEMICOLON))
         return;
+    if (ct_sees_import(p)) {
+        ct_parse_import(p);
+        return;
+    }
     if (ct_sees(p, 0, CT_TOKEN_CONST)) {
         parse_constants(p, unit);
         return;

@@ -352,6 +352,10 @@ static ct_stmt *parse_any_statement(ct_parser *p)
             ct_syntax_error(p, token->loc,
                             "'extern' is for functions and kernels, outside any body; a shared "
                             "array has compile-time extents, as in 'shared f32 part[256];'");
+        if (ct_sees_word(p, 0, "import") &&
+            (ct_sees(p, 1, CT_TOKEN_STRING) ||
+             (ct_sees(p, 1, CT_TOKEN_NAME) && ct_sees(p, 2, CT_TOKEN_SEMICOLON))))
+            ct_syntax_error(p, token->loc, "an 'import' goes at file level, outside any body");
         return sees_shared(p) ? parse_shared(p) : parse_simple(p);
     }
 }

@@ -57,4 +57,8 @@ void ct_parse_extents(ct_parser *p, ct_decl *array);
 ct_stmt *ct_parse_variables(ct_parser *p);
 ct_stmt *ct_parse_block(ct_parser *p);
 
+bool ct_sees_import(const ct_parser *p);
+/* Gives the name or string, or NULL after an error. */
+const ct_token *ct_parse_import(ct_parser *p);
+
 #endif

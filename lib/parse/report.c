@@ -43,6 +43,12 @@ bool ct_source_warning(ct_compilation *c, ct_loc loc, const char *format, ...)
     return reported;
 }
 
+void ct_stop_after_errors(ct_compilation *c)
+{
+    if (ct_error_count(c) > 0)
+        ct_abandon(c);
+}
+
 ct_loc ct_loc_through(ct_loc first, ct_loc last)
 {
     if (last.offset < first.offset)
@@ -52,7 +58,7 @@ ct_loc ct_loc_through(ct_loc first, ct_loc last)
 
 const char *ct_excerpt(ct_compilation *c, ct_loc loc)
 {
-    const char *at = ct_compilation_source(c)->text + loc.offset;
+    const char *at = ct_text_at(ct_compilation_source(c), loc);
     const char *end = at + loc.length;
     char line[MAX_EXCERPT];
     int length = 0;

@@ -12,6 +12,8 @@ bool ct_diagnose(ct_compilation *c, ct_severity severity, ct_loc loc, const char
                  va_list arguments) CT_PRINTF(4, 0);
 bool ct_source_error(ct_compilation *c, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
 bool ct_source_warning(ct_compilation *c, ct_loc loc, const char *format, ...) CT_PRINTF(3, 4);
+/* Abandons the compilation if it has any error. */
+void ct_stop_after_errors(ct_compilation *c);
 
 ct_loc ct_loc_through(ct_loc first, ct_loc last);
 /* The source at `loc`, on one line and cut short if it is long. */

@@ -26,9 +26,11 @@ static void resolve_stmt(resolver *r, ct_stmt *stmt);
 static void declare(resolver *r, ct_decl *decl)
 {
     ct_decl *old = decl->name->decl;
-    if (old && old->scope_depth == r->scope_depth && !old->is_stand_in &&
+    if (old && old->scope_depth == r->scope_depth && !old->is_stand_in && old->name == decl->name &&
         ct_source_error(r->c, decl->loc, "'%s' is already declared", decl->name->text))
         ct_report(r->c, CT_NOTE, old->loc, "it is declared here");
+    if (r->scope_depth == 0)
+        decl->name->rival_constant = NULL;
     decl->shadowed = old;
     decl->scope_depth = r->scope_depth;
     decl->loops_before = r->loop_count;
@@ -124,10 +126,23 @@ static const char *advice_for_value(const resolver *r, const ct_name *name, name
                      text, text, text);
 }
 
+static void refuse_clash(resolver *r, ct_loc use, ct_loc first, ct_loc second)
+{
+    if (!ct_source_error(r->c, use,
+                         "'%s' is ambiguous, as two imported files define it; rename one, or "
+                         "define it in this file",
+                         ct_excerpt(r->c, use)))
+        return;
+    ct_report(r->c, CT_NOTE, first, "one is here");
+    ct_report(r->c, CT_NOTE, second, "the other is here");
+}
+
 static void resolve_name(resolver *r, ct_expr *expr, name_use use)
 {
     ct_name *name = expr->name;
     expr->decl = name->decl;
+    if (name->rival_constant && name->decl->name != name)
+        refuse_clash(r, expr->loc, name->decl->loc, name->rival_constant->loc);
     if (expr->decl && expr->decl->auto_generics) {
         r->auto_use = expr;
         r->followed |= expr->decl->auto_generics;
@@ -169,6 +184,8 @@ static void resolve_function(resolver *r, ct_expr *expr)
     expr->decl = find_generic(name, CT_DECL_FN_GENERIC);
     if (expr->decl)
         return;
+    if (name->rival_function)
+        refuse_clash(r, expr->loc, name->function->loc, name->rival_function->loc);
     if (name->function && r->definition)
         CT_PUSH(r->c, r->definition->callees, name->function);
     if (names_function(name))
@@ -472,7 +489,10 @@ static void resolve_definition(resolver *r, ct_definition *definition)
 
 static void define(resolver *r, ct_definition **place, ct_definition *definition)
 {
-    if (!*place)
+    if (!definition->is_kernel)
+        definition->name->rival_function = NULL;
+    /* An imported definition has its own file's name. */
+    if (!*place || (*place)->name != definition->name)
         *place = definition;
     else if (ct_source_error(r->c, definition->loc, "%s '%s' is already defined",
                              definition->is_kernel ? "kernel" : "function", definition->name->text))
@@ -498,10 +518,4 @@ void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *
                                                                   unit->kernels.at[k]->loc.offset);
         resolve_definition(&r, function_is_next ? unit->functions.at[f++] : unit->kernels.at[k++]);
     }
-    bool functions_have_auto = false;
-    for (int i = 0; i < unit->functions.count; i++)
-        functions_have_auto |= unit->functions.at[i]->auto_ranges.count > 0;
-    for (int i = 0; i < unit->kernels.count; i++)
-        if (functions_have_auto || unit->kernels.at[i]->auto_ranges.count > 0)
-            ct_collect_auto_ranges(c, unit, unit->kernels.at[i]);
 }

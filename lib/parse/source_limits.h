@@ -4,7 +4,8 @@
 #define CT_PARSE_SOURCE_LIMITS_H
 
 enum {
-    CT_MAX_SOURCE_BYTES = 4 << 20,
+    CT_MAX_SOURCE_BYTES = 4 << 20, /* with its imports */
+    CT_MAX_IMPORTS = 128,
     CT_MAX_NAME_LENGTH = 255,
     CT_MAX_NESTING = 256,         /* statements and expressions, as written */
     CT_MAX_INLINED_NESTING = 512, /* the same, through calls and early exits */

@@ -110,7 +110,8 @@ static const char *const *list_passable(ct_compilation *c, const ct_lexed *lexed
     CT_LIST(const char *) texts = {0};
     for (int i = 0; i < lexed->names.count; i++) {
         ct_name *name = lexed->names.at[i];
-        if (!name->function && !(name->builtin && ct_builtin_is_per_element(name->builtin)))
+        if (name->rival_function ||
+            (!name->function && !(name->builtin && ct_builtin_is_per_element(name->builtin))))
             continue;
         name->function_index = texts.count;
         CT_PUSH(c, unit->passable, name);
@@ -119,21 +120,12 @@ static const char *const *list_passable(ct_compilation *c, const ct_lexed *lexed
     return texts.at;
 }
 
-static void stop_after_errors(ct_compilation *c)
-{
-    if (ct_error_count(c) > 0)
-        ct_abandon(c);
-}
-
-const ct_unit *ct_parse(ct_compilation *c)
+const ct_unit *ct_parse(ct_compilation *c, const ct_importer *importer)
 {
     ct_unit *unit = CT_NEW(c, ct_unit);
-    ct_lexed lexed = ct_lex(c);
-    stop_after_errors(c);
-    ct_parse_tokens(c, &lexed, unit);
-    stop_after_errors(c);
-    ct_resolve_names(c, &lexed, unit);
-    stop_after_errors(c);
+    const ct_lexed *lexed = ct_read_files(c, importer, unit);
+    ct_collect_auto_ranges(c, unit);
+    ct_stop_after_errors(c);
 
     /* Compile-time values are found by lowering them into a kernel that is then dropped. */
     ct_lowering l;
@@ -141,14 +133,14 @@ const ct_unit *ct_parse(ct_compilation *c)
     ct_begin_lowering(&l, ct_kernel_create(c, "", (ct_loc){0}), &frame, NULL);
     for (int i = 0; i < unit->constants.count; i++)
         evaluate_constant(&l, unit->constants.at[i]);
-    const char *const *functions = list_passable(c, &lexed, unit);
+    const char *const *functions = list_passable(c, lexed, unit);
     unit->signatures = CT_NEW_ARRAY(c, ct_signature, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {
         unit->signatures[i] = describe_kernel(&l, unit->kernels.at[i]);
         unit->signatures[i].functions = functions;
         unit->signatures[i].function_count = unit->passable.count;
     }
-    stop_after_errors(c);
+    ct_stop_after_errors(c);
     return unit;
 }
 

@@ -13,11 +13,16 @@ static char *take_copy(char **unused, const char *text)
     return copy;
 }
 
+static const char *file_of(const ct_source *source, ct_loc loc)
+{
+    return ct_file_at(source, &loc)->name;
+}
+
 static cutile_diagnostic describe(const ct_source *source, const ct_diagnostic *d, char **unused)
 {
     cutile_diagnostic described = {.severity = (cutile_severity)d->severity};
     described.message = take_copy(unused, d->message);
-    described.file = take_copy(unused, source->name);
+    described.file = take_copy(unused, file_of(source, d->loc));
     if (d->loc.length > 0) {
         ct_source_position(source, d->loc, &described.line, &described.column);
         ct_source_position(source, (ct_loc){d->loc.offset + d->loc.length, 1}, &described.end_line,
@@ -33,7 +38,8 @@ ct_diagnostic_list *ct_list_diagnostics(const ct_compilation *c)
         return NULL;
     size_t count = 0, string_bytes = strlen(text) + 1;
     for (const ct_diagnostic *d = ct_diagnostics(c); d; d = d->next, count++)
-        string_bytes += strlen(d->message) + strlen(ct_diagnostic_source(c, d)->name) + 2;
+        string_bytes +=
+            strlen(d->message) + strlen(file_of(ct_diagnostic_source(c, d), d->loc)) + 2;
 
     ct_diagnostic_list *list =
         ct_heap_alloc(sizeof *list + count * sizeof(cutile_diagnostic) + string_bytes);

@@ -13,15 +13,21 @@
 void *ct_heap_alloc(size_t size); /* zeroed; NULL when memory is exhausted */
 void ct_heap_free(void *block);
 
-/* A span of source bytes. A length of 0 means "no location". */
+/* A span of source bytes. A length of 0 means "no location". Offsets run on through the imported
+ * files, and each file takes one more than its length. */
 typedef struct {
     uint32_t offset, length;
 } ct_loc;
 
-typedef struct {
+typedef struct ct_source {
     const char *name, *text;
     size_t length;
+    const struct ct_source *next; /* the imported files, each once */
 } ct_source;
+
+/* The file that holds `loc`, which then counts from that file's start. */
+const ct_source *ct_file_at(const ct_source *source, ct_loc *loc);
+const char *ct_text_at(const ct_source *source, ct_loc loc);
 
 typedef enum { CT_NOTE, CT_WARNING, CT_ERROR } ct_severity;
 
@@ -103,7 +109,7 @@ int ct_error_count(const ct_compilation *c);
 const ct_diagnostic *ct_diagnostics(const ct_compilation *c);
 const ct_source *ct_diagnostic_source(const ct_compilation *c, const ct_diagnostic *diagnostic);
 
-/* Both count from 1; columns count characters. */
+/* Both count from 1, in the file that holds `loc`; columns count characters. */
 void ct_source_position(const ct_source *source, ct_loc loc, int *line, int *column);
 /* Every diagnostic as "FILE:LINE:COLUMN: error: …" with its line and a caret. The caller frees the
  * text with ct_heap_free. NULL when memory is exhausted; callable outside ct_compilation_run. */

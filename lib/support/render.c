@@ -110,8 +110,22 @@ static source_line find_line(const ct_source *source, ct_loc loc)
     return line;
 }
 
+const ct_source *ct_file_at(const ct_source *source, ct_loc *loc)
+{
+    for (; source && source->next && loc->offset > source->length; source = source->next)
+        loc->offset -= (uint32_t)source->length + 1;
+    return source;
+}
+
+const char *ct_text_at(const ct_source *source, ct_loc loc)
+{
+    source = ct_file_at(source, &loc);
+    return source->text + loc.offset;
+}
+
 void ct_source_position(const ct_source *source, ct_loc loc, int *line, int *column)
 {
+    source = ct_file_at(source, &loc);
     source_line found = find_line(source, loc);
     *line = found.number;
     *column = found.column;
@@ -186,13 +200,14 @@ static void put_diagnostics(output *out, const ct_compilation *c)
     static const char *const labels[] = {
         [CT_NOTE] = ": note: ", [CT_WARNING] = ": warning: ", [CT_ERROR] = ": error: "};
     for (const ct_diagnostic *next = ct_diagnostics(c); next; next = next->next) {
-        const ct_source *source = ct_diagnostic_source(c, next);
-        bool located = source && source->text && next->loc.length;
+        ct_loc loc = next->loc;
+        const ct_source *source = ct_file_at(ct_diagnostic_source(c, next), &loc);
+        bool located = source && source->text && loc.length;
         source_line line = {0};
         put(out, source && source->name ? source->name : "<source>");
         if (located) {
             char position[32];
-            line = find_line(source, next->loc);
+            line = find_line(source, loc);
             (void)snprintf(position, sizeof position, ":%d:%d", line.number, line.column);
             put(out, position);
         }
@@ -200,7 +215,7 @@ static void put_diagnostics(output *out, const ct_compilation *c)
         put(out, next->message);
         put(out, "\n");
         if (located)
-            put_excerpt(out, source->text, &line, next->loc);
+            put_excerpt(out, source->text, &line, loc);
     }
 }
 

@@ -9,6 +9,7 @@ from typing import Any
 from . import _native
 from ._cuda import CudaSources, read_files
 from ._errors import warn
+from ._imports import Imports, Places, read_imports
 from ._kernel import Kernel
 from ._program import Checks, Debug, Program
 
@@ -61,6 +62,7 @@ def compile(
     /,
     *,
     name: str = "<source>",
+    imports: Imports = (),
     defines: Mapping[str, Any] | None = None,
     precise: bool = False,
     batch_invariant: bool = False,
@@ -74,6 +76,7 @@ def compile(
     """Parses `source`, checks its kernels and proves their ownership. It does not touch a GPU.
 
     name: the file name in diagnostics.
+    imports: all that `import "path";` can read: files and folders, or a dict of paths and texts.
     defines: values of generics and extents, for every kernel that has them.
     precise: no fused, regrouped or approximate float arithmetic.
     batch_invariant: no element's bits depend on the length of a partitioned axis.
@@ -100,6 +103,7 @@ def compile(
         checks=checks,
         cuda_files=read_files(cuda, strings_are_paths=False),
         cuda_options=cuda_options,
+        imports=read_imports(imports),
     )
     return _announce(program)
 
@@ -118,7 +122,10 @@ def load(
     debug: Debug = "lines",
     checks: Checks = False,
 ) -> Module:
-    """Compiles a file. The options are those of `compile`, but a string in `cuda` is a path."""
+    """Compiles a file, which can import others by their paths from its folder.
+
+    The other options are those of `compile`, but a string in `cuda` is a path.
+    """
     program = Program(
         Path(path).read_bytes(),
         os.fspath(path),
@@ -131,6 +138,7 @@ def load(
         checks=checks,
         cuda_files=read_files(cuda, strings_are_paths=True),
         cuda_options=cuda_options,
+        imports=Places(from_file=True),
     )
     return _announce(program)
 

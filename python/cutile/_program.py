@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 from . import _native
 from ._arrays import CPU, ELEMENT_TYPES
 from ._cuda import preload_nvrtc
+from ._imports import Places
 
 if TYPE_CHECKING:
     from ._native import KernelHandle, ModuleHandle
@@ -32,6 +33,7 @@ Inputs: TypeAlias = tuple[
     tuple[str, ...],
     int,
     int,
+    Places,
 ]
 
 # A GPU's code is never unloaded, so the next program with the same inputs takes over a dead one's
@@ -84,6 +86,7 @@ class Program:
         checks: Checks,
         cuda_files: tuple[tuple[bytes, bytes], ...] = (),
         cuda_options: Iterable[str] = (),
+        imports: Places | None = None,
     ) -> None:
         flags = (cuda_options,) if isinstance(cuda_options, str) else tuple(cuda_options)
         inputs = (
@@ -97,6 +100,7 @@ class Program:
             flags,
             position(debug, Debug),
             _check_bits(checks),
+            imports or Places(),
         )
         self.__setstate__((inputs, deferred))
 
@@ -105,14 +109,16 @@ class Program:
 
     def __setstate__(self, state: tuple[Inputs, bool]) -> None:
         self.inputs, self.deferred = state
-        source, name, *_, cuda_files, flags, _, _ = self.inputs
-        if cuda_files or re.search(rb"\bextern\b", source):
+        source, name, *_, cuda_files, flags, _, _, _ = self.inputs
+        if cuda_files or flags or re.search(rb"\bextern\b", source):
             preload_nvrtc()
         self.name = os.fsdecode(name)
         self.reads_headers = any(re.match(r"\s*-(I|.*include)", flag) for flag in flags) or any(
             re.search(rb"#\s*include\s*[^<\s]", text) for _, text in cuda_files
         )
         self.checked, self.warnings = _native.compile(*self.inputs, self.deferred, None)
+        # Every device, and every process that unpickles this, gets the files as they are now.
+        self.inputs = (*self.inputs[:-1], Places(tuple(_native.imports(self.checked))))
         self.modules: dict[int, ModuleHandle] = {}
         self.is_frozen = False
         self.lock = threading.Lock()

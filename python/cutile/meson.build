@@ -1,7 +1,7 @@
 python_sources = [
   '__init__.py', '_arguments.py', '_arrays.py', '_autograd.py', '_cuda.py', '_dynamo.py',
-  '_errors.py', '_extents.py', '_kernel.py', '_managed.py', '_module.py', '_native.pyi',
-  '_program.py', '_pytorch.py', 'py.typed', 'torch.py',
+  '_errors.py', '_extents.py', '_imports.py', '_kernel.py', '_managed.py', '_module.py',
+  '_native.pyi', '_program.py', '_pytorch.py', 'py.typed', 'torch.py',
 ]
 python_sources += '__main__.py'
 

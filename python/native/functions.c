@@ -25,14 +25,14 @@ static void append(PyObject **list, PyObject *item)
 }
 
 /* The strings belong to `tuple`. Release the array with PyMem_Free. */
-static const char **strings_of(PyObject *tuple)
+static const char **strings_of(PyObject *tuple, const char *format)
 {
     Py_ssize_t count = PyTuple_Size(tuple);
     const char **strings = (const char **)PyMem_Calloc((size_t)count + 1, sizeof *strings);
     if (!strings)
         return (const char **)PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &strings[i])) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), format, &strings[i])) {
             PyMem_Free((void *)strings);
             return NULL;
         }
@@ -63,17 +63,36 @@ static cutile_cuda_file *files_of(PyObject *tuple)
     return files;
 }
 
+/* The same from triples of a path, a text and a name. */
+static cutile_import_file *import_files_of(PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_Size(tuple), length;
+    cutile_import_file *files = PyMem_Calloc((size_t)count + 1, sizeof *files);
+    if (!files)
+        return (cutile_import_file *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "yy#y", &files[i].path, &files[i].text,
+                              &length, &files[i].name)) {
+            PyMem_Free(files);
+            return NULL;
+        }
+        files[i].length = (size_t)length;
+    }
+    return files;
+}
+
 static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     const char *source;
     Py_ssize_t length;
-    PyObject *defines, *files, *flags, *number;
-    int precise, batch_invariant, debug, deferred;
+    PyObject *defines, *files, *flags, *imports, *folders, *number;
+    int precise, batch_invariant, debug, from_file, deferred;
     cutile_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "y#yO!ippO!O!iIpO", &source, &length, &options.file_name,
-                          &PyTuple_Type, &defines, &options.arch, &precise, &batch_invariant,
-                          &PyTuple_Type, &files, &PyTuple_Type, &flags, &debug, &options.checks,
-                          &deferred, &number))
+    if (!PyArg_ParseTuple(arguments, "y#yO!ippO!O!iI(O!O!p)pO", &source, &length,
+                          &options.file_name, &PyTuple_Type, &defines, &options.arch, &precise,
+                          &batch_invariant, &PyTuple_Type, &files, &PyTuple_Type, &flags, &debug,
+                          &options.checks, &PyTuple_Type, &imports, &PyTuple_Type, &folders,
+                          &from_file, &deferred, &number))
         return NULL;
     cutile_device *device = NULL;
     int ordinal = CPU_DEVICE;
@@ -83,6 +102,9 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
     options.define_count = (size_t)PyTuple_Size(defines);
     options.cuda_file_count = (size_t)PyTuple_Size(files);
     options.cuda_option_count = (size_t)PyTuple_Size(flags);
+    options.import_file_count = (size_t)PyTuple_Size(imports);
+    options.import_folder_count = (size_t)PyTuple_Size(folders);
+    options.from_file = from_file;
     options.source_length = (size_t)length;
     options.precise = precise;
     options.batch_invariant = batch_invariant;
@@ -90,18 +112,33 @@ static PyObject *native_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
     options.debug = (cutile_debug_level)debug;
 
     cutile_module *module = NULL;
-    bool is_compiled = (options.defines = strings_of(defines)) &&
+    bool is_compiled = (options.defines = strings_of(defines, "s")) &&
                        (options.cuda_files = files_of(files)) &&
-                       (options.cuda_options = strings_of(flags)) &&
+                       (options.cuda_options = strings_of(flags, "s")) &&
+                       (options.import_files = import_files_of(imports)) &&
+                       (options.import_folders = strings_of(folders, "y")) &&
                        UNLOCKED(device ? cutile_compile(device, source, &options, &module, &error)
                                        : cutile_check(source, &options, &module, &error));
     PyMem_Free((void *)options.defines);
     PyMem_Free((void *)options.cuda_files);
     PyMem_Free((void *)options.cuda_options);
+    PyMem_Free((void *)options.import_files);
+    PyMem_Free((void *)options.import_folders);
     if (!is_compiled)
         return NULL;
     PyObject *capsule = wrap_module(module, ordinal != CPU_DEVICE);
     return capsule ? Py_BuildValue("Ny", capsule, cutile_module_warnings(module)) : NULL;
+}
+
+static PyObject *native_imports(PyObject *Py_UNUSED(self), PyObject *capsule)
+{
+    cutile_module *module;
+    PyObject *files = unwrap_module(capsule, &module) ? PyList_New(0) : NULL;
+    const cutile_import_file *file;
+    for (int i = 0; files && (file = cutile_module_import(module, i)); i++)
+        append(&files,
+               Py_BuildValue("yy#y", file->path, file->text, (Py_ssize_t)file->length, file->name));
+    return files;
 }
 
 static PyObject *native_library(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments))
@@ -144,7 +181,7 @@ static PyObject *native_specialize(PyObject *Py_UNUSED(self), PyObject *argument
     PyObject *defines;
     const char **strings;
     if (!PyArg_ParseTuple(arguments, "O&O!", unwrap_kernel, &kernel, &PyTuple_Type, &defines) ||
-        !(strings = strings_of(defines)))
+        !(strings = strings_of(defines, "s")))
         return NULL;
     size_t count = (size_t)PyTuple_Size(defines);
     bool is_found = UNLOCKED(cutile_specialize(kernel, strings, count, &specialized, &error));
@@ -357,6 +394,7 @@ PyMODINIT_FUNC PyInit__native(void)
         {"emit", native_emit, METH_VARARGS, NULL},
         {"explain", native_explain, METH_VARARGS, NULL},
         {"freeze", native_freeze, METH_O, NULL},
+        {"imports", native_imports, METH_O, NULL},
         {"kernels", native_kernels, METH_O, NULL},
         {"kind", native_kind, METH_O, NULL},
         {"launch", native_launch, METH_O, NULL},

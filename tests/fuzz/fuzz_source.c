@@ -22,7 +22,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 
 static void parse(ct_compilation *c, void *data)
 {
-    ((trial *)data)->unit = ct_parse(c);
+    ((trial *)data)->unit = ct_parse(c, NULL);
 }
 
 static ct_binding vary(const ct_signature *signature, int generic, size_t variety)
@@ -73,7 +73,7 @@ static ct_outcome run_step(ct_compilation *c, void (*step)(ct_compilation *, voi
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    ct_source source = {"input.tile", (const char *)data, size};
+    ct_source source = {"input.tile", (const char *)data, size, NULL};
     trial t = {.variety = size};
     ct_compilation *parsing = ct_compilation_create(&source);
     int count = run_step(parsing, parse, &t) == CT_DONE ? ct_unit_kernel_count(t.unit) : 0;

@@ -33,7 +33,7 @@ static void build_and_finish(ct_compilation *c, void *data)
 static void *run_job(void *data)
 {
     job *j = data;
-    ct_source source = {"test", "", 0};
+    ct_source source = {"test", "", 0, NULL};
     ct_compilation *c = ct_compilation_create(&source);
     j->outcome = ct_compilation_run(c, build_and_finish, j);
     if (j->outcome != CT_DONE) {

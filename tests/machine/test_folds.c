@@ -304,7 +304,7 @@ static void random_programs_agree(void **state)
         p->arch = gpus[number % CT_COUNT_OF(gpus)].arch;
         setenv("CUTILE_SIM_ARCH", gpus[number % CT_COUNT_OF(gpus)].name, 1);
         assert_int_equal(cuInit(0), CUDA_SUCCESS);
-        ct_source source = {"test", "", 0};
+        ct_source source = {"test", "", 0, NULL};
         ct_compilation *c = ct_compilation_create(&source);
         if (ct_compilation_run(c, build_program, p) != CT_DONE)
             fail_msg("program %ld: %s", number, ct_render_diagnostics(c));

@@ -67,7 +67,7 @@ static void build_chain(ct_compilation *c, void *data)
 
 static void check_chain(chain p, int net_products)
 {
-    ct_source source = {"test", "", 0};
+    ct_source source = {"test", "", 0, NULL};
     ct_compilation *c = ct_compilation_create(&source);
     assert_int_equal(ct_compilation_run(c, build_chain, &p), CT_DONE);
     float results[THREADS * ACCUMULATORS];
@@ -108,7 +108,7 @@ static void negated_products_are_subtracted(void **state)
 static void integers_cannot_be_negated(void **state)
 {
     (void)state;
-    ct_source source = {"test", "", 0};
+    ct_source source = {"test", "", 0, NULL};
     ct_compilation *c = ct_compilation_create(&source);
     chain p = {.type = CT_I8, .signs = "-"};
     assert_int_not_equal(ct_compilation_run(c, build_chain, &p), CT_DONE);

@@ -10,7 +10,7 @@ typedef struct {
 
 static void parse(ct_compilation *c, void *data)
 {
-    ((front_end *)data)->unit = ct_parse(c);
+    ((front_end *)data)->unit = ct_parse(c, NULL);
 }
 
 static void instantiate(ct_compilation *c, void *data)
@@ -23,7 +23,7 @@ static void instantiate(ct_compilation *c, void *data)
 
 void run_front_end(front_end *run, const char *name, const char *text, size_t length)
 {
-    *run = (front_end){.source = {name, text, length}, .outcome = CT_OUT_OF_MEMORY};
+    *run = (front_end){.source = {name, text, length, NULL}, .outcome = CT_OUT_OF_MEMORY};
     run->c = ct_compilation_create(&run->source);
     if (run->c)
         run->outcome = ct_compilation_run(run->c, parse, run);

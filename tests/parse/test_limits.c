@@ -59,7 +59,7 @@ static cost compile(pattern p, int count, const char *error)
     fputs(p.tail, out);
     fclose(out);
 
-    front_end run = {.source = {"k.tile", text, length}};
+    front_end run = {.source = {"k.tile", text, length, NULL}};
     struct mallinfo2 before = mallinfo2();
     clock_t start = clock();
     pthread_attr_t small_stack;
@@ -131,7 +131,7 @@ static void sizes_are_bounded(void **state)
 {
     (void)state;
     compile((pattern){"", " ", "", "", ""}, CT_MAX_SOURCE_BYTES, NULL);
-    compile((pattern){"", " ", "", "", " "}, CT_MAX_SOURCE_BYTES, "split it into files");
+    compile((pattern){"", " ", "", "", " "}, CT_MAX_SOURCE_BYTES, "split it into several modules");
     compile((pattern){"kernel ", "k", "", "", "() {}"}, CT_MAX_NAME_LENGTH, NULL);
     compile((pattern){"kernel ", "k", "", "", "k() {}"}, CT_MAX_NAME_LENGTH,
             "at most 255 characters");

@@ -17,7 +17,7 @@ static void compile(ct_compilation *c, void *data)
 {
     job *j = data;
     ct_binding bindings[CT_MAX_GENERICS] = {0};
-    ct_kernel *kernel = ct_instantiate(c, ct_parse(c), 0, bindings);
+    ct_kernel *kernel = ct_instantiate(c, ct_parse(c, NULL), 0, bindings);
     if (j->same_as)
         ct_merge_tensors(kernel, j->same_as);
     j->result->kernel = kernel;
@@ -32,7 +32,7 @@ proof *prove_source(const char *text, const uint8_t *same_as)
     if (!p)
         abort();
     job j = {p, same_as, clock()};
-    p->source = (ct_source){"case.tile", text, strlen(text)};
+    p->source = (ct_source){"case.tile", text, strlen(text), NULL};
     p->c = ct_compilation_create(&p->source);
     p->outcome = p->c ? ct_compilation_run(p->c, compile, &j) : CT_OUT_OF_MEMORY;
     p->seconds = (double)(clock() - j.started) / CLOCKS_PER_SEC;

@@ -12,7 +12,7 @@ static void report_at(ct_compilation *c, void *loc)
 static char *render(const char *text, void (*step)(ct_compilation *, void *), void *data,
                     ct_outcome expected)
 {
-    ct_source source = {"k.tile", text, strlen(text)};
+    ct_source source = {"k.tile", text, strlen(text), NULL};
     ct_compilation *c = ct_compilation_create(&source);
     assert_int_equal(ct_compilation_run(c, step, data), expected);
     char *rendered = ct_render_diagnostics(c);

@@ -22,7 +22,7 @@ static void run_trial(ct_compilation *c, void *data)
 
 static void expect_outcome(trial t, ct_outcome expected, const char *message)
 {
-    static const ct_source source = {"k.tile", "", 0};
+    static const ct_source source = {"k.tile", "", 0, NULL};
     ct_compilation *c = ct_compilation_create(&source);
     ct_outcome outcome = ct_compilation_run(c, run_trial, &t);
     char *diagnostics = ct_render_diagnostics(c);

@@ -6,7 +6,7 @@
 static void list_words(ct_compilation *c, void *data)
 {
     (void)data;
-    ct_lexed lexed = ct_lex(c);
+    ct_lexed lexed = ct_lex(c, 0);
     for (int i = 0; i < lexed.names.count; i++) {
         const ct_name *name = lexed.names.at[i];
         printf("%s %s\n", name->text,

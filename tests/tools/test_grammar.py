@@ -21,6 +21,7 @@ PARSER = "".join(path.read_text() for path in (ROOT / "lib" / "parse").glob("*.c
 
 # The parser's words that are not reserved, each in its place.
 CONTEXTS = {
+    "import": "import common;",
     "kernel": "kernel k() {}",
     "simt": "simt kernel k() {}",
     "extern": "extern f32 f(f32 x);",
@@ -35,7 +36,7 @@ CONTEXTS = {
     "partition": ") partition(i: N)",
     "by": "(i: N by 128)",
 }
-ONLY_IN_ADVICE = {"in"}
+ONLY_IN_ADVICE = {"in", "as"}
 MEMBERS = re.findall(r"\w+", re.findall(r"members\[\] = \{(.*?)\}", PARSER)[0])
 HINTS = ["warps", "stages"]
 

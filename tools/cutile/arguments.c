@@ -54,6 +54,7 @@ static exit_status claim_output(const launch *l, size_t p, const command_line *l
 {
     argument *a = &l->arguments[p];
     TRY(locate_output(&a->output, a->value, NPY_MAGIC, line));
+    TRY(protect_imports(l->s, &a->output));
     for (size_t q = 0; q < p; q++)
         if (output_is(&a->output, l->arguments[q].output.path))
             return complain(MISUSED, "'%s' and '%s' would both be written to %s",

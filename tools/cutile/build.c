@@ -256,6 +256,8 @@ static exit_status perform_build(build *b, session *s)
                         line->output);
     TRY(read_ranges(b));
     TRY(parse_source(s, line));
+    TRY(protect_imports(s, &b->output));
+    TRY(protect_imports(s, &b->header));
     TRY(choose_kernels(b, s));
     TRY(CALL(cutile_artifact_create, s->module, &b->artifact));
     for (int k = 0; k < b->kernel_count; k++)

@@ -107,6 +107,8 @@ exit_status find_kernel(const session *s, const command_line *line, const char *
  * begin with `start`. */
 exit_status locate_output(output_file *output, const char *path, const char *start,
                           const command_line *line);
+/* Refuses an output that is one of the files that the source imports. */
+exit_status protect_imports(const session *s, const output_file *output);
 exit_status cannot_write(const char *path);
 void end_session(session *s);
 

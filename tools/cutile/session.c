@@ -79,6 +79,7 @@ static exit_status compile_with(session *s, const command_line *line, bool defer
         .cuda_option_count = (size_t)line->cuda_option_count,
         .debug = line->debug,
         .checks = line->checks,
+        .from_file = true,
     };
     char *source = NULL;
     TRY(read_source(options.file_name, &source, &options.source_length));
@@ -151,6 +152,15 @@ exit_status locate_output(output_file *output, const char *path, const char *sta
                         "%s is not an earlier output, and the CUDA C++ may include it: remove it, "
                         "or choose another name",
                         path);
+    return SUCCEEDED;
+}
+
+exit_status protect_imports(const session *s, const output_file *output)
+{
+    const cutile_import_file *file;
+    for (int i = 0; (file = cutile_module_import(s->module, i)); i++)
+        if (output_is(output, file->name))
+            return complain(MISUSED, "writing %s would replace the source", file->name);
     return SUCCEEDED;
 }
 

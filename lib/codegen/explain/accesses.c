@@ -8,8 +8,8 @@ static const char *short_run_text(const ct_subject *s, const ct_op *op, ct_conti
     ct_axes axes = ct_working_axes(op);
     int threads = s->g->config.threads * s->g->config.cluster;
     if (dot)
-        return ct_format(s->c, "it keeps the layout that tensor cores give the dot of line %d",
-                         ct_line_number(s->c, dot->loc));
+        return ct_format(s->c, "it keeps the layout that tensor cores give the dot of %s",
+                         ct_line_text(s->c, dot->loc));
     if (near.axis->width % near.vector)
         return ct_format(s->c, "'%s' is %d wide; make that a multiple of %d", near.axis->name,
                          ct_width(near.axis), near.vector);

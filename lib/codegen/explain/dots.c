@@ -116,8 +116,8 @@ static void explain_one(const ct_subject *s, const ct_op *op, const ct_op *sourc
     if (op->code != CT_OP_FMA_DOT)
         note_operands(s, source, source->gpu->mma, entry);
     if (partner)
-        ct_note(s, entry, "it shares its instructions with the dot of line %d",
-                ct_line_number(s->c, partner->loc));
+        ct_note(s, entry, "it shares its instructions with the dot of %s",
+                ct_line_text(s->c, partner->loc));
     if (op->gpu->mma->kind == CT_DOT_WGMMA)
         note_overlap(s, op, entry);
 }

@@ -306,15 +306,16 @@ static bool find_tile(const ct_subject *s, int line, tile *found)
         bool is_notable = ct_is_access(op) || ct_attributes(op)->origin;
         int64_t merit = 2 * ct_tile_size(&axes) + is_notable;
         if (axes.count && merit > best && op->code != CT_OP_AXIS && ct_attributes(op)->layout &&
-            ct_is_materialised(op) && (!line || ct_line_number(s->c, op->loc) == line)) {
+            ct_is_materialised(op) &&
+            (!line || (!ct_is_imported(s->c, op->loc) && ct_line_number(s->c, op->loc) == line))) {
             largest = op;
             best = merit;
         }
     }
     if (!largest)
         return false;
-    *found = (tile){.name = ct_format(s->c, "The tile %s of line %d", ct_quote(s->c, largest->loc),
-                                      ct_line_number(s->c, largest->loc)),
+    *found = (tile){.name = ct_format(s->c, "The tile %s of %s", ct_quote(s->c, largest->loc),
+                                      ct_line_text(s->c, largest->loc)),
                     .layout = largest->gpu->layout,
                     .axes = ct_working_axes(largest)};
     return true;

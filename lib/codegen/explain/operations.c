@@ -88,22 +88,29 @@ static unsigned kind_of_access(const ct_kernel *kernel, const ct_op *op)
 /* Folding and LLVM still remove accesses of the final IR. Only the PTX shows which. */
 static void mark_removed(const ct_subject *s, const ct_entries *entries)
 {
-    uint32_t size = (uint32_t)ct_compilation_source(s->c)->length;
-    long last_line = ct_line_number(s->c, (ct_loc){size - 1, 1}), line = 0;
-    unsigned *by_line = CT_NEW_ARRAY(s->c, unsigned, last_line + 1);
+    long last_line = 0, line = 0;
+    for (int i = 0; i < entries->count; i++)
+        if ((line = ct_line_number(s->c, entries->at[i]->source->loc)) > last_line)
+            last_line = line;
+    /* The other files share the second column, which can only hide a removal. */
+    unsigned (*by_line)[2] = ct_alloc(s->c, (size_t)last_line + 1, sizeof *by_line);
+    bool is_other = false;
+    line = 0;
     const char *cursor = s->image->ptx;
     for (ct_ptx_token word; (word = ct_next_token(&cursor)).length;) {
         if (ct_token_is(word, ".loc")) {
-            long file = strtol(ct_next_token(&cursor).at, NULL, 10);
+            is_other = strtol(ct_next_token(&cursor).at, NULL, 10) != OUR_FILE;
             line = strtol(ct_next_token(&cursor).at, NULL, 10);
-            line = file == OUR_FILE && line <= last_line ? line : 0;
+            line = line <= last_line ? line : 0;
         }
-        by_line[line] |= kind_of_instruction(word);
+        by_line[line][is_other] |= kind_of_instruction(word);
     }
     for (int i = 0; i < entries->count; i++) {
         ct_entry *entry = entries->at[i];
         line = s->options->source_path ? ct_line_number(s->c, entry->source->loc) : 0;
-        if (entry->is_direct && !(by_line[line] & kind_of_access(s->kernel, entry->source))) {
+        is_other = line && ct_is_imported(s->c, entry->source->loc);
+        if (entry->is_direct &&
+            !(by_line[line][is_other] & kind_of_access(s->kernel, entry->source))) {
             entry->path = "optimised away, or merged with another line's";
             entry->remarks.count = 0;
         }
@@ -111,6 +118,7 @@ static void mark_removed(const ct_subject *s, const ct_entries *entries)
 }
 
 typedef struct {
+    uint32_t file; /* its first offset */
     int line, order;
     const char *text;
 } paragraph;
@@ -118,19 +126,22 @@ typedef struct {
 static int compare_paragraphs(const void *left, const void *right)
 {
     const paragraph *x = left, *y = right;
+    if (x->file != y->file)
+        return x->file < y->file ? -1 : 1;
     return x->line != y->line ? x->line - y->line : x->order - y->order;
 }
 
 static paragraph paragraph_of(ct_compilation *c, const ct_entry *entry, int order)
 {
     ct_text text = {0};
-    int line = ct_line_number(c, entry->source->loc);
-    ct_append(c, &text, "  line %d: %s\n", line, ct_quote(c, entry->source->loc));
+    ct_loc loc = entry->source->loc, within = loc;
+    ct_file_at(ct_compilation_source(c), &within);
+    ct_append(c, &text, "  %s: %s\n", ct_line_text(c, loc), ct_quote(c, loc));
     if (entry->path)
         ct_append_wrapped(c, &text, "    ", ct_format(c, "%s: %s", entry->what, entry->path));
     for (int i = 0; i < entry->remarks.count; i++)
         ct_append_wrapped(c, &text, "    - ", entry->remarks.at[i]);
-    return (paragraph){line, order, text.data};
+    return (paragraph){loc.offset - within.offset, ct_line_number(c, loc), order, text.data};
 }
 
 void ct_explain_operations(const ct_subject *s, ct_text *text)

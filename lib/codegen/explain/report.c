@@ -31,9 +31,9 @@ static void tell_blocks(report *r)
 static void tell_split(report *r, const ct_split *split)
 {
     say(r,
-        "Split-K: a launch may share the loop of line %d among a cluster of up to %d thread "
+        "Split-K: a launch may share the loop of %s among a cluster of up to %d thread "
         "blocks%s. Their results meet in %d bytes of %s.",
-        ct_line_number(r->c, split->loop->loc), CT_MAX_SPLIT,
+        ct_line_text(r->c, split->loop->loc), CT_MAX_SPLIT,
         r->s->g->config.persistent ? ", for the work tiles of its last round" : "", split->bytes,
         split->takes_stages ? "the loop's stages" : "further shared memory");
 }
@@ -100,8 +100,8 @@ static const char *writes_text(const ct_subject *s, int param)
     CT_EACH_NESTED_OP (op, s->kernel) {
         if (!(ct_op_flags(op->code) & CT_WRITES) || op->param != param)
             continue;
-        const char *place = ct_format(s->c, "%s of line %d, %s", ct_quote(s->c, op->loc),
-                                      ct_line_number(s->c, op->loc), ct_accessed_text(s, op));
+        const char *place = ct_format(s->c, "%s of %s, %s", ct_quote(s->c, op->loc),
+                                      ct_line_text(s->c, op->loc), ct_accessed_text(s, op));
         if (!text.data || !strstr(text.data, place))
             ct_append(s->c, &text, "%s%s", text.data ? "; and " : "", place);
     }

@@ -12,6 +12,20 @@ int ct_line_number(ct_compilation *c, ct_loc loc)
     return line;
 }
 
+bool ct_is_imported(ct_compilation *c, ct_loc loc)
+{
+    return loc.offset > ct_compilation_source(c)->length;
+}
+
+const char *ct_line_text(ct_compilation *c, ct_loc loc)
+{
+    int line = ct_line_number(c, loc);
+    if (!ct_is_imported(c, loc))
+        return ct_format(c, "line %d", line);
+    const char *name = ct_file_at(ct_compilation_source(c), &loc)->name;
+    return ct_format(c, "line %d of %s", line, ct_printable(c, name, strlen(name)));
+}
+
 const char *ct_printable(ct_compilation *c, const char *source, size_t size)
 {
     char *quote = CT_NEW_ARRAY(c, char, LONGEST_QUOTE + 1);
@@ -29,7 +43,7 @@ const char *ct_printable(ct_compilation *c, const char *source, size_t size)
 
 const char *ct_quote(ct_compilation *c, ct_loc loc)
 {
-    return ct_printable(c, ct_compilation_source(c)->text + loc.offset, loc.length);
+    return ct_printable(c, ct_text_at(ct_compilation_source(c), loc), loc.length);
 }
 
 const char *ct_counted(ct_compilation *c, int64_t count, const char *noun)

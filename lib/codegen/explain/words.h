@@ -18,6 +18,9 @@ typedef CT_LIST(ct_entry *) ct_entries;
 /* words.c */
 
 int ct_line_number(ct_compilation *c, ct_loc loc);
+bool ct_is_imported(ct_compilation *c, ct_loc loc);
+/* "line 3", or "line 3 of common.tile" in an imported file. */
+const char *ct_line_text(ct_compilation *c, ct_loc loc);
 /* The start of some source text, on one line. */
 const char *ct_printable(ct_compilation *c, const char *source, size_t size);
 const char *ct_quote(ct_compilation *c, ct_loc loc);

@@ -10,8 +10,8 @@ enum { TAG_BASE_TYPE = 0x24, LANGUAGE_CXX = 4, IS_DEFINITION = 8, IS_OPTIMIZED =
 struct ct_debug_info {
     const ct_machine *m;
     MlirContext context;
-    MlirAttribute file, kernel;
-    MlirAttribute *scopes; /* by variable */
+    MlirAttribute *files, kernel; /* the source, then its imports */
+    MlirAttribute *scopes;        /* by variable */
     int first_line;
     ct_site site; /* the last one asked for */
     MlirLocation location;
@@ -28,13 +28,27 @@ static MlirAttribute new_identity(const ct_debug_info *info)
 }
 
 /* PTX's strings cannot hold a quote, even an escaped one. */
-static MlirAttribute describe_file(const ct_debug_info *info)
+static MlirAttribute describe_file(const ct_debug_info *info, const char *name)
 {
-    char *path = ct_format(info->m->c, "%s", info->m->options.source_path);
+    char *path = ct_format(info->m->c, "%s", name);
     for (char *at = path; *at; at++)
         if (*at == '"' || *at == '\\' || (unsigned char)*at < ' ')
             *at = '_';
     return mlirLLVMDIFileAttrGet(info->context, string(info, *path ? path : "_"), string(info, ""));
+}
+
+typedef struct {
+    int file;
+    unsigned line;
+} position;
+
+static position position_of(const ct_debug_info *info, int line)
+{
+    const int *first_lines = info->m->first_lines.at;
+    int file = info->m->first_lines.count - 1;
+    while (file > 0 && first_lines[file] > line)
+        file--;
+    return (position){file, (unsigned)(line - first_lines[file] + 1)};
 }
 
 static MlirAttribute describe_kernel(const ct_debug_info *info, const char *name)
@@ -42,12 +56,12 @@ static MlirAttribute describe_kernel(const ct_debug_info *info, const char *name
     bool debug = info->m->options.debug;
     MlirAttribute none = {0}, symbol = string(info, name);
     MlirAttribute unit = mlirLLVMDICompileUnitAttrGet(
-        info->context, new_identity(info), LANGUAGE_CXX, info->file, string(info, "cutile"), !debug,
-        debug ? MlirLLVMDIEmissionKindFull : MlirLLVMDIEmissionKindDebugDirectivesOnly,
+        info->context, new_identity(info), LANGUAGE_CXX, info->files[0], string(info, "cutile"),
+        !debug, debug ? MlirLLVMDIEmissionKindFull : MlirLLVMDIEmissionKindDebugDirectivesOnly,
         MlirLLVMDINameTableKindNone, string(info, ""));
     return mlirLLVMDISubprogramAttrGet(
-        info->context, none, false, new_identity(info), unit, info->file, symbol, symbol,
-        info->file, (unsigned)info->first_line, (unsigned)info->first_line,
+        info->context, none, false, new_identity(info), unit, info->files[0], symbol, symbol,
+        info->files[0], (unsigned)info->first_line, (unsigned)info->first_line,
         IS_DEFINITION | (debug ? 0 : IS_OPTIMIZED),
         mlirLLVMDISubroutineTypeAttrGet(info->context, 0, 0, NULL), 0, NULL, 0, NULL);
 }
@@ -66,13 +80,18 @@ ct_debug_info *ct_describe_source(ct_machine *m, MlirContext context, const ct_m
                             .context = context,
                             .scopes = CT_NEW_ARRAY(m->c, MlirAttribute, m->variables.count),
                             .first_line = ct_line_of(m, entry->loc)};
-    info->file = describe_file(info);
+    info->files = CT_NEW_ARRAY(m->c, MlirAttribute, m->first_lines.count);
+    for (int i = 0; i < m->first_lines.count; i++)
+        info->files[i] =
+            describe_file(info, i ? m->options.import_paths[i - 1] : m->options.source_path);
     info->kernel = describe_kernel(info, ct_machine_entry_name(m->c, entry->name));
     /* MLIR merges equal attributes, so each scope has a column of its own. */
-    for (int i = 0; i < m->variables.count; i++)
-        info->scopes[i] = mlirLLVMDILexicalBlockAttrGet(
-            context, scope_of(info, m->variables.at[i].outer), info->file,
-            (unsigned)m->variables.at[i].line, (unsigned)i);
+    for (int i = 0; i < m->variables.count; i++) {
+        position at = position_of(info, m->variables.at[i].line);
+        info->scopes[i] =
+            mlirLLVMDILexicalBlockAttrGet(context, scope_of(info, m->variables.at[i].outer),
+                                          info->files[at.file], at.line, (unsigned)i);
+    }
     return info;
 }
 
@@ -82,9 +101,16 @@ MlirLocation ct_location_of(ct_debug_info *info, ct_site site)
         site.line = info->first_line;
     if (site.line != info->site.line || site.scope != info->site.scope) {
         const char *name = ct_compilation_source(info->m->c)->name;
+        position at = position_of(info, site.line);
         MlirLocation line = mlirLocationFileLineColGet(
-            info->context, mlirStringRefCreateFromCString(name), (unsigned)site.line, 0);
-        info->location = mlirLocationFusedGet(info->context, 1, &line, scope_of(info, site.scope));
+            info->context, mlirStringRefCreateFromCString(name), at.line, 0);
+        /* LLVM takes a line's file from its scope. */
+        MlirAttribute scope = scope_of(info, site.scope);
+        int scope_line = site.scope < 0 ? info->first_line : info->m->variables.at[site.scope].line;
+        if (at.file != position_of(info, scope_line).file)
+            scope =
+                mlirLLVMDILexicalBlockFileAttrGet(info->context, scope, info->files[at.file], 0);
+        info->location = mlirLocationFusedGet(info->context, 1, &line, scope);
         info->site = site;
     }
     return info->location;
@@ -101,7 +127,8 @@ MlirAttribute ct_describe_variable(ct_debug_info *info, int variable)
     MlirAttribute type = mlirLLVMDIBasicTypeAttrGet(
         info->context, TAG_BASE_TYPE, string(info, ct_dtype_name(known->type)),
         8 * (uint64_t)ct_dtype_bytes(known->type), encoding);
+    position at = position_of(info, known->line);
     return mlirLLVMDILocalVariableAttrGet(info->context, info->scopes[variable],
-                                          string(info, known->name), info->file,
-                                          (unsigned)known->line, 0, 0, type, 0);
+                                          string(info, known->name), info->files[at.file], at.line,
+                                          0, 0, type, 0);
 }

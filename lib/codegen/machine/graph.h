@@ -103,7 +103,8 @@ struct ct_machine {
 
     ct_loc loc;
     ct_site site;
-    CT_LIST(uint32_t) line_starts;
+    CT_LIST(uint32_t) line_starts; /* lines are numbered on through the imported files */
+    CT_LIST(int) first_lines;      /* of each file */
     CT_LIST(ct_m_variable) variables;
     CT_LIST(int) watched; /* the stack of visible variables */
     bool calls_extern;

@@ -7,11 +7,15 @@ enum { MAX_VISIBLE_VARIABLES = 256 }; /* LLVM and debuggers recurse over their n
 
 static void find_lines(ct_machine *m)
 {
-    const ct_source *source = ct_compilation_source(m->c);
-    CT_PUSH(m->c, m->line_starts, 0);
-    for (size_t at = 0; at < source->length; at++)
-        if (source->text[at] == '\n')
-            CT_PUSH(m->c, m->line_starts, (uint32_t)at + 1);
+    uint32_t start = 0;
+    for (const ct_source *file = ct_compilation_source(m->c); file; file = file->next) {
+        CT_PUSH(m->c, m->first_lines, m->line_starts.count + 1);
+        CT_PUSH(m->c, m->line_starts, start);
+        for (size_t at = 0; at < file->length; at++)
+            if (file->text[at] == '\n')
+                CT_PUSH(m->c, m->line_starts, start + (uint32_t)at + 1);
+        start += (uint32_t)file->length + 1;
+    }
 }
 
 int ct_line_of(ct_machine *m, ct_loc loc)

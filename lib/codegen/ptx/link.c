@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OUR_FILES = 1 };
-
 /* An extern function that our code calls. */
 typedef struct {
     const ct_ptx_item *definition;
@@ -68,6 +66,15 @@ static bool may_clash(const linker *l, ct_ptx_token token)
            !ct_token_is(ct_first_token(item), ".extern");
 }
 
+/* Their files are numbered after the source and its imports. */
+static int our_file_count(const linker *l)
+{
+    int count = 0;
+    for (const ct_source *file = ct_compilation_source(l->c); file; file = file->next)
+        count++;
+    return count;
+}
+
 static void copy_item(const linker *l, const ct_ptx_item *source, ct_text *text)
 {
     const char *copied = source->start;
@@ -78,7 +85,7 @@ static void copy_item(const linker *l, const ct_ptx_item *source, ct_text *text)
     for (const char *at = copied; (token = ct_next_token(&at)).length && at <= source->end;) {
         if (names_file && isdigit((unsigned char)*token.at)) {
             ct_append(l->c, text, "%.*s%ld", (int)(token.at - copied), copied,
-                      strtol(token.at, NULL, 10) + OUR_FILES);
+                      strtol(token.at, NULL, 10) + our_file_count(l));
             copied = at;
         } else if (ct_token_is_name(token) && may_clash(l, token)) {
             ct_append(l->c, text, "%.*s$cu", (int)(at - copied), copied);

@@ -77,7 +77,7 @@ static void adopt(ct_compilation *c, void *data)
     const char **labels = CT_NEW_ARRAY(c, const char *, count);
     for (int i = 0; i < count; i++) {
         files[i] = copy_file(c, &options->cuda_files[i]);
-        sources[i] = (ct_source){files[i].name, files[i].text, files[i].length};
+        sources[i] = (ct_source){files[i].name, files[i].text, files[i].length, NULL};
         labels[i] = label_for(c, files[i].name);
     }
     const char **flags = CT_NEW_ARRAY(c, const char *, options->cuda_option_count);

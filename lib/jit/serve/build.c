@@ -456,6 +456,7 @@ static void store(ct_compilation *c, void *data)
         .kernels = CT_NEW_ARRAY(c, ct_stored_kernel, module->family_count),
         .batch_invariant = module->batch_invariant,
     };
+    stored.imports = ct_store_imports(c, &module->source, &stored.import_count);
     for (int f = 0; f < module->family_count; f++) {
         ct_stored_kernel kernel = gather_kernel(c, artifact, &module->families[f]);
         if (kernel.instance_count > 0)

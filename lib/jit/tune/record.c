@@ -108,6 +108,8 @@ static const char *make_key(ct_compilation *c, const ct_tuning *tuning, int arch
     ct_text key = {0};
     ct_append(c, &key, "kernel %s\nsource %s\n", signature->name,
               hash_of(module->source.text, module->source.length).digits);
+    for (const ct_source *file = module->source.next; file; file = file->next)
+        ct_append(c, &key, "import %s\n", hash_of(file->text, file->length).digits);
     if (ct_is_gpu(module->device))
         ct_append(c, &key, "device %s, %d SMs, sm_%d code\n", info->model, info->processors, arch);
     else

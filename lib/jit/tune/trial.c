@@ -31,6 +31,8 @@ static cutile_status open_candidates(cutile_module *module, cutile_error **error
         .cache_folder = module->cache_folder,
         .cache_bytes = module->cache_bytes,
         .debug = module->debug,
+        .import_files = module->imports.at,
+        .import_file_count = (size_t)module->imports.count,
     };
     ct_cuda_options(module, &options);
     cutile_status status =

@@ -34,6 +34,22 @@ static uint32_t agreed_generics(const ct_stored_kernel *kernel)
 }
 
 /* The instances are in the stored order. */
+static void add_imports(ct_compilation *c, void *data)
+{
+    const loading *job = data;
+    ct_source *last = &job->module->source;
+    for (int i = 0; i < job->stored.import_count; i++) {
+        const ct_stored_import *import = &job->stored.imports[i];
+        char *text = ct_alloc(c, import->text.size + 1, 1);
+        if (import->text.size > 0)
+            memcpy(text, import->text.data, import->text.size);
+        ct_source *file = CT_NEW(c, ct_source);
+        *file = (ct_source){import->name, text, import->text.size, NULL};
+        last->next = file;
+        last = file;
+    }
+}
+
 static void add_families(ct_compilation *c, void *data)
 {
     loading *job = data;
@@ -217,6 +233,7 @@ static cutile_status fill_module(loading *job, cutile_error **error)
     module->batch_invariant = job->stored.batch_invariant;
     module->target = *ct_find_target(job->device->info.arch);
     ct_describe_card(job->device, &module->target);
+    CT_TRY(ct_outcome_status(module->c, ct_compilation_run(module->c, add_imports, job), error));
     CT_TRY(ct_outcome_status(module->c, ct_compilation_run(module->c, add_families, job), error));
     CT_TRY(ct_create_handles(module, NULL, 0, error));
     for (int k = 0; k < module->family_count; k++) {
@@ -237,15 +254,15 @@ static cutile_status read_artifact(loading *job, ct_compilation *c, ct_blob file
     if (!ct_is_gpu(job->device))
         return ct_error(error, CUTILE_NO_DEVICE,
                         "%s holds code for GPUs, but the device is the CPU", job->name);
-    job->module = ct_create_module(
-        job->device, &(ct_source){stored->file_name, stored->source.data, stored->source.size});
+    job->module = ct_create_module(job->device, &(ct_source){stored->file_name, stored->source.data,
+                                                             stored->source.size, NULL});
     return job->module ? CUTILE_OK : ct_no_memory(error);
 }
 
 static cutile_status load(cutile_device *device, ct_blob file, const char *name,
                           cutile_module **module, cutile_error **error)
 {
-    static const ct_source no_source = {"", "", 0};
+    static const ct_source no_source = {.name = "", .text = ""};
     loading job = {.device = device, .name = name};
     ct_compilation *c = ct_compilation_create(&no_source);
     cutile_status status = c ? read_artifact(&job, c, file, error) : ct_no_memory(error);

@@ -337,12 +337,29 @@ static const ct_field kernel_fields[] = {
     {0},
 };
 
+const ct_field ct_import_fields[] = {
+    CT_FIELD(1, ct_stored_import, name, TEXT),
+    CT_FIELD(2, ct_stored_import, text, BLOB),
+    {0},
+};
+
+ct_stored_import *ct_store_imports(ct_compilation *c, const ct_source *source, int *count)
+{
+    CT_LIST(ct_stored_import) imports = {0};
+    for (const ct_source *file = source->next; file; file = file->next)
+        CT_PUSH(c, imports, ((ct_stored_import){file->name, {file->text, file->length}}));
+    *count = imports.count;
+    return imports.at;
+}
+
 static const ct_field module_fields[] = {
     CT_FIELD(1, ct_stored_module, file_name, TEXT),
     CT_FIELD(2, ct_stored_module, source, BLOB),
     CT_LIST_FIELD(3, ct_stored_module, kernels, kernel_count, STRUCT(kernel_fields)),
     CT_FIELD(4, ct_stored_module, batch_invariant, BOOL),
     CT_FIELD(CT_FIRST_OPTIONAL_TAG, ct_stored_module, writer, TEXT),
+    CT_LIST_FIELD(CT_FIRST_OPTIONAL_TAG + 1, ct_stored_module, imports, import_count,
+                  STRUCT(ct_import_fields)),
     {0},
 };
 

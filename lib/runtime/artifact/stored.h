@@ -28,8 +28,15 @@ typedef struct {
 } ct_stored_kernel;
 
 typedef struct {
+    const char *name;
+    ct_blob text;
+} ct_stored_import;
+
+typedef struct {
     const char *file_name, *writer;
     ct_blob source;
+    int import_count;
+    ct_stored_import *imports;
     int kernel_count;
     ct_stored_kernel *kernels;
     bool batch_invariant;
@@ -39,6 +46,10 @@ typedef struct {
 
 extern const ct_file_format ct_artifact_format; /* of a ct_stored_module */
 extern const ct_field ct_key_fields[], ct_hint_fields[], ct_cost_fields[], ct_image_fields[];
+extern const ct_field ct_import_fields[];
+
+/* The files that `source` imports, in the order of their offsets. */
+ct_stored_import *ct_store_imports(ct_compilation *c, const ct_source *source, int *count);
 
 /* validate.c */
 

@@ -112,7 +112,10 @@ static void post(ct_asserts *asserts, int mailbox, const ct_source *source, uint
     cutile_error **unheard = &asserts->mailboxes[mailbox].unheard;
     if (!failed_at || *unheard)
         return;
-    ct_loc loc = failed_at <= source->length ? (ct_loc){failed_at - 1, 1} : (ct_loc){0};
+    ct_loc loc = {failed_at - 1, 1}, within = loc;
+    const ct_source *file = ct_file_at(source, &within);
+    if (within.offset >= file->length)
+        loc = (ct_loc){0};
     (void)ct_error_at(unheard, CUTILE_ASSERT_FAILED, source, loc, "assert failed");
     asserts->unheard_count++;
 }

@@ -107,14 +107,15 @@ struct cutile_module {
     _Atomic uint64_t instance_count, compilations, cache_hits;
 
     ct_source source;  /* its strings follow this struct */
-    ct_compilation *c; /* holds the unit and the families */
+    ct_compilation *c; /* holds the imported files, the unit and the families */
     const struct ct_unit *unit;
     int family_count;
     ct_family *families;
     ct_diagnostic_list *warnings; /* may be NULL */
 
     /* The rest is the compiler's. */
-    struct ct_cuda *cuda; /* in `c` */
+    struct ct_cuda *cuda;                /* in `c` */
+    CT_LIST(cutile_import_file) imports; /* by path; the library's files are only in `source` */
     cutile_debug_level debug;
     uint32_t checks;
     char *cache_folder; /* NULL for no disk cache */
