@@ -1,6 +1,7 @@
 kernel_library = files(
   'attention.tile',
   'cache.tile',
+  'common.tile',
   'convolution.tile',
   'embedding.tile',
   'experts.tile',
