@@ -326,6 +326,12 @@ static inline cutile_arg cutile_tensor_arg(const cutile_tensor *tensor)
     return arg;
 }
 
+/* Leaves out an `optional` tensor. So does a NULL `tensor` in the other functions here. */
+static inline cutile_arg cutile_absent_arg(void)
+{
+    return cutile_tensor_arg(NULL);
+}
+
 /* An `in` tensor, such as a weight, with a promise: no work that is queued before the launch, and
  * has not been waited for, writes it. With `overlaps_earlier`, the kernel may then load it while
  * earlier kernels still run. */
@@ -520,22 +526,24 @@ typedef struct cutile_parameter {
     const char *const *shape_texts; /* each as written, such as "K / 2"; NULL except in a plan */
     /* In a plan: the launch is proved to write every element of this `out` tensor. */
     bool is_fully_written;
-    uint8_t padding[7];
+    bool is_optional;
+    uint8_t padding[6];
     uint64_t reserved[2];
 } cutile_parameter;
 
 typedef enum cutile_generic_kind {
     CUTILE_GENERIC_TYPE = 0,
     CUTILE_GENERIC_INT = 1,
-    CUTILE_GENERIC_FN = 2
+    CUTILE_GENERIC_FN = 2,
+    CUTILE_GENERIC_PRESENCE = 3 /* "present.NAME", for each optional tensor */
 } cutile_generic_kind;
 
 typedef struct cutile_generic {
     const char *name;
     cutile_generic_kind kind;
     bool is_set;
-    int64_t value;    /* the integer, or the cutile_dtype */
-    const char *text; /* the type's or function's name; NULL for an integer */
+    int64_t value;    /* the integer, the cutile_dtype, or 1 for present */
+    const char *text; /* the type's or function's name, "true" or "false"; NULL for an integer */
     uint64_t reserved[4];
 } cutile_generic;
 

@@ -83,7 +83,7 @@ struct ct_decl {
     ct_name *name;
     ct_loc loc;
     ct_type_ref type;
-    bool is_const;
+    bool is_const, is_optional;
     ct_param_mode mode;       /* a function's parameter is CT_SCALAR or CT_INOUT */
     ct_exprs dimensions;      /* an array's extents, or a variable's axes */
     ct_expr *initial;         /* also a generic's default */
@@ -188,6 +188,16 @@ const ct_lexed *ct_read_files(ct_compilation *c, const struct ct_importer *impor
 /* Sets `offsets` if a partition's range is a call of `segments`, and the file has no such function.
  */
 void ct_recognise_segments(ct_compilation *c, ct_decl *range);
+
+/* ---- optional.c ---- */
+
+/* The generic of an optional parameter; for the count of parameters, the count of generics. */
+int ct_presence_generic(const ct_definition *kernel, int param);
+/* Fills in that one of `generics`. */
+void ct_describe_presence(ct_compilation *c, const ct_definition *kernel, int param,
+                          ct_generic *generics);
+/* A tensor is present unless something says otherwise. */
+void ct_bind_presence(const ct_definition *kernel, ct_binding *bindings);
 
 /* ---- auto_widths.c ---- */
 

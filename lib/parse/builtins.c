@@ -64,6 +64,7 @@ static const ct_builtin builtins[] = {
     {"shuffle", CT_BUILTIN_SHUFFLE, 2, "(value, lane)", .fn = CT_ARITH_COUNT},
     {"shuffle_xor", CT_BUILTIN_SHUFFLE_XOR, 2, "(value, mask)", .fn = CT_ARITH_COUNT},
     {"ballot", CT_BUILTIN_BALLOT, 1, "(condition)", .fn = CT_ARITH_COUNT},
+    {"present", CT_BUILTIN_PRESENT, 1, "(tensor)", .fn = CT_ARITH_COUNT},
     {"print", CT_BUILTIN_PRINT, 1, "(\"format\", ...)", .fn = CT_ARITH_COUNT},
     {"assert", CT_BUILTIN_ASSERT, 1, "(condition)", .fn = CT_ARITH_COUNT},
     {"static_assert", CT_BUILTIN_STATIC_ASSERT, 1, "(condition)", .fn = CT_ARITH_COUNT},

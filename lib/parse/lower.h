@@ -264,6 +264,13 @@ ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 bool ct_lower_segments(ct_lowering *l, const ct_decl *decl, ct_range *range,
                        ct_partition *dimension);
 
+/* ---- optional.c ---- */
+
+bool ct_is_absent(const ct_lowering *l, int param);
+/* Whether an extent or generic stands alone as a size of absent tensors, and of no others. */
+bool ct_only_absent_give(const ct_lowering *l, const ct_decl *size);
+ct_operand ct_lower_present(ct_lowering *l, ct_loc loc, ct_operand tensor);
+
 /* ---- lower_threads.c: what only a `simt kernel` has ---- */
 
 bool ct_is_per_thread(const ct_lowering *l);

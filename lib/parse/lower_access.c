@@ -56,6 +56,13 @@ static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *a
     return is_valid && ct_check_tile_size(l, expr->loc, &at->axes);
 }
 
+/* What an absent tensor gives. */
+static ct_value *zeros(ct_lowering *l, const place *at)
+{
+    ct_builder *b = ct_at(l, at->loc);
+    return ct_build_broadcast(b, ct_build_const(b, ct_dtype_loaded(at->param.type), 0), &at->axes);
+}
+
 static ct_value *load(ct_lowering *l, const place *at)
 {
     if (at->param.mode == CT_OUT) {
@@ -63,6 +70,8 @@ static ct_value *load(ct_lowering *l, const place *at)
                  at->param.name);
         return NULL;
     }
+    if (at->param.is_absent)
+        return zeros(l, at);
     ct_value *loaded = ct_build_load(ct_at(l, at->loc), at->index, at->indices);
     ct_check_access(l);
     return loaded;
@@ -341,6 +350,8 @@ static ct_operand update_atomically(ct_lowering *l, const ct_expr *expr, const p
     if (!check_atomic_type(l, at) || !check_stored_axes(l, at, value, right.loc) ||
         !mask_for(l, at->loc, &at->axes, NULL, &mask))
         return ct_value_operand(NULL, expr->loc);
+    if (at->param.is_absent)
+        return (ct_operand){.kind = CT_IS_NOTHING};
     ct_builder *b = ct_at(l, at->loc);
     if (expr->op == CT_TOKEN_MINUS)
         value = ct_build_cast(
@@ -372,8 +383,10 @@ static ct_operand store(ct_lowering *l, const ct_expr *expr, const place *at, ct
     if (!check_stored_axes(l, at, value, right.loc) ||
         !mask_for(l, at->loc, &at->axes, NULL, &mask))
         return ct_value_operand(NULL, expr->loc);
-    ct_build_store(ct_at(l, at->loc), at->index, at->indices, value, mask);
-    ct_check_access(l);
+    if (!param->is_absent) {
+        ct_build_store(ct_at(l, at->loc), at->index, at->indices, value, mask);
+        ct_check_access(l);
+    }
     return ct_value_operand(expr->gives_old_value ? old : value, expr->loc);
 }
 
@@ -423,6 +436,8 @@ ct_operand ct_lower_atomic(ct_lowering *l, const ct_builtin *builtin, const ct_e
     }
     if (!check_atomic_type(l, &at) || !mask_for(l, at.loc, &at.axes, NULL, &mask))
         return ct_value_operand(NULL, call->loc);
+    if (at.param.is_absent)
+        return ct_value_operand(zeros(l, &at), call->loc);
     ct_value *old = ct_build_atomic(ct_at(l, at.loc), builtin->atomic, true, tensor, at.indices,
                                     value, mask, expected);
     ct_check_access(l);

@@ -206,6 +206,8 @@ ct_operand ct_lower_builtin(ct_lowering *l, const ct_builtin *builtin, const ct_
     case CT_BUILTIN_RANDOM_BITS:
     case CT_BUILTIN_RANDOM:
         return ct_value_operand(lower_random(l, builtin, call->loc, arguments), call->loc);
+    case CT_BUILTIN_PRESENT:
+        return ct_lower_present(l, call->loc, arguments[0]);
     case CT_BUILTIN_ASSERT:
         return lower_assert(l, call, arguments[0]);
     case CT_BUILTIN_STATIC_ASSERT:

@@ -23,6 +23,8 @@ static ct_operand default_setting(ct_lowering *l, const ct_decl *generic)
     const char *name = generic->name->text;
     if (!generic->initial && generic->kind == CT_DECL_TYPE_GENERIC)
         return (ct_operand){.kind = CT_IS_TYPE, .type = CT_F32};
+    if (!generic->initial && ct_only_absent_give(l, generic))
+        return ct_value_operand(ct_build_int(ct_at(l, generic->loc), CT_I64, 0), generic->loc);
     if (!generic->initial)
         return ct_error(l, generic->loc, "generic '%s' is not set; define it, or give it a default",
                         name);
@@ -91,7 +93,8 @@ static void declare_parameter(ct_lowering *l, const ct_decl *decl)
     ct_param param = {.name = decl->name->text,
                       .loc = decl->loc,
                       .mode = decl->mode,
-                      .rank = decl->dimensions.count};
+                      .rank = decl->dimensions.count,
+                      .is_absent = ct_is_absent(l, index)};
     bool is_valid = find_parameter_type(l, decl, &param.type);
     CT_PUSH(l->c, l->kernel->params, param);
     if (!is_valid)
@@ -124,6 +127,8 @@ static void lower_shape(ct_lowering *l, const ct_decl *decl, ct_param *param)
         ct_value *extent = ct_as_i64(l, ct_lower_expr(l, expr), "an extent");
         if (!check_known_at_launch(l, expr, extent, "an extent"))
             continue;
+        if (param->is_absent)
+            extent = ct_build_int(&l->b, CT_I64, 0);
         if (ct_given_by(extent, CT_OP_CONST) && extent->op->bits > (ct_bits)CT_MAX_EXTENT)
             ct_error(l, expr->loc, "an extent of '%s' is %" PRId64 ", but must be from 0 to 2^48",
                      param->name, ct_bits_to_int(CT_I64, extent->op->bits));
@@ -186,6 +191,7 @@ static void lower_header(ct_lowering *l, const ct_definition *definition)
     for (int i = 0; i < definition->extents.count; i++) {
         const ct_decl *decl = definition->extents.at[i];
         CT_PUSH(l->c, kernel->extent_names, decl->name->text);
+        kernel->absent_extents |= (uint64_t)ct_only_absent_give(l, decl) << i;
         ct_declare(l, decl, ct_value_operand(ct_build_extent(ct_at(l, decl->loc), i), decl->loc));
     }
     for (int i = 0; i < definition->parameters.count; i++)
@@ -222,6 +228,7 @@ static ct_kernel *instantiate(ct_compilation *c, const ct_unit *unit, int kernel
     l.root = definition;
     l.bindings = bindings;
     bind_auto_ranges(definition, bindings);
+    ct_bind_presence(definition, bindings);
     bind_generics(&l, unit, &definition->generics, bindings);
     lower_header(&l, definition);
     lower_body(&l, definition);

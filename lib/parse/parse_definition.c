@@ -82,7 +82,7 @@ static ct_param_mode parse_mode(ct_parser *p)
 static bool names_mode(const ct_name *name)
 {
     return strcmp(name->text, "out") == 0 || strcmp(name->text, "inout") == 0 ||
-           strcmp(name->text, "atomic") == 0;
+           strcmp(name->text, "atomic") == 0 || strcmp(name->text, "optional") == 0;
 }
 
 static void check_kernel_parameter(ct_parser *p, ct_decl *decl)
@@ -99,6 +99,11 @@ static void check_kernel_parameter(ct_parser *p, ct_decl *decl)
         ct_source_error(p->c, decl->loc,
                         "a scalar cannot be written; make '%s' a tensor, as in '%s[1]'", name,
                         name);
+    else if (decl->dimensions.count == 0 && decl->is_optional)
+        ct_source_error(p->c, decl->loc,
+                        "only a tensor can be 'optional'; pass a value that has no effect, or "
+                        "write '%s[1]'",
+                        name);
     else if (decl->dimensions.count > 0 && decl->mode == CT_SCALAR)
         decl->mode = CT_IN;
 }
@@ -113,6 +118,11 @@ static void check_function_parameter(ct_parser *p, const ct_decl *decl)
     else if (decl->mode != CT_SCALAR && decl->mode != CT_INOUT)
         ct_source_error(p->c, decl->loc,
                         "a function's parameter can be 'inout', but not 'out' or 'atomic'");
+    else if (decl->is_optional)
+        ct_source_error(p->c, decl->loc,
+                        "only a kernel's parameter is 'optional'; plain 'auto %s' takes such a "
+                        "tensor, and 'present(%s)' then tests it",
+                        decl->name->text, decl->name->text);
 }
 
 /* extents := ('[' assignment (',' assignment)* ']')? */
@@ -164,14 +174,25 @@ static ct_decl *parse_extern_parameter(ct_parser *p)
     return decl;
 }
 
-/* parameter := ('const' | 'out' | 'inout' | 'atomic')? type name extents */
+/* The word may also be the name of a type generic, which only a parameter's name would follow. */
+static bool accept_optional(ct_parser *p)
+{
+    bool is_type = ct_sees(p, 1, CT_TOKEN_NAME) && !ct_sees(p, 2, CT_TOKEN_NAME) &&
+                   !ct_sees(p, 2, CT_TOKEN_TYPE) &&
+                   ct_is_generic(p, p->next->name, CT_DECL_TYPE_GENERIC);
+    return !is_type && ct_accept_word(p, "optional");
+}
+
+/* parameter := 'optional'? ('const' | 'out' | 'inout' | 'atomic')? 'optional'? type name extents */
 static ct_decl *parse_parameter(ct_parser *p)
 {
+    bool is_optional = accept_optional(p);
     bool is_const = ct_accept(p, CT_TOKEN_CONST);
     ct_param_mode mode = is_const ? CT_SCALAR : parse_mode(p);
+    is_optional = is_optional || accept_optional(p);
     if (ct_sees(p, 0, CT_TOKEN_NAME) && ct_sees(p, 1, CT_TOKEN_TYPE) &&
         !ct_advice_here(p, p->next->name))
-        ct_expected(p, "'out', 'inout', 'atomic' or, for an input, just its type");
+        ct_expected(p, "'optional', 'out', 'inout', 'atomic' or, for an input, just its type");
     ct_type_ref type = ct_parse_type(p);
     if (type.kind == CT_TYPE_FIXED && ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET))
         ct_syntax_error(p, p->next->loc, "a tensor's extents follow its name, as in 'f32 x[N]'");
@@ -183,6 +204,7 @@ static ct_decl *parse_parameter(ct_parser *p)
     if (ct_sees(p, 0, CT_TOKEN_NAME) && names_mode(decl->name))
         ct_syntax_error(p, decl->loc, "'%s' goes before the type", decl->name->text);
     decl->is_const = is_const;
+    decl->is_optional = is_optional;
     decl->mode = mode;
     decl->type = type;
     ct_parse_extents(p, decl);

@@ -47,6 +47,9 @@ static int find_offsets(ct_lowering *l, const ct_expr *expr)
     else if (!ct_dtype_is_integer(offsets->type))
         ct_error(l, expr->loc, "the offsets of 'segments' must be integers, but '%s' holds %s",
                  text, ct_dtype_name(offsets->type));
+    else if (offsets->is_absent)
+        ct_error(l, expr->loc,
+                 "the offsets of 'segments' make the grid, so '%s' cannot be left out", text);
     else if (offsets->mode != CT_IN)
         ct_error(
             l, expr->loc,

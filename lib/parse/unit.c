@@ -55,6 +55,7 @@ static ct_param_decl describe_parameter(const ct_decl *decl)
         .type_generic = decl->type.generic ? decl->type.generic->slot : -1,
         .type = decl->type.fixed,
         .rank = decl->dimensions.count,
+        .is_optional = decl->is_optional,
     };
     for (int dim = 0; dim < CT_MAX_RANK; dim++)
         param.extent_generic[dim] = dim < param.rank ? lone_generic(decl->dimensions.at[dim]) : -1;
@@ -63,13 +64,14 @@ static ct_param_decl describe_parameter(const ct_decl *decl)
 
 static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
 {
-    int declared = kernel->generics.count, generic_count = declared + kernel->auto_ranges.count;
+    int declared = kernel->generics.count;
+    int generic_count = ct_presence_generic(kernel, kernel->parameters.count);
     ct_generic *generics = CT_NEW_ARRAY(l->c, ct_generic, generic_count);
     ct_param_decl *params = CT_NEW_ARRAY(l->c, ct_param_decl, kernel->parameters.count);
     ct_partition_decl *partition = CT_NEW_ARRAY(l->c, ct_partition_decl, kernel->partition.count);
     const char **extent_names = CT_NEW_ARRAY(l->c, const char *, kernel->extents.count);
     uint32_t auto_generics = 0;
-    for (int i = 0; i < generic_count; i++) {
+    for (int i = 0; i < declared + kernel->auto_ranges.count; i++) {
         generics[i] = i < declared ? describe_generic(l, kernel->generics.at[i])
                                    : ct_describe_auto_range(l->c, kernel, i - declared);
         auto_generics |= (uint32_t)generics[i].is_auto << i;
@@ -77,8 +79,13 @@ static ct_signature describe_kernel(ct_lowering *l, const ct_definition *kernel)
     bool requires_widths = false;
     for (int i = 0; i < kernel->requirements.count; i++)
         requires_widths |= kernel->requirements.at[i]->follows_auto;
-    for (int i = 0; i < kernel->parameters.count; i++)
+    for (int i = 0; i < kernel->parameters.count; i++) {
         params[i] = describe_parameter(kernel->parameters.at[i]);
+        if (!params[i].is_optional)
+            continue;
+        params[i].presence_generic = ct_presence_generic(kernel, i);
+        ct_describe_presence(l->c, kernel, i, generics);
+    }
     for (int i = 0; i < kernel->partition.count; i++) {
         const ct_decl *range = kernel->partition.at[i];
         int generic =

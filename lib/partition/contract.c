@@ -125,6 +125,7 @@ static void derive_params(deriver *d, ct_contract *contract)
         const ct_param *from = &kernel->params.at[p];
         params[p] = (ct_contract_param){
             .name = from->name, .mode = from->mode, .type = from->type, .rank = from->rank};
+        params[p].is_absent = from->is_absent;
         for (int dim = 0; dim < from->rank; dim++) {
             params[p].extent_terms[dim] = value_term(d, from->extents[dim]);
             params[p].extent_texts[dim] = from->extent_texts[dim];
@@ -134,6 +135,7 @@ static void derive_params(deriver *d, ct_contract *contract)
     contract->param_count = kernel->params.count;
     contract->extent_names = kernel->extent_names.at;
     contract->extent_count = kernel->extent_names.count;
+    contract->absent_extents = kernel->absent_extents;
 }
 
 static void derive_conditions(deriver *d, ct_contract *contract)

@@ -23,6 +23,7 @@ typedef struct {
     int rank;
     int extent_terms[CT_MAX_RANK];
     const char *extent_texts[CT_MAX_RANK];
+    bool is_absent; /* then its extents are 0 */
 } ct_contract_param;
 
 typedef struct {
@@ -45,10 +46,11 @@ typedef struct {
     int term_count, param_count, extent_count, condition_count, partition_count, whole_axis_count;
     const ct_term *terms;
     const ct_contract_param *params;
-    const char *const *extent_names; /* each stands alone in at least one tensor's shape */
+    const char *const *extent_names; /* each stands alone in a tensor's shape, or is absent */
     const ct_contract_condition *conditions;
     const ct_contract_range *partition;
     const ct_contract_range *whole_axes; /* indexed by ct_axis.whole_index */
+    uint64_t absent_extents; /* only absent tensors name these, so they are 0 unless defined */
 } ct_contract;
 
 /* A launch that has passed its checks. */

@@ -29,10 +29,16 @@ typedef enum { CT_TILE_KERNEL, CT_SIMT_KERNEL, CT_EXTERN_KERNEL } ct_kernel_kind
 
 typedef enum { CT_SCALAR, CT_IN, CT_OUT, CT_INOUT, CT_ATOMIC } ct_param_mode;
 
-typedef enum { CT_GENERIC_TYPE, CT_GENERIC_INT, CT_GENERIC_FN } ct_generic_kind;
+/* Each optional tensor has a generic of the last kind, named `present.TENSOR`. */
+typedef enum {
+    CT_GENERIC_TYPE,
+    CT_GENERIC_INT,
+    CT_GENERIC_FN,
+    CT_GENERIC_PRESENCE
+} ct_generic_kind;
 
-/* A generic's setting. `value` is a ct_dtype, the integer, or an index into the signature's
- * `functions`. */
+/* A generic's setting. `value` is a ct_dtype, the integer, an index into the signature's
+ * `functions`, or a bool. */
 typedef struct {
     bool is_set;
     int64_t value;
@@ -56,6 +62,8 @@ typedef struct {
     ct_dtype type;
     int rank;
     int extent_generic[CT_MAX_RANK]; /* the int generic that stands alone there, or -1 */
+    bool is_optional;
+    int presence_generic; /* if it is */
 } ct_param_decl;
 
 typedef struct {

@@ -171,6 +171,7 @@ ct_kernel *ct_clone_kernel(ct_compilation *c, const ct_kernel *kernel)
     clone->warps = kernel->warps;
     clone->stages = kernel->stages;
     clone->axis_count = kernel->axis_count;
+    clone->absent_extents = kernel->absent_extents;
 
     ct_builder b = {clone, clone->body, NULL, kernel->loc};
     CT_EACH_OP (op, kernel->body)

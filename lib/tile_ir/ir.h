@@ -242,6 +242,7 @@ typedef struct {
     int rank;
     ct_value *extents[CT_MAX_RANK]; /* i64 */
     const char *extent_texts[CT_MAX_RANK];
+    bool is_absent;    /* an optional tensor that is left out: it is empty, and has no accesses */
     bool merges_modes; /* it stands for parameters of different modes, so it needs the proof */
     uint64_t twins;    /* the later parameters that it stands for, which have its shape */
 } ct_param;
@@ -285,6 +286,7 @@ typedef struct {
     CT_LIST(ct_param) shared;
     CT_LIST(ct_extern) externs; /* each at most once; a removed CALL may leave one unused */
     CT_LIST(const char *) extent_names;
+    uint64_t absent_extents; /* as in ct_contract */
     CT_LIST(ct_requirement) requirements;
     CT_LIST(ct_partition) partition;
     CT_LIST(ct_axis *) whole_axes; /* the first axis with each whole_index */

@@ -34,7 +34,7 @@ class Arguments:
         for p, (parameter, value) in enumerate(zip(parameters, given, strict=True)):
             if parameter.mode == "scalar":
                 self.values[p] = self.number(p)
-            elif value is not None or parameter.mode != "out":
+            elif value is not None or not (parameter.mode == "out" or parameter.optional):
                 self.admit(p)
 
         # The first library that has a current stream supplies it. The others cannot know when the
@@ -97,14 +97,15 @@ class Arguments:
         return address, true_type or element_type, shape, strides, self.device, is_read_only
 
     def allocate_outputs(self, handle: KernelHandle) -> None:
-        if None not in self.values:
+        pairs = zip(self.parameters, self.values, strict=True)
+        if not any(x._is_result and value is None for x, value in pairs):
             return
         if not self.libraries:
             raise TypeError(f"{self.kernel}() has no array to allocate its outputs like: pass them")
         first, library = next(iter(self.libraries.items()))
         planned, _ = _native.query(handle, self.values)
-        for p, (name, _, element_type, shape, texts, is_written) in enumerate(planned):
-            if self.values[p] is not None:
+        for p, (name, _, element_type, shape, texts, is_written, optional) in enumerate(planned):
+            if optional or self.values[p] is not None:
                 continue
             if -1 in shape:
                 raise unknown_extent(self.kernel, name, texts[shape.index(-1)])
@@ -114,7 +115,7 @@ class Arguments:
 
     def outputs(self) -> Any:
         pairs = zip(self.parameters, self.given, strict=True)
-        return returned([array for parameter, array in pairs if parameter.mode == "out"])
+        return returned([array for parameter, array in pairs if parameter._is_result])
 
 
 def returned(outputs: Sequence[Any]) -> Any:

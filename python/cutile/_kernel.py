@@ -33,6 +33,11 @@ class Parameter:
     mode: Mode
     type: str | None
     rank: int
+    optional: bool = False
+
+    @property
+    def _is_result(self) -> bool:
+        return self.mode == "out" and not self.optional
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,9 @@ class Kernel(_native.Launcher):
     Keywords name parameters. Positional arguments fill the others in order: all of them, or all
     but the `out` tensors. An `out` tensor that is left out, or None, is allocated, and holds zeros
     wherever the kernel does not write. The call returns the `out` tensors: None, one, or a tuple.
+
+    An `optional` tensor that is None is absent, and is never allocated or returned. Positional
+    arguments that leave out the `out` tensors may leave out all the optional ones too.
     """
 
     def __init__(
@@ -66,8 +74,14 @@ class Kernel(_native.Launcher):
         self._program, self._name, self._declaration = program, name, declaration
         self._defines, self._overlaps_earlier, self._settled = defines, overlaps_earlier, settled
         self._parameters = tuple(
-            Parameter(name=label, mode=get_args(Mode)[mode], type=element_type, rank=len(shape))
-            for label, mode, element_type, shape, *_ in _native.parameters(declaration)
+            Parameter(
+                name=label,
+                mode=get_args(Mode)[mode],
+                type=element_type,
+                rank=len(shape),
+                optional=optional,
+            )
+            for label, mode, element_type, shape, *_, optional in _native.parameters(declaration)
         )
         self._settled_bits = sum(
             1 << p for p, x in enumerate(self._parameters) if x.name in settled
@@ -98,7 +112,9 @@ class Kernel(_native.Launcher):
     def __repr__(self) -> str:
         generics = f"<{', '.join(define_list(self._defines))}>" if self._defines else ""
         names = (
-            x.name if x.mode in ("scalar", "in") else f"{x.mode} {x.name}" for x in self._parameters
+            "optional " * x.optional
+            + (x.name if x.mode in ("scalar", "in") else f"{x.mode} {x.name}")
+            for x in self._parameters
         )
         return f"<cutile.Kernel {self._name}{generics}({', '.join(names)})>"
 

@@ -11,7 +11,7 @@ Value: TypeAlias = View | int | float | None
 Call: TypeAlias = tuple[KernelHandle, list[Value], int, int, bool, int]
 # Name, mode, element type, shape with -1 where it is not known, the extents as written, and
 # whether the call is proved to write every element.
-Declared: TypeAlias = tuple[str, int, str | None, tuple[int, ...], list[bytes], bool]
+Declared: TypeAlias = tuple[str, int, str | None, tuple[int, ...], list[bytes], bool, bool]
 # PyTorch's dtypes of whole bytes, tests for tracers, the globals of forward_ad, is_grad_enabled,
 # any_requires_grad, Library.track and increment_version.
 Hooks: TypeAlias = tuple[

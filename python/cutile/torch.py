@@ -36,16 +36,23 @@ def _plain(value: Any) -> Any:
 
 
 def _schema_type(parameter: Parameter, position: int) -> str:
-    if parameter.mode == "in":
-        return "Tensor"
     if parameter.mode != "scalar":
-        return f"Tensor(a{position}!)"
+        tensor = "Tensor" if parameter.mode == "in" else f"Tensor(a{position}!)"
+        return tensor + "?" * parameter.optional
     if parameter.type == "bool":
         return "bool"
     if parameter.type is not None and parameter.type[0] in "iu" and parameter.type != "u64":
         return "SymInt"
     # A SymInt is signed, and a `float` would take a tensor and drop its gradient.
     return "Scalar"
+
+
+def _schema_inputs(parameters: Sequence[Parameter]) -> str:
+    """Only the last arguments of an operator can have defaults."""
+    return ", ".join(
+        f"{_schema_type(x, p)} {x.name}" + "=None" * all(y.optional for y in parameters[p:])
+        for p, x in enumerate(parameters)
+    )
 
 
 def _example(number: Any) -> Any:
@@ -63,10 +70,10 @@ def _example_value(argument: Any) -> Value:
 
 
 def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor]:
-    """`arguments` has None for each output that is to be allocated."""
+    """`arguments` has None for each tensor that is absent, or is to be allocated."""
     planned, generics = _native.query(kernel._declaration, [_example_value(a) for a in arguments])
     sizes: dict[str, Any] = dict(generics)
-    for (name, _, element_type, _, texts, _), argument in zip(planned, arguments, strict=True):
+    for (name, _, element_type, _, texts, *_), argument in zip(planned, arguments, strict=True):
         if isinstance(argument, int | torch.SymInt):
             sizes[name] = argument
         elif isinstance(argument, torch.Tensor):
@@ -81,8 +88,9 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
 
     like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
     outputs = []
-    for (name, _, element_type, known, texts, _), argument in zip(planned, arguments, strict=True):
-        if argument is not None:
+    for parameter, argument in zip(planned, arguments, strict=True):
+        name, _, element_type, known, texts, _, optional = parameter
+        if optional or argument is not None:
             continue
         if -1 in known:
             raise unknown_extent(kernel.name, name, texts[known.index(-1)])
@@ -101,10 +109,11 @@ def _guard_gradients(
     mutates = any(x.mode not in ("scalar", "in") for x in parameters)
 
     def guarded(keyset: Any, *arguments: Any) -> Any:
-        _autograd.refuse_tangents(name, parameters, arguments)
+        given = parameters[: len(arguments)]  # the dispatcher drops defaults
+        _autograd.refuse_tangents(name, given, arguments)
         if not (mutates and torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
             return usual(keyset, *arguments)
-        record = _autograd.track(name, parameters, arguments)
+        record = _autograd.track(name, given, arguments)
         results = usual(keyset, *arguments)
         record()
         return results
@@ -118,34 +127,34 @@ def custom_op(
 ) -> torch.library.CustomOpDef:
     """Registers `kernel` as the operator `name`, such as "mine::add", and returns that.
 
-    The operator allocates and returns the `out` tensors, except those named in `mutates`. It takes
-    the other parameters, in order.
+    The operator allocates and returns the `out` tensors, except those that are optional or named
+    in `mutates`. It takes the other parameters, in order.
     """
     kept = {mutates} if isinstance(mutates, str) else set(mutates)
     outputs = {x.name for x in kernel.parameters if x.mode == "out"}
     if kept - outputs:
         raise ValueError(f"{kernel.name}() has no `out` tensor {min(kept - outputs)!r}")
-    is_made = [x.name in outputs - kept for x in kernel.parameters]
+    is_made = [x._is_result and x.name not in kept for x in kernel.parameters]
     taken = [x for x, made in zip(kernel.parameters, is_made, strict=True) if not made]
     if all(x.mode == "scalar" for x in taken):
         raise ValueError(f"an operator must take a tensor: name one of {kernel.name}() in mutates")
-    made_outputs = [x.name not in kept for x in kernel.parameters if x.mode == "out"]
+    made_outputs = [x.name not in kept for x in kernel.parameters if x._is_result]
 
     def spread(arguments: Sequence[Any]) -> list[Any]:
         remaining = iter(arguments)
-        return [None if made else next(remaining) for made in is_made]
+        return [None if made else next(remaining, None) for made in is_made]
 
     def run(*arguments: Any) -> Any:
-        if not kept:
-            return kernel(*arguments)
         results = kernel(*spread(arguments))
-        pairs = zip(results if len(outputs) > 1 else [results], made_outputs, strict=True)
+        if all(made_outputs):
+            return results
+        pairs = zip(results if len(made_outputs) > 1 else [results], made_outputs, strict=True)
         return returned([tensor for tensor, made in pairs if made])
 
     def fake(*arguments: Any) -> Any:
         return returned(_fake_outputs(kernel, spread(arguments)))
 
-    inputs = ", ".join(f"{_schema_type(x, p)} {x.name}" for p, x in enumerate(taken))
+    inputs = _schema_inputs(taken)
     results = ", ".join(["Tensor"] * sum(is_made))
     operator = torch.library.custom_op(
         name,

@@ -20,39 +20,54 @@ static bool bind_keywords(const cutile_signature *signature, PyObject *keywords,
     return true;
 }
 
-static bool refuse_count(const cutile_signature *signature, int open, int open_inputs,
-                         Py_ssize_t given)
+/* The parameters that no keyword has filled. */
+typedef struct {
+    int all;
+    int inputs, required; /* all that are not `out`, and those of them that are not optional */
+} open_counts;
+
+static bool refuse_count(const cutile_signature *signature, open_counts open, Py_ssize_t given)
 {
-    const char *plural = open == 1 ? "" : "s";
-    if (open == open_inputs)
-        PyErr_Format(PyExc_TypeError, "%s() takes %d positional argument%s, but got %zd",
-                     signature->name, open, plural, given);
-    else
-        PyErr_Format(PyExc_TypeError,
-                     "%s() takes %d positional argument%s, or %d without its outputs, but got %zd",
-                     signature->name, open, plural, open_inputs, given);
+    char without_outputs[64] = "", without_optionals[64] = "";
+    if (open.inputs != open.all)
+        PyOS_snprintf(without_outputs, sizeof without_outputs, ", or %d without its outputs",
+                      open.inputs);
+    if (open.required != open.inputs)
+        PyOS_snprintf(without_optionals, sizeof without_optionals,
+                      ", or %d without its optional tensors%s", open.required,
+                      *without_outputs ? " too" : "");
+    PyErr_Format(PyExc_TypeError, "%s() takes %d positional argument%s%s%s, but got %zd",
+                 signature->name, open.all, open.all == 1 ? "" : "s", without_outputs,
+                 without_optionals, given);
     return false;
 }
 
 bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
                     PyObject **values)
 {
-    int count = signature->parameter_count, open = 0, open_inputs = 0;
+    int count = signature->parameter_count;
     for (int p = 0; p < count; p++)
         values[p] = NULL;
     if (keywords && !bind_keywords(signature, keywords, values))
         return false;
+    open_counts open = {0};
     for (int p = 0; p < count; p++) {
-        open += !values[p];
-        open_inputs += !values[p] && signature->parameters[p].mode != CUTILE_OUT;
+        const cutile_parameter *parameter = &signature->parameters[p];
+        bool is_input = !values[p] && parameter->mode != CUTILE_OUT;
+        open.all += !values[p];
+        open.inputs += is_input;
+        open.required += is_input && !parameter->is_optional;
     }
     Py_ssize_t given = PyTuple_Size(positional), next = 0;
-    if (given != open && given != open_inputs)
-        return refuse_count(signature, open, open_inputs, given);
+    if (given != open.all && given != open.inputs && given != open.required)
+        return refuse_count(signature, open, given);
     for (int p = 0; p < count; p++) {
         if (values[p])
             continue;
-        bool is_left_out = given != open && signature->parameters[p].mode == CUTILE_OUT;
+        const cutile_parameter *parameter = &signature->parameters[p];
+        bool is_left_out = parameter->mode == CUTILE_OUT
+                               ? given != open.all
+                               : parameter->is_optional && given < open.inputs;
         values[p] = is_left_out ? Py_None : PyTuple_GetItem(positional, next++);
     }
     return true;
@@ -181,7 +196,8 @@ bool read_values(call *c, PyObject *values)
         if (!value)
             return false;
         if (value == Py_None) {
-            c->args[p] = cutile_unknown_arg();
+            c->args[p] =
+                signature->parameters[p].is_optional ? cutile_absent_arg() : cutile_unknown_arg();
         } else if (PyTuple_Check(value)) {
             if (!read_view(value, &c->tensors[p]))
                 return false;

@@ -197,10 +197,11 @@ static PyObject *describe_parameters(const cutile_signature *signature)
         PyObject *texts = PyList_New(0);
         for (int d = 0; texts && parameter->shape_texts && d < parameter->rank; d++)
             append(&texts, PyBytes_FromString(parameter->shape_texts[d]));
-        append(&parameters, Py_BuildValue("sizNNN", parameter->name, (int)parameter->mode,
+        append(&parameters, Py_BuildValue("sizNNNN", parameter->name, (int)parameter->mode,
                                           cutile_dtype_name(parameter->type),
                                           tuple_of(parameter->shape, parameter->rank), texts,
-                                          PyBool_FromLong(parameter->is_fully_written)));
+                                          PyBool_FromLong(parameter->is_fully_written),
+                                          PyBool_FromLong(parameter->is_optional)));
     }
     return parameters;
 }

@@ -147,7 +147,7 @@ static bool has_known_shape(const cutile_parameter *parameter)
     return true;
 }
 
-/* Replaces the Nones among `outputs`, a tuple with an item for each `out` parameter. */
+/* Replaces the Nones among `outputs`, a tuple with an item for each result. */
 static outcome allocate_outputs(launcher *self, call *c, array_source *source, PyObject *outputs)
 {
     cutile_plan *plan;
@@ -157,7 +157,7 @@ static outcome allocate_outputs(launcher *self, call *c, array_source *source, P
     outcome result = DONE;
     for (int p = 0, next = 0; result == DONE && p < (int)c->count; p++) {
         const cutile_parameter *parameter = &plan->signature->parameters[p];
-        next += parameter->mode == CUTILE_OUT;
+        next += is_result(parameter);
         if (c->args[p].kind != CUTILE_ARG_UNKNOWN)
             continue;
         PyObject *array = NULL;
@@ -180,7 +180,8 @@ static bool launch_with_hooks(launcher *self, call *c, PyObject *hooks, PyObject
     int written_count = 0;
     for (int p = 0, next = 0; p < (int)c->count; p++) {
         cutile_mode mode = self->signature->parameters[p].mode;
-        all[p] = mode == CUTILE_OUT ? PyTuple_GetItem(outputs, next++) : values[p];
+        bool is_output = is_result(&self->signature->parameters[p]);
+        all[p] = is_output ? PyTuple_GetItem(outputs, next++) : values[p];
         if (mode != CUTILE_SCALAR && mode != CUTILE_IN && values[p] != Py_None)
             written[written_count++] = values[p];
     }
@@ -211,6 +212,8 @@ static outcome call_directly(launcher *self, PyObject **values, PyObject *output
         outcome result = DONE;
         if (mode == CUTILE_SCALAR) {
             result = read_number(values[p], &c.args[p]) ? DONE : DECLINED;
+        } else if (self->signature->parameters[p].is_optional && values[p] == Py_None) {
+            c.args[p] = cutile_absent_arg();
         } else if (mode == CUTILE_OUT && values[p] == Py_None) {
             c.args[p] = cutile_unknown_arg();
             lacks_outputs = true;
@@ -237,10 +240,10 @@ static PyObject *collect_outputs(const cutile_signature *signature, PyObject **v
 {
     int count = 0;
     for (int p = 0; p < signature->parameter_count; p++)
-        count += signature->parameters[p].mode == CUTILE_OUT;
+        count += is_result(&signature->parameters[p]);
     PyObject *outputs = PyTuple_New(count);
     for (int p = 0, next = 0; outputs && p < signature->parameter_count; p++)
-        if (signature->parameters[p].mode == CUTILE_OUT)
+        if (is_result(&signature->parameters[p]))
             PyTuple_SetItem(outputs, next++, Py_NewRef(values[p]));
     return outputs;
 }

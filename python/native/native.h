@@ -44,7 +44,13 @@ typedef struct {
     cutile_tensor tensors[MAX_PARAMETERS];
 } call;
 
-/* Gives each parameter a borrowed value: None for an output that is to be allocated. */
+/* Whether a call returns it, and allocates it if need be. */
+static inline bool is_result(const cutile_parameter *parameter)
+{
+    return parameter->mode == CUTILE_OUT && !parameter->is_optional;
+}
+
+/* Gives each parameter a borrowed value: None for a tensor that is left out. */
 bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
                     PyObject **values);
 

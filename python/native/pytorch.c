@@ -74,7 +74,7 @@ static int any_requires_grad(PyObject *const *values, int count)
     static PyObject *name; /* likewise */
     int found = interned(&name, "requires_grad") ? 0 : -1;
     for (int i = 0; found == 0 && i < count; i++)
-        if (!PyLong_Check(values[i]) && !PyFloat_Check(values[i]))
+        if (values[i] != Py_None && !PyLong_Check(values[i]) && !PyFloat_Check(values[i]))
             found = is_true(PyObject_GetAttr(values[i], name));
     return found;
 }

@@ -16,6 +16,7 @@ device_suites = [
   'contract',
   'device',
   'division',
+  'optional',
   'variants',
   'views',
 ]

@@ -55,6 +55,16 @@ class BuildTest(unittest.TestCase):
         self.assertEqual(self.variants(exact + "load --same errno=class"), 2)
         self.assertEqual(self.variants(exact + "load --settled errno"), 2)
 
+    def test_optional_tensors_multiply(self) -> None:
+        tensors = ", ".join(f"optional f32 {name}[N]" for name in "abcde")
+        (self.folder / "k.tile").write_text(
+            f"kernel k(out f32 y[N], {tensors}) requires(present(a) || present(b)) {{ y[0] = 1; }}"
+        )
+        settled = "--exact --arch sm_90 -D present.c=false -D present.d=true -D present.e=0"
+        self.assertEqual(self.variants(settled), 3)
+        self.assertEqual(self.variants(settled + " -D present.a=true --same y=c"), 2)
+        self.build("-o out", status=2, says="-D present.a=false")
+
     def test_ranges(self) -> None:
         # Lengths 1 to 8 fall in the buckets 1, 2, 4 and 8, and may fill the last two or not.
         self.assertEqual(self.variants("rows --exact --arch sm_90 --range W=1..8"), 6)

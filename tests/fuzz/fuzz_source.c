@@ -33,6 +33,8 @@ static ct_binding vary(const ct_signature *signature, int generic, size_t variet
         return (ct_binding){true, (int64_t)(variety % CT_DTYPE_COUNT)};
     case CT_GENERIC_INT:
         return (ct_binding){true, integers[variety % CT_COUNT_OF(integers)]};
+    case CT_GENERIC_PRESENCE:
+        return (ct_binding){true, (int64_t)(variety % 2)};
     default:
         return (ct_binding){true, (int64_t)(variety % (size_t)signature->function_count)};
     }

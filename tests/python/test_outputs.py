@@ -31,7 +31,7 @@ def proved(kernel, *values):
         (0, v[0], v[1], (0,) * len(v[1]), -1, False) if isinstance(v, tuple) else v for v in values
     ]
     planned, _ = _native.query(kernel._declaration, views)
-    return {name for name, *_, is_written in planned if is_written}
+    return {name for name, *_, is_written, _ in planned if is_written}
 
 
 def test_what_is_not_written_is_zero(backend):
@@ -166,11 +166,11 @@ def test_the_usual_outputs_need_no_fill(folder):
         for kernel in (module[name] for name in module):
             scalars: list[Any] = [1 if x.mode == "scalar" else None for x in kernel.parameters]
             planned, generics = _native.query(kernel._declaration, scalars)
-            texts = {text.decode() for *_, extents, _ in planned for text in extents}
+            texts = {text.decode() for *_, extents, _, _ in planned for text in extents}
             extents = dict.fromkeys(filter(str.isidentifier, texts - dict(generics).keys()), 300)
             if kernel.name == "conv2d":
                 extents |= {"R": 1, "S": 1}
-            outputs = {x.name for x in kernel.parameters if x.mode == "out"}
+            outputs = {x.name for x in kernel.parameters if x._is_result}
             missed = outputs - proved(kernel.specialize(**extents), *scalars)
             unproved |= {f"{kernel.name}.{name}" for name in missed}
             count += len(outputs)

@@ -28,6 +28,7 @@ CONTEXTS = {
     "out": "(out T y[N])",
     "inout": "(inout T y[N])",
     "atomic": "atomic shared i32 s[4];",
+    "optional": "(optional T bias[N])",
     "shared": "atomic shared i32 s[4];",
     "axis": "axis d: D;",
     "type": "<type T>",

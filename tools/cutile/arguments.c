@@ -12,9 +12,14 @@ static bool is_read(const argument *a)
     return a->value && a->parameter->mode != CUTILE_SCALAR && a->parameter->mode != CUTILE_OUT;
 }
 
+static bool is_tensor(const argument *a)
+{
+    return a->parameter->mode != CUTILE_SCALAR && !a->is_absent;
+}
+
 bool is_written(const argument *a)
 {
-    return a->parameter->mode != CUTILE_SCALAR && a->parameter->mode != CUTILE_IN;
+    return is_tensor(a) && a->parameter->mode != CUTILE_IN;
 }
 
 static exit_status match_operand(const launch *l, const char *operand)
@@ -35,14 +40,30 @@ static exit_status match_operand(const launch *l, const char *operand)
                     cutile_kernel_signature(l->s->kernel)->name, (int)length, operand);
 }
 
+static bool is_defined_present(const launch *l, const char *tensor)
+{
+    const cutile_signature *signature = cutile_kernel_signature(l->s->kernel);
+    for (int g = 0; g < signature->generic_count; g++) {
+        const cutile_generic *generic = &signature->generics[g];
+        if (generic->kind == CUTILE_GENERIC_PRESENCE &&
+            strcmp(strchr(generic->name, '.') + 1, tensor) == 0)
+            return generic->is_set && generic->value;
+    }
+    return false;
+}
+
 static exit_status match_operands(const launch *l, const command_line *line)
 {
     for (int i = 2; i < line->operand_count; i++)
         TRY(match_operand(l, line->operands[i]));
     for (size_t p = 0; p < l->count; p++) {
         const cutile_parameter *parameter = l->arguments[p].parameter;
-        if (!l->arguments[p].value &&
-            (parameter->mode == CUTILE_SCALAR || l->purpose == FOR_RESULTS))
+        l->arguments[p].is_absent = parameter->is_optional && !l->arguments[p].value &&
+                                    !is_defined_present(l, parameter->name);
+        if (l->arguments[p].is_absent)
+            l->args[p] = cutile_absent_arg();
+        else if (!l->arguments[p].value &&
+                 (parameter->mode == CUTILE_SCALAR || l->purpose == FOR_RESULTS))
             return complain(MISUSED, "'%s' needs a value: add %s=%s", parameter->name,
                             parameter->name,
                             parameter->mode == CUTILE_SCALAR ? "NUMBER" : "FILE.npy");
@@ -198,7 +219,7 @@ static exit_status describe_arguments(launch *l, const command_line *line)
     TRY(make_plan(l));
     TRY(require_extents(l->plan));
     for (size_t p = 0; p < l->count; p++)
-        if (l->arguments[p].parameter->mode != CUTILE_SCALAR && !is_read(&l->arguments[p]))
+        if (is_tensor(&l->arguments[p]) && !is_read(&l->arguments[p]))
             describe_from_plan(l, p);
     return SUCCEEDED;
 }
@@ -271,7 +292,7 @@ static exit_status begin_launch(launch *l, const command_line *line)
     TRY(match_operands(l, line));
     TRY(describe_arguments(l, line));
     for (size_t p = 0; p < l->count; p++)
-        if (l->arguments[p].parameter->mode != CUTILE_SCALAR)
+        if (is_tensor(&l->arguments[p]))
             TRY(upload(l, p));
     return SUCCEEDED;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     const cutile_parameter *parameter;
     const char *value; /* from NAME=VALUE; NULL for a tensor that is made up */
+    bool is_absent;
     npy_array input;
     char *file; /* kept, like the input's data, if the results go back into it */
     size_t file_size;

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PARAMETERS = 64, DEFINE_BYTES = 1024 };
+enum { MOST_PARAMETERS = 64, DEFINE_BYTES = 1024, MOST_OPEN_OPTIONALS = 4 };
 
 static const char artifact_start[] = "\211cutile\n";
 
@@ -173,11 +173,45 @@ static exit_status add_instance(build *b, cutile_kernel *kernel)
     return add_for_each_gpu(b, kernel, same_as);
 }
 
+/* Builds with and without each optional tensor that no define settles, and passes over the
+ * combinations that the kernel refuses. */
+static exit_status add_presences(build *b, cutile_kernel *kernel)
+{
+    const cutile_signature *signature = cutile_kernel_signature(kernel);
+    const char *open[MOST_PARAMETERS];
+    int count = 0, built = 0;
+    for (int g = 0; g < signature->generic_count; g++)
+        if (signature->generics[g].kind == CUTILE_GENERIC_PRESENCE &&
+            !signature->generics[g].is_set)
+            open[count++] = signature->generics[g].name;
+    if (count > MOST_OPEN_OPTIONALS)
+        return complain(MISUSED,
+                        "'%s' has %d optional tensors, and each doubles its code: settle all but "
+                        "%d, as in -D %s=false, or list both values, as in -D %s=false,true",
+                        signature->name, count, MOST_OPEN_OPTIONALS, open[0], open[0]);
+    for (int present = 0; count && present < 1 << count; present++) {
+        cutile_kernel *narrowed = kernel;
+        for (int i = 0; i < count; i++) {
+            char define[DEFINE_BYTES];
+            snprintf(define, sizeof define, "%s=%d", open[i], present >> i & 1);
+            TRY(CALL(cutile_specialize, narrowed, (const char *[]){define}, 1, &narrowed));
+        }
+        cutile_plan *plan;
+        cutile_status status = cutile_query(narrowed, NULL, 0, &plan, NULL);
+        cutile_plan_destroy(plan);
+        if (status == CUTILE_LAUNCH_REFUSED)
+            continue;
+        TRY(add_instance(b, narrowed));
+        built++;
+    }
+    return built ? SUCCEEDED : add_instance(b, kernel);
+}
+
 /* Tries each value of each define from `first` on. */
 static exit_status add_combinations(build *b, cutile_kernel *kernel, int first)
 {
     if (first == b->line->define_count)
-        return add_instance(b, kernel);
+        return add_presences(b, kernel);
     const char *list = b->line->defines[first];
     if (!takes_define(kernel, list))
         return add_combinations(b, kernel, first + 1);

@@ -61,7 +61,8 @@ static void print_parameter(FILE *out, const cutile_signature *signature,
     if (parameter->mode == CUTILE_SCALAR)
         fprintf(out, "%s */\n", type);
     else
-        fprintf(out, "%s %s, rank %d */\n", modes[parameter->mode], type, parameter->rank);
+        fprintf(out, "%s %s, rank %d%s */\n", modes[parameter->mode], type, parameter->rank,
+                parameter->is_optional ? "; or NULL" : "");
 }
 
 static void print_launcher(FILE *out, const char *prefix, const cutile_signature *signature,

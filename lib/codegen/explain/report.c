@@ -116,6 +116,8 @@ static const char *owner_text(const ct_subject *s, int param)
         return array->mode == CT_ATOMIC
                    ? "atomic shared: each block has its own, which any of its threads may update"
                    : "shared: each block has its own, proved free of races between barriers";
+    if (array->is_absent)
+        return "left out";
     if (s->key->tensors[param].same_as != param)
         return ct_format(s->c, "the same view as '%s'",
                          s->kernel->params.at[s->key->tensors[param].same_as].name);

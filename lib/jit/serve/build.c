@@ -94,9 +94,11 @@ static cutile_status repeat_views(ct_call *call, const int32_t *same_as, cutile_
                 error,
                 "'%s' and '%s' cannot be one view: they must be tensors of one type and rank",
                 params[first].name, params[p].name);
-        /* As at launch, views that are only read count as distinct. */
-        for (int q = 0; q < count; q++)
-            if (same_as[q] == first && is_written(&params[q]))
+        /* As at launch, views that are only read count as distinct, and absent ones are none. */
+        while (first < p && (same_as[first] != same_as[p] || params[first].is_absent))
+            first++;
+        for (int q = 0; q < count && !params[p].is_absent; q++)
+            if (same_as[q] == same_as[p] && is_written(&params[q]) && !params[q].is_absent)
                 call->key.tensors[p].same_as = (uint8_t)first;
     }
     return CUTILE_OK;
@@ -113,7 +115,7 @@ static cutile_status settle(ct_call *call, uint64_t settled, cutile_error **erro
             return ct_invalid(error, "'%s' cannot be settled, as it is not an 'in' tensor",
                               call->contract->params[p].name);
     }
-    call->key.settled = call->key.overlapped ? ct_without_repeated_views(call, settled) : 0;
+    call->key.settled = call->key.overlapped ? ct_those_that_settle(call, settled) : 0;
     return CUTILE_OK;
 }
 
@@ -124,7 +126,7 @@ static void require_lengths(ct_compilation *c, void *data)
     const ct_contract *contract = r->call.contract;
     ct_call *call = CT_NEW(c, ct_call);
     call->contract = contract;
-    uint64_t known = r->ranges.mask | r->kernel->extents.mask;
+    uint64_t known = r->ranges.mask | r->kernel->extents.mask | contract->absent_extents;
     for (int e = 0; e < contract->extent_count; e++)
         call->launch.extents[e] = known >> e & 1 ? 0 : -1;
     for (int i = 0; i < contract->whole_axis_count; i++) {

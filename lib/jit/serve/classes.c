@@ -290,7 +290,7 @@ static void mark_extents(survey *s)
     const ct_call *model = demand->model;
     const ct_contract *contract = demand->probe.base->contract;
     s->extent_count = contract->extent_count;
-    s->ranged = demand->ranges ? demand->ranges->mask : 0;
+    s->ranged = demand->ranges ? demand->ranges->mask & ~contract->absent_extents : 0;
     if (!model->open)
         return;
     uint64_t unknown = 0;
@@ -299,7 +299,8 @@ static void mark_extents(survey *s)
     for (int i = 0; i < contract->condition_count; i++)
         if (contract->conditions[i].follows_auto)
             s->checked |= ct_extents_in_term(contract, contract->conditions[i].term);
-    uint64_t fixed = demand->kernel->extents.mask | demand->probe.base->whole_extents;
+    uint64_t fixed =
+        demand->kernel->extents.mask | demand->probe.base->whole_extents | contract->absent_extents;
     s->checked &= s->ranged | ~fixed;
     s->sampled = s->ranged | (demand->unknown_is_any ? unknown & ~fixed : 0);
 }

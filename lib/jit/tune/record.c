@@ -40,7 +40,7 @@ static hash hash_of(const char *text, size_t length)
 static bool is_same_view(const cutile_tensor *a, const cutile_tensor *b)
 {
     size_t size = (size_t)a->rank * sizeof(int64_t);
-    return a->data == b->data && a->type == b->type && a->rank == b->rank &&
+    return b && a->data == b->data && a->type == b->type && a->rank == b->rank &&
            memcmp(a->shape, b->shape, size) == 0 && memcmp(a->strides, b->strides, size) == 0;
 }
 
@@ -48,6 +48,8 @@ static void describe_tensor(ct_compilation *c, ct_text *key, const ct_tuning *tu
 {
     const cutile_tensor *tensor = tuning->args[p].value.tensor;
     const ct_param_decl *params = tuning->signature->params;
+    if (!tensor)
+        return;
     ct_append(c, key, "tensor %s %s shape", params[p].name, cutile_dtype_name(tensor->type));
     for (int d = 0; d < tensor->rank; d++)
         ct_append(c, key, " %" PRId64, tensor->shape[d]);

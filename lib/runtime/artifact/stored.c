@@ -236,7 +236,7 @@ static const ct_field term_fields[] = {
     CT_ARRAY_FIELD(5, ct_term, operands, NUMBER), {0},
 };
 
-COVERS(ct_contract_param, 0, 0, 0, 0, {0}, {0});
+COVERS(ct_contract_param, 0, 0, 0, 0, {0}, {0}, 0);
 static const ct_field contract_param_fields[] = {
     CT_FIELD(1, ct_contract_param, name, TEXT),
     CT_FIELD(2, ct_contract_param, mode, NUMBER),
@@ -244,6 +244,7 @@ static const ct_field contract_param_fields[] = {
     CT_FIELD(4, ct_contract_param, rank, NUMBER),
     CT_ARRAY_FIELD(5, ct_contract_param, extent_terms, NUMBER),
     CT_ARRAY_FIELD(6, ct_contract_param, extent_texts, TEXT),
+    CT_FIELD(7, ct_contract_param, is_absent, BOOL),
     {0},
 };
 
@@ -267,7 +268,7 @@ static const ct_field range_fields[] = {
     {0},
 };
 
-COVERS(ct_contract, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_contract, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 static const ct_field contract_fields[] = {
     CT_LIST_FIELD(1, ct_contract, terms, term_count, STRUCT(term_fields)),
     CT_LIST_FIELD(2, ct_contract, params, param_count, STRUCT(contract_param_fields)),
@@ -275,6 +276,7 @@ static const ct_field contract_fields[] = {
     CT_LIST_FIELD(4, ct_contract, conditions, condition_count, STRUCT(condition_fields)),
     CT_LIST_FIELD(5, ct_contract, partition, partition_count, STRUCT(range_fields)),
     CT_LIST_FIELD(6, ct_contract, whole_axes, whole_axis_count, STRUCT(range_fields)),
+    CT_FIELD(7, ct_contract, absent_extents, NUMBER),
     {0},
 };
 
@@ -296,7 +298,7 @@ static const ct_field generic_fields[] = {
     {0},
 };
 
-COVERS(ct_param_decl, 0, {0}, 0, 0, 0, 0, {0});
+COVERS(ct_param_decl, 0, {0}, 0, 0, 0, 0, {0}, 0, 0);
 static const ct_field param_fields[] = {
     CT_FIELD(1, ct_param_decl, name, TEXT),
     CT_FIELD(2, ct_param_decl, loc, STRUCT(loc_fields)),
@@ -305,6 +307,8 @@ static const ct_field param_fields[] = {
     CT_FIELD(5, ct_param_decl, type, NAMED(dtype_name)),
     CT_FIELD(6, ct_param_decl, rank, NUMBER),
     CT_ARRAY_FIELD(7, ct_param_decl, extent_generic, NUMBER),
+    CT_FIELD(8, ct_param_decl, is_optional, BOOL),
+    CT_FIELD(9, ct_param_decl, presence_generic, NUMBER),
     {0},
 };
 

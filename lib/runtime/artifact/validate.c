@@ -25,7 +25,7 @@ static bool are_valid_generics(const ct_signature *signature)
     uint32_t auto_generics = 0;
     for (int g = 0; g < signature->generic_count; g++) {
         const ct_generic *generic = &signature->generics[g];
-        WANT(generic->kind <= CT_GENERIC_FN);
+        WANT(generic->kind <= CT_GENERIC_PRESENCE);
         WANT(!generic->is_auto ||
              (generic->kind == CT_GENERIC_INT && signature->kind == CT_TILE_KERNEL));
         auto_generics |= (uint32_t)generic->is_auto << g;
@@ -47,6 +47,9 @@ static bool is_valid_signature(const ct_signature *signature)
         WANT(param->mode <= CT_ATOMIC && is_index(param->rank, CT_MAX_RANK + 1));
         WANT((param->mode == CT_SCALAR) == (param->rank == 0));
         WANT(names_generic(signature, param->type_generic, CT_GENERIC_TYPE));
+        WANT(!param->is_optional ||
+             (param->rank > 0 && param->presence_generic >= 0 &&
+              names_generic(signature, param->presence_generic, CT_GENERIC_PRESENCE)));
         for (int d = 0; d < param->rank; d++)
             WANT(names_generic(signature, param->extent_generic[d], CT_GENERIC_INT));
     }
@@ -91,6 +94,8 @@ static bool is_valid_contract(const ct_signature *signature, const ct_contract *
     WANT(contract->param_count == signature->param_count &&
          contract->extent_count == signature->extent_count &&
          contract->partition_count == signature->partition_count);
+    WANT(!contract->absent_extents ||
+         64 - __builtin_clzll(contract->absent_extents) <= contract->extent_count);
     for (int t = 0; t < contract->term_count; t++)
         WANT(is_valid_term(contract, t));
     for (int p = 0; p < contract->param_count; p++) {
@@ -187,10 +192,16 @@ static bool is_valid_instance(const ct_signature *signature, const ct_stored_ins
     for (int g = 0; g < signature->generic_count; g++) {
         ct_generic_kind kind = signature->generics[g].kind;
         WANT(kind == CT_GENERIC_INT ||
-             is_index(instance->generics[g],
-                      kind == CT_GENERIC_TYPE ? CT_DTYPE_COUNT : signature->function_count));
+             is_index(instance->generics[g], kind == CT_GENERIC_TYPE ? CT_DTYPE_COUNT
+                                             : kind == CT_GENERIC_FN ? signature->function_count
+                                                                     : 2));
     }
     WANT(is_valid_contract(signature, &instance->contract));
+    for (int p = 0; p < signature->param_count; p++) {
+        const ct_param_decl *param = &signature->params[p];
+        WANT(instance->contract.params[p].is_absent ==
+             (param->is_optional && !instance->generics[param->presence_generic]));
+    }
     for (int v = 0; v < instance->variant_count; v++)
         WANT(is_valid_image(&instance->contract, &instance->variants[v].image));
     return true;

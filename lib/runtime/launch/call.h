@@ -50,7 +50,7 @@ typedef struct {
 #define ct_refuse(call, error, loc, ...) \
     ct_error_at((error), CUTILE_LAUNCH_REFUSED, (call)->source, (loc), __VA_ARGS__)
 
-/* Parameter `p`'s tensor, or NULL for a scalar or an unknown argument. */
+/* Parameter `p`'s tensor, or NULL for a scalar, or an unknown or absent argument. */
 static inline const cutile_tensor *ct_call_tensor(const ct_call *call, int p)
 {
     return call->args && call->args[p].kind == CUTILE_ARG_TENSOR ? call->args[p].value.tensor
@@ -88,10 +88,11 @@ void ct_classify_contiguous(ct_call *call);
 /* If q is the very same view as the written p, notes that in the key. Call it with q ascending. */
 bool ct_join_same_views(ct_call *call, int p, int q);
 bool ct_repeats_a_view(const ct_call *call);
-/* Clears the bits of the parameters that share a writable view. */
-uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params);
+/* Clears the bits of the parameters that are absent, or share a writable view. */
+uint64_t ct_those_that_settle(const ct_call *call, uint64_t params);
 
-/* The addresses from a checked tensor's first byte to past its last; both 0 if it is empty. */
+/* The addresses from a checked tensor's first byte to past its last; both 0 if it is empty or
+ * NULL. */
 void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end);
 
 /* Sets `used[t]` for term `root` and for every term that it is made of. */

@@ -81,11 +81,11 @@ bool ct_repeats_a_view(const ct_call *call)
     return false;
 }
 
-uint64_t ct_without_repeated_views(const ct_call *call, uint64_t params)
+uint64_t ct_those_that_settle(const ct_call *call, uint64_t params)
 {
     for (int p = 0; p < call->contract->param_count; p++) {
         int first = call->key.tensors[p].same_as;
-        if (first != p)
+        if (first != p || call->contract->params[p].is_absent)
             params &= ~(UINT64_C(1) << p | UINT64_C(1) << first);
     }
     return params;
@@ -98,7 +98,7 @@ static uint64_t find_settled(const ct_call *call)
     for (int p = 0; p < call->contract->param_count; p++)
         if (call->args[p].flags & CUTILE_ARG_SETTLED)
             marked |= UINT64_C(1) << p;
-    return marked ? ct_without_repeated_views(call, marked) : 0;
+    return marked ? ct_those_that_settle(call, marked) : 0;
 }
 
 void ct_classify(ct_call *call)
@@ -116,11 +116,12 @@ void ct_classify_ideal(ct_call *call)
         const ct_contract_param *param = &call->contract->params[p];
         const int64_t *shape = call->launch.args[p].shape;
         int last = param->rank - 1;
+        bool has_elements = last >= 0 && !param->is_absent;
         call->key.tensors[p] = (ct_tensor_class){
             .unit_dim = (int8_t)last,
-            .aligned = last >= 0,
+            .aligned = has_elements,
             .whole_vectors =
-                last >= 0 && (shape[last] < 0 || holds_whole_vectors(param, shape, last)),
+                has_elements && (shape[last] < 0 || holds_whole_vectors(param, shape, last)),
             .same_as = (uint8_t)p,
         };
     }

@@ -21,8 +21,11 @@ typedef struct {
 static cutile_status check_tensor_form(const ct_call *call, const ct_param_decl *param,
                                        const cutile_tensor *tensor, cutile_error **error)
 {
+    if (!tensor && param->is_optional)
+        return CUTILE_OK;
     if (!tensor)
-        return ct_invalid(error, "the tensor for '%s' is NULL", param->name);
+        return ct_invalid(error, "the tensor for '%s' is NULL, but it is not optional",
+                          param->name);
     if (!ct_is_dtype(tensor->type))
         return ct_invalid(error, "the tensor for '%s' has no valid element type", param->name);
     if (tensor->reserved[0] | tensor->reserved[1])
@@ -94,7 +97,8 @@ cutile_status ct_check_forms(const ct_call *call, size_t arg_count, cutile_error
 
 static bool is_known_arg(const ct_call *call, int p)
 {
-    return call->args && call->args[p].kind != CUTILE_ARG_UNKNOWN;
+    return call->args && call->args[p].kind != CUTILE_ARG_UNKNOWN &&
+           !call->contract->params[p].is_absent;
 }
 
 static bool integer_fits(ct_dtype type, uint64_t bits, bool is_negative)
@@ -181,6 +185,17 @@ static cutile_status bind_tensor(evaluation *e, int p, cutile_error **error)
     return CUTILE_OK;
 }
 
+/* No tensor has these extents, so nothing else sees whether they are wide. */
+static inline void bind_absent_extents(ct_call *call)
+{
+    for (uint64_t left = call->contract->absent_extents; left; left &= left - 1) {
+        int extent = __builtin_ctzll(left);
+        int64_t value = call->defined->mask >> extent & 1 ? call->defined->values[extent] : 0;
+        call->launch.extents[extent] = value;
+        call->key.wide |= ct_is_wide(value);
+    }
+}
+
 static cutile_status bind_arguments(evaluation *e, cutile_error **error)
 {
     ct_call *call = e->call;
@@ -190,6 +205,8 @@ static cutile_status bind_arguments(evaluation *e, cutile_error **error)
         e->bound_by[i] = FROM_DEFINE;
         call->launch.extents[i] = e->bound_extents >> i & 1 ? call->defined->values[i] : -1;
     }
+    bind_absent_extents(call);
+    e->bound_extents |= contract->absent_extents;
     for (int p = 0; p < contract->param_count; p++)
         if (is_known_arg(call, p))
             CT_TRY(contract->params[p].mode == CT_SCALAR ? ct_bind_scalar(call, p, error)
@@ -309,6 +326,11 @@ static CT_COLD const char *describe_inputs(const evaluation *e, int root, char *
     }
     if (e->call->generics[0])
         append(text, " (%s)", e->call->generics);
+    uint64_t absent =
+        ct_extents_in_term(contract, root) & contract->absent_extents & ~e->call->defined->mask;
+    if (absent)
+        append(text, "; %s is 0 because its tensor is left out, which 'present' can test",
+               contract->extent_names[__builtin_ctzll(absent)]);
     return text;
 }
 
@@ -484,6 +506,7 @@ bool ct_bound_shapes_hold(ct_call *call)
     call->key.wide = false;
     for (uint64_t left = call->defined->mask; left; left &= left - 1)
         call->launch.extents[__builtin_ctzll(left)] = call->defined->values[__builtin_ctzll(left)];
+    bind_absent_extents(call);
     evaluate_terms(&e);
 
     for (int i = 0; i < contract->condition_count; i++)

@@ -73,6 +73,14 @@ static inline bool bind_tensor(ct_call *call, int p, const ct_contract_param *pa
     return range->first && !(range->first & (size - 1)) && range->end > range->first;
 }
 
+static inline bool bind_absent(ct_call *call, int p, int rank, byte_range *range)
+{
+    *range = (byte_range){0, 0};
+    call->launch.args[p] = (struct ct_launch_arg){0};
+    call->key.tensors[p] = (ct_tensor_class){.unit_dim = (int8_t)(rank - 1), .same_as = (uint8_t)p};
+    return !call->args[p].value.tensor;
+}
+
 static inline bool bind_argument(ct_call *call, int p, const ct_contract_param *param,
                                  const cutile_arg *arg, const cutile_device *device,
                                  byte_range *range)
@@ -82,7 +90,8 @@ static inline bool bind_argument(ct_call *call, int p, const ct_contract_param *
         return false;
     if (mode != CT_SCALAR)
         return arg->kind == CUTILE_ARG_TENSOR &&
-               bind_tensor(call, p, param, arg->value.tensor, device, range);
+               (param->is_absent ? bind_absent(call, p, param->rank, range)
+                                 : bind_tensor(call, p, param, arg->value.tensor, device, range));
     *range = (byte_range){0, 0};
     call->key.tensors[p] = (ct_tensor_class){.unit_dim = -1, .same_as = (uint8_t)p};
     return arg->kind >= CUTILE_ARG_INT && arg->kind <= CUTILE_ARG_FLOAT && !arg->width_count &&
@@ -147,8 +156,7 @@ bool ct_check_usual_call(ct_call *call, const cutile_device *device)
                 !may_share_range(call, p, q, ranges))
                 return false;
     }
-    call->key.settled =
-        call->key.overlapped && settled ? ct_without_repeated_views(call, settled) : 0;
+    call->key.settled = call->key.overlapped && settled ? ct_those_that_settle(call, settled) : 0;
     if (!ct_bound_shapes_hold(call))
         return false;
     if (call->contract->whole_axis_count)

@@ -19,10 +19,11 @@ static cutile_status check_device(const ct_call *call, int p, const cutile_devic
     return CUTILE_OK;
 }
 
+/* An absent tensor counts. */
 static inline bool is_empty(const cutile_tensor *tensor)
 {
-    bool empty = false;
-    for (int d = 0; d < tensor->rank; d++)
+    bool empty = !tensor;
+    for (int d = 0; tensor && d < tensor->rank; d++)
         empty |= tensor->shape[d] == 0;
     return empty;
 }
@@ -59,11 +60,15 @@ CT_INLINE bool measure_view(const cutile_tensor *tensor, struct ct_launch_arg *a
 
 void ct_tensor_span(const cutile_tensor *tensor, uintptr_t *first, uintptr_t *end)
 {
+    *first = *end = 0;
+    if (is_empty(tensor))
+        return;
     struct ct_launch_arg unused;
     ct_footprint view = {.element_size = ct_element_bytes(ct_internal_dtype(tensor->type))};
-    bool has_bytes = !is_empty(tensor) && measure_view(tensor, &unused, &view);
-    *first = has_bytes ? view.first : 0;
-    *end = has_bytes ? view.end : 0;
+    if (measure_view(tensor, &unused, &view)) {
+        *first = view.first;
+        *end = view.end;
+    }
 }
 
 static cutile_status bind_view(ct_call *call, int p, ct_footprint *view, cutile_error **error)
@@ -164,7 +169,8 @@ cutile_status ct_check_views(ct_call *call, const cutile_device *device, cutile_
         views[p].step_count = 0;
         if (call->contract->params[p].mode == CT_SCALAR)
             continue;
-        if (device && call->args[p].value.tensor->device != device)
+        const cutile_tensor *tensor = call->args[p].value.tensor;
+        if (device && tensor && tensor->device != device)
             CT_TRY(check_device(call, p, device, error));
         CT_TRY(bind_view(call, p, &views[p], error));
     }

@@ -35,6 +35,12 @@ static CT_COLD cutile_status refuse_conflict(const ct_call *call, const request 
                                              int64_t value, origin from, cutile_error **error)
 {
     const ct_signature *signature = call->signature;
+    if (signature->generics[generic].kind == CT_GENERIC_PRESENCE)
+        return ct_refuse(call, error, signature->params[from.param].loc,
+                         "'%s' is %s, but the kernel was specialised or built with %s=%s",
+                         signature->params[from.param].name, value ? "given" : "left out",
+                         signature->generics[generic].name,
+                         ct_generic_text(signature, generic, !value));
     char first[256], second[256];
     return ct_refuse(call, error, signature->params[from.param].loc, "generic %s is %s, but %s",
                      signature->generics[generic].name,
@@ -60,13 +66,17 @@ static inline cutile_status set_generic(const ct_call *call, request *r, int gen
 
 static cutile_status read_argument(const ct_call *call, int p, request *r, cutile_error **error)
 {
-    const cutile_tensor *tensor = ct_call_tensor(call, p);
-    if (!tensor)
+    if (!call->args || call->args[p].kind != CUTILE_ARG_TENSOR)
         return CUTILE_OK;
+    const cutile_tensor *tensor = call->args[p].value.tensor;
     const ct_param_decl *param = &call->signature->params[p];
     origin from = {FROM_TENSOR, p};
-    CT_TRY(set_generic(call, r, param->type_generic, ct_internal_dtype(tensor->type), from, error));
-    for (int d = 0; d < param->rank; d++)
+    if (param->is_optional)
+        CT_TRY(set_generic(call, r, param->presence_generic, tensor != NULL, from, error));
+    if (tensor)
+        CT_TRY(set_generic(call, r, param->type_generic, ct_internal_dtype(tensor->type), from,
+                           error));
+    for (int d = 0; tensor && d < param->rank; d++)
         CT_TRY(set_generic(call, r, param->extent_generic[d], tensor->shape[d], from, error));
 
     const cutile_arg *arg = &call->args[p];

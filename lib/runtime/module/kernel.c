@@ -12,7 +12,8 @@ _Static_assert((int)CUTILE_SCALAR == CT_SCALAR && (int)CUTILE_IN == CT_IN &&
                "the two lists of modes agree");
 _Static_assert((int)CUTILE_GENERIC_TYPE == CT_GENERIC_TYPE &&
                    (int)CUTILE_GENERIC_INT == CT_GENERIC_INT &&
-                   (int)CUTILE_GENERIC_FN == CT_GENERIC_FN,
+                   (int)CUTILE_GENERIC_FN == CT_GENERIC_FN &&
+                   (int)CUTILE_GENERIC_PRESENCE == CT_GENERIC_PRESENCE,
                "the two lists of generic kinds agree");
 _Static_assert((int)CUTILE_KERNEL_TILE == CT_TILE_KERNEL &&
                    (int)CUTILE_KERNEL_SIMT == CT_SIMT_KERNEL &&
@@ -24,6 +25,8 @@ const char *ct_generic_text(const ct_signature *signature, int generic, int64_t 
     ct_generic_kind kind = signature->generics[generic].kind;
     if (kind == CT_GENERIC_INT)
         return NULL;
+    if (kind == CT_GENERIC_PRESENCE)
+        return value ? "true" : "false";
     return kind == CT_GENERIC_TYPE ? ct_dtype_name((ct_dtype)value) : signature->functions[value];
 }
 
@@ -39,6 +42,7 @@ static cutile_parameter describe_parameter(const ct_param_decl *param, const ct_
         .mode = (cutile_mode)param->mode,
         .type_generic = param->type_generic,
         .rank = param->rank,
+        .is_optional = param->is_optional,
     };
     if (param->type_generic < 0)
         described.type = ct_public_dtype(param->type);
@@ -64,7 +68,7 @@ static cutile_generic describe_generic(const ct_signature *signature, int g,
     described.text = ct_generic_text(signature, g, generics->values[g]);
     if (described.kind == CUTILE_GENERIC_TYPE)
         described.value = ct_public_dtype((ct_dtype)generics->values[g]);
-    else if (described.kind == CUTILE_GENERIC_INT)
+    else if (described.kind != CUTILE_GENERIC_FN)
         described.value = generics->values[g];
     return described;
 }
@@ -126,6 +130,11 @@ static cutile_status parse_generic(const ct_signature *signature, int g, const c
     } else if (kind == CT_GENERIC_INT) {
         wanted = "a 64-bit integer";
         if (parse_integer(text, value))
+            return CUTILE_OK;
+    } else if (kind == CT_GENERIC_PRESENCE) {
+        wanted = "true or false";
+        *value = strcmp(text, "true") == 0 || strcmp(text, "1") == 0;
+        if (*value || strcmp(text, "false") == 0 || strcmp(text, "0") == 0)
             return CUTILE_OK;
     } else {
         for (*value = 0; *value < signature->function_count; ++*value)

@@ -148,7 +148,7 @@ cutile_status ct_create_handles(cutile_module *module, const char *const *define
 #define CT_WARPS_DEFINE "hint.warps"
 #define CT_STAGES_DEFINE "hint.stages"
 #define CT_SPLIT_DEFINE "hint.split"
-/* The name of a type or function generic's value; NULL for an integer. */
+/* The name of a generic's value; NULL for an integer. */
 const char *ct_generic_text(const ct_signature *signature, int generic, int64_t value);
 
 /* Brings a handle's signature up to date with its generics. */

@@ -1,0 +1,86 @@
+"""Optional tensors, in calls and in PyTorch's operators."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from test_torch import operator, ramp
+
+import cutile
+
+SOURCE = """
+kernel shift(out f32 y[N], optional out f32 copy[N], f32 x[N], optional f32 bias[N], f32 scale)
+    partition(i: N by 64)
+{
+    y[i] = x[i] * scale + bias[i] + (present(bias) ? 100 : 0);
+    copy[i] = x[i];
+}
+kernel last(out f32 y[N], f32 x[N], optional f32 bias[N], optional out f32 copy[N])
+    partition(i: N by 64)
+{
+    y[i] = 2 * x[i] + bias[i];
+    copy[i] = x[i];
+}
+"""
+MODULE = cutile.compile(SOURCE)
+
+
+def test_every_way_to_leave_one_out(backend):
+    shift, host = MODULE.shift, np.arange(5, dtype=np.float32)
+    x = backend.put(host)
+    for y in shift(x, 2), shift(x, None, 2), shift(None, None, x, None, 2), shift(x=x, scale=2):
+        assert_array_equal(backend.get(y), 2 * host)
+    for y in shift(x, x, 2), shift(x, 2, bias=x):
+        assert_array_equal(backend.get(y), 3 * host + 100)
+    with pytest.raises(TypeError, match=r"5 positional .* 3 without its outputs, or 2 without"):
+        shift(x)
+    with pytest.raises(TypeError, match=r"'x' of shift\(\) takes an array, not NoneType"):
+        shift(None, x, 2)
+
+
+def test_an_optional_output_is_neither_allocated_nor_returned(mutable):
+    x, copy = mutable.put(np.float32([1, 2])), mutable.put(np.float32([0, 0]))
+    assert_array_equal(mutable.get(MODULE.shift(x, 3, copy=copy)), [3, 6])
+    assert_array_equal(mutable.get(copy), [1, 2])
+
+
+def test_the_other_methods_take_none():
+    x = np.ones(5, np.float32)
+    assert [p.name for p in MODULE.last.parameters if p.optional] == ["bias", "copy"]
+    assert "optional out copy" in repr(MODULE.last)
+    MODULE.last.prepare(x)
+    assert "left out" in MODULE.last.explain(x, None)
+    assert_array_equal(MODULE.last.tune(x, mode="unsaved")(x), 2 * x)
+    with pytest.raises(cutile.LaunchError, match="'bias' is left out"):
+        MODULE.last.specialize(**{"present.bias": True})(x)
+
+
+def test_operators(pytorch):
+    torch, x = pytorch.torch, ramp(pytorch, 70)
+    shift, last, copy = operator(MODULE.shift), operator(MODULE.last), torch.zeros_like(x)
+    for op, arguments in [
+        (shift, (None, x, None, 2.0)),
+        (shift, (copy, x, x, 2.0)),
+        (last, (x,)),
+        (last, (x, None, copy)),
+    ]:
+        torch.library.opcheck(op, arguments)
+
+    @torch.compile(fullgraph=True, dynamic=True, backend="aot_eager")
+    def model(x, bias, copy):
+        return last(shift(None, x, bias, 1.0), copy=copy)
+
+    assert torch.equal(model(x, None, None), 2 * x)
+    assert torch.equal(model(x, x, copy), 4 * x + 200) and torch.equal(copy, 2 * x + 100)
+
+
+def test_gradients(pytorch):
+    x = ramp(pytorch, 70).requires_grad_()
+    with pytest.raises(RuntimeError, match="no derivative"):
+        MODULE.last(x).sum().backward()
+    source = """kernel k(out f32 y[N], f32 x[N], optional f32 bias[N]) partition(i: N by 64)
+        { y[i] = 2 * x[i] + bias[i]; }"""
+    op = operator(cutile.compile(source).k)
+    op.register_autograd(lambda context, dy: (op(dy), dy)[: len(context.needs_input_grad)])
+    op(x).sum().backward()
+    op(x, x).sum().backward()
+    assert (x.grad == 5).all()
