@@ -86,6 +86,8 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
                 elif text.isidentifier():
                     sizes.setdefault(text, size)
 
+    defines = (define.partition("=")[0] for define in kernel._program.inputs[2])
+    given = {*sizes, *kernel.defines, *defines}
     like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
     outputs = []
     for parameter, argument in zip(planned, arguments, strict=True):
@@ -95,6 +97,9 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
         if -1 in known:
             raise unknown_extent(kernel.name, name, texts[known.index(-1)])
         assert element_type is not None
+        if any(text.isidentifier() and text not in given for text in map(bytes.decode, texts)):
+            for size in sizes.values():
+                int(size)  # a requirement gave that extent, from any of these
         pairs = zip(texts, known, strict=True)
         shape = [symbolic_extent(text.decode(), size, sizes, _example) for text, size in pairs]
         outputs.append(like.new_empty(shape, dtype=getattr(torch, DTYPE_NAMES[element_type])))

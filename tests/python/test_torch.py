@@ -95,6 +95,19 @@ def test_sizes_stay_dynamic(kernels, pytorch):
     assert len(graphs) == 1
 
 
+def test_an_extent_from_a_requirement_follows_the_sizes(pytorch):
+    source = "kernel longer(out f32 y[P], f32 x[N]) requires(P == N + 1) {}"
+    torch, longer = pytorch.torch, operator(cutile.compile(source).longer)
+
+    @torch.compile(backend="aot_eager", fullgraph=True, dynamic=True)
+    def function(x):
+        y = longer(x)
+        return y + torch.arange(y.shape[0], device=y.device)
+
+    for length in 40, 48:
+        assert function(ramp(pytorch, length)).tolist() == list(range(length + 1))
+
+
 def test_autograd(kernels, pytorch):
     add = operator(kernels.add)
     add.register_autograd(lambda context, gradient: (gradient, gradient))

@@ -30,7 +30,8 @@ typedef struct {
     const ct_source *source;
     const ct_signature *signature;
     const cutile_arg *args;
-    bool is_partial; /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
+    bool is_partial;     /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
+    bool solves_extents; /* an unknown extent takes the value that a requirement equates it to */
 
     /* Needed from ct_check_shapes on. */
     const ct_contract *contract;

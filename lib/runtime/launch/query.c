@@ -58,7 +58,7 @@ cutile_status cutile_query(cutile_kernel *kernel, const cutile_arg *args, size_t
     CT_REQUIRE(plan, error);
     *plan = NULL;
     CT_REQUIRE(kernel, error);
-    ct_call call = {.args = args, .is_partial = true};
+    ct_call call = {.args = args, .is_partial = true, .solves_extents = true};
     ct_instance *instance;
     CT_TRY(ct_begin_call(kernel, arg_count, &call, &instance, error));
     if (call.open) {

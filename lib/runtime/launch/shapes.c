@@ -254,6 +254,31 @@ CT_INLINE void evaluate_terms(evaluation *e)
     }
 }
 
+/* Binds one unknown extent that a condition, or a side of its `&&`, equates to a known value. */
+static bool solve_extent(evaluation *e)
+{
+    const ct_contract *contract = e->call->contract;
+    bool must_hold[CT_MAX_TERMS] = {false};
+    for (int i = 0; i < contract->condition_count; i++)
+        must_hold[contract->conditions[i].term] |= !contract->conditions[i].follows_auto;
+    for (int t = contract->term_count; t-- > 0;) {
+        const ct_term *term = &contract->terms[t];
+        for (int side = 0; must_hold[t] && term->kind == CT_TERM_ARITH && side < 2; side++) {
+            if (term->fn == CT_AND)
+                must_hold[term->operands[side]] = true;
+            if (term->fn != CT_EQ)
+                continue;
+            int own = term->operands[side], other = term->operands[!side];
+            if (contract->terms[own].kind == CT_TERM_EXTENT && !e->known[own] && e->known[other]) {
+                e->bound_extents |= UINT64_C(1) << contract->terms[own].bits;
+                e->call->launch.extents[contract->terms[own].bits] = (int64_t)e->values[other];
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 void ct_mark_terms(const ct_contract *contract, int root, bool *used)
 {
     used[root] = true;
@@ -478,7 +503,9 @@ cutile_status ct_check_shapes(ct_call *call, cutile_error **error)
     e.call = call;
     call->key.wide = false;
     CT_TRY(bind_arguments(&e, error));
-    evaluate_terms(&e);
+    do
+        evaluate_terms(&e);
+    while (call->is_partial && call->solves_extents && solve_extent(&e));
 
     /* Conditions first: they often explain why a dimension such as K / 32 cannot match. */
     for (int i = 0; i < contract->condition_count; i++) {
