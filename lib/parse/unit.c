@@ -36,6 +36,8 @@ static ct_generic describe_generic(ct_lowering *l, const ct_decl *decl)
     if (decl->kind == CT_DECL_TYPE_GENERIC) {
         generic.kind = CT_GENERIC_TYPE;
         generic.has_default = true;
+        if (decl->initial && decl->initial->kind == CT_EXPR_NAME)
+            generic.default_type = decl->initial->decl->slot + 1;
     }
     return generic;
 }

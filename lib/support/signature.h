@@ -51,7 +51,8 @@ typedef struct {
     bool has_default; /* true even if the default depends on earlier generics */
     int choice_count; /* the tuner's candidates, from `{…}` */
     const int64_t *choices;
-    bool is_auto; /* `int B = auto`, or the width of a `by auto`, which is named `width.AXIS` */
+    bool is_auto;     /* `int B = auto`, or the width of a `by auto`, which is named `width.AXIS` */
+    int default_type; /* for `type Y = T`, T's place among the generics, from 1; otherwise 0 */
 } ct_generic;
 
 typedef struct {

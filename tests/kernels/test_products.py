@@ -10,13 +10,14 @@ from harness import (
     fails_assert,
     integers,
     is_refused,
+    module,
     normal,
     normalised,
     run,
     weights,
     wide,
 )
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn
 
 # Rows of the first are aligned, so they take the fast paths; those of the second are not.
 each_size = pytest.mark.parametrize(("m", "n", "k"), [(141, 264, 200), (5, 37, 67)])
@@ -29,6 +30,26 @@ def test_linear(dtype, m, n, k):
     x, w, y = normal(dtype, m, k), weights(dtype, n, k), blank(dtype, m, n)
     run("linear.linear", y, x, w)
     assert_close(y, wide(x) @ wide(w).T)
+
+
+@pytest.mark.parametrize("output", [np.float32, np.float16, float8_e4m3fn])
+def test_linear_gives_any_type(output):
+    x, w = (np.random.randint(-3, 4, (rows, 200)).astype(bfloat16) for rows in (141, 264))
+    y = blank(output, 141, 264)
+    run("linear.linear", y, x, w)
+    np.testing.assert_array_equal(wide(y), wide((wide(x) @ wide(w).T).astype(output)))
+
+
+@each_type
+def test_outputs_are_allocated(dtype):
+    x, linear = normal(dtype, 2, 7, 9, 8), module("linear").linear
+    assert linear(x[0, 0], x[0, 1]).dtype == dtype
+    assert linear.specialize(Y="f16")(x[0, 0], x[0, 1]).dtype == np.float16
+    conv2d = module("convolution").conv2d.specialize(STRIDE=2, PADDING=1)
+    w, bias, y = normal(dtype, 5, 3, 2, 8), normal(dtype, 5), blank(dtype, 2, 4, 5, 5)
+    conv2d(y, x, w, bias)
+    for kernel in conv2d, conv2d.specialize(P=4, Q=5):
+        np.testing.assert_array_equal(kernel(x, w, bias), y, strict=True)
 
 
 @pytest.mark.parametrize("function", ACTIVATIONS)

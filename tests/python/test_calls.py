@@ -158,6 +158,20 @@ def test_an_extent_that_only_an_output_has(backend):
     assert_array_equal(backend.get(iota.specialize(N=70)(start)), X[3:73])
 
 
+def test_a_requirement_gives_an_extent(backend):
+    def zeros(condition):
+        return cutile.compile(f"kernel k(out f32 y[P, Q], f32 x[N]) requires({condition}) {{}}").k
+
+    x = backend.put(X[:5])
+    assert backend.get(zeros("2 * P == Q && N > 0 && P == N - 2")(x)).shape == (3, 6)
+    with pytest.raises(cutile.LaunchError, match=r"cannot allocate 'y'.* extent P"):
+        zeros("Q == 1 && (P == N || P == 1)")(x)
+    with pytest.raises(cutile.LaunchError, match="P is -1"):
+        zeros("Q == 1 && P == N - 6")(x)
+    with pytest.raises(cutile.LaunchError, match=r"requires .*which is false"):
+        zeros("Q == 1 && P == N").specialize(P=4)(x)
+
+
 def test_a_failed_assert_is_raised_once(kernels, backend):
     x = backend.put(X)
     with pytest.raises(cutile.KernelAssertionError, match=r"assert\(x\[i\] > 0\)"):
@@ -166,6 +180,17 @@ def test_a_failed_assert_is_raised_once(kernels, backend):
         cutile.synchronize(x)
     cutile.synchronize(x)
     assert_array_equal(backend.get(kernels.add(x, x)), 2 * X)
+
+
+def test_a_type_that_defaults_to_another_is_allocated_when_frozen(backend):
+    module = cutile.compile(
+        "kernel copy<type T, type Y = T>(out Y y[N], T x[N]) partition(i: N by auto) {"
+        "y[i] = x[i]; }"
+    )
+    x = backend.put(X.astype(np.float16))
+    module.copy.prepare(backend.put(X.astype(np.float16)), x)
+    module.freeze()
+    assert_array_equal(backend.get(module.copy(x)), X.astype(np.float16), strict=True)
 
 
 def test_a_frozen_module_runs_only_what_was_prepared(source, backend):

@@ -288,14 +288,12 @@ static const ct_field instance_fields[] = {
     {0},
 };
 
-/* Defaults and choices matter only to the compiler. */
-COVERS(ct_generic, 0, {0}, 0, 0, 0, 0, 0);
+/* Other defaults, and choices, matter only to the compiler. */
+COVERS(ct_generic, 0, {0}, 0, 0, 0, 0, 0, 0);
 static const ct_field generic_fields[] = {
-    CT_FIELD(1, ct_generic, name, TEXT),
-    CT_FIELD(2, ct_generic, loc, STRUCT(loc_fields)),
-    CT_FIELD(3, ct_generic, kind, NUMBER),
-    CT_FIELD(4, ct_generic, is_auto, BOOL),
-    {0},
+    CT_FIELD(1, ct_generic, name, TEXT),           CT_FIELD(2, ct_generic, loc, STRUCT(loc_fields)),
+    CT_FIELD(3, ct_generic, kind, NUMBER),         CT_FIELD(4, ct_generic, is_auto, BOOL),
+    CT_FIELD(5, ct_generic, default_type, NUMBER), {0},
 };
 
 COVERS(ct_param_decl, 0, {0}, 0, 0, 0, 0, {0}, 0, 0);

@@ -28,6 +28,9 @@ static bool are_valid_generics(const ct_signature *signature)
         WANT(generic->kind <= CT_GENERIC_PRESENCE);
         WANT(!generic->is_auto ||
              (generic->kind == CT_GENERIC_INT && signature->kind == CT_TILE_KERNEL));
+        WANT(generic->default_type == 0 ||
+             (generic->kind == CT_GENERIC_TYPE && is_index(generic->default_type, g + 1) &&
+              names_generic(signature, generic->default_type - 1, CT_GENERIC_TYPE)));
         auto_generics |= (uint32_t)generic->is_auto << g;
     }
     return signature->auto_generics == auto_generics &&

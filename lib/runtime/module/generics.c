@@ -95,6 +95,18 @@ static cutile_status read_argument(const ct_call *call, int p, request *r, cutil
     return CUTILE_OK;
 }
 
+/* So that a call finds the same instance whether or not it passes the tensor of `type Y = T`. */
+static void copy_default_types(const ct_signature *signature, ct_generics *generics)
+{
+    for (int g = 0; g < signature->generic_count; g++) {
+        int source = signature->generics[g].default_type - 1;
+        if (source >= 0 && generics->mask >> source & 1 && !(generics->mask >> g & 1)) {
+            generics->mask |= UINT32_C(1) << g;
+            generics->values[g] = generics->values[source];
+        }
+    }
+}
+
 cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
                                ct_generics *generics, cutile_error **error)
 {
@@ -108,6 +120,7 @@ cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
     }
     for (int p = 0; p < call->signature->param_count; p++)
         CT_TRY(read_argument(call, p, &r, error));
+    copy_default_types(call->signature, generics);
     return CUTILE_OK;
 }
 
