@@ -587,7 +587,8 @@ typedef struct cutile_launch_options {
 
 /* Checks `args`, one for each parameter, compiles their variant if it is missing, and queues the
  * kernel. With an existing variant, a GPU launch takes no lock, allocates nothing, never waits, and
- * can be captured in a CUDA graph. */
+ * can be captured in a CUDA graph. Here and elsewhere, `args` may stop short of optional tensors at
+ * the end, which are then absent. */
 CUTILE_API cutile_status cutile_launch(cutile_kernel *kernel, const cutile_arg *args,
                                        size_t arg_count, const cutile_launch_options *options,
                                        cutile_error **error);

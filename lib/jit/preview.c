@@ -6,7 +6,7 @@ cutile_status ct_with_preview(cutile_kernel *kernel, const ct_preview_request *r
                               cutile_error **error)
 {
     const cutile_module *module = kernel->family->module;
-    ct_call call = {.args = request->args, .is_partial = !request->args};
+    ct_call call = {.args = request->args, .is_partial = !request->args, .is_minimal = true};
     ct_preview preview = {.call = &call, .target = module->target};
     if (request->arch != 0 && request->arch != module->target.arch)
         CT_TRY(ct_choose_target(NULL, request->arch, &preview.target, error));

@@ -87,4 +87,13 @@ typedef struct {
     bool requires_widths;            /* some requirement follows one of them */
 } ct_signature;
 
+/* The parameters up to the last that is not optional. A call may stop short of the rest. */
+static inline int ct_leading_params(const ct_signature *signature)
+{
+    int count = signature->param_count;
+    while (count > 0 && signature->params[count - 1].is_optional)
+        count--;
+    return count;
+}
+
 #endif

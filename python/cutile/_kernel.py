@@ -58,7 +58,8 @@ class Kernel(_native.Launcher):
     wherever the kernel does not write. The call returns the `out` tensors: None, one, or a tuple.
 
     An `optional` tensor that is None is absent, and is never allocated or returned. Positional
-    arguments that leave out the `out` tensors may leave out all the optional ones too.
+    arguments that leave out the `out` tensors may leave out all the optional ones too. Those
+    at the end can be left out in any call.
     """
 
     def __init__(

@@ -20,25 +20,74 @@ static bool bind_keywords(const cutile_signature *signature, PyObject *keywords,
     return true;
 }
 
-/* The parameters that no keyword has filled. */
-typedef struct {
-    int all;
-    int inputs, required; /* all that are not `out`, and those of them that are not optional */
-} open_counts;
+/* What positional arguments may leave out, in order of preference. */
+enum { OUTPUTS = 1, TRAILING = 2, OPTIONALS = 4 };
+static const int omissions[] = {0, OUTPUTS, OUTPUTS | OPTIONALS, TRAILING, OUTPUTS | TRAILING};
 
-static bool refuse_count(const cutile_signature *signature, open_counts open, Py_ssize_t given)
+static bool is_omitted(const cutile_signature *signature, int p, int omission)
 {
+    const cutile_parameter *parameters = signature->parameters;
+    if ((omission & OUTPUTS && parameters[p].mode == CUTILE_OUT) ||
+        (omission & OPTIONALS && parameters[p].is_optional))
+        return true;
+    while (omission & TRAILING && p < signature->parameter_count && parameters[p].is_optional)
+        p++;
+    return p == signature->parameter_count;
+}
+
+/* `values` has those that keywords gave. */
+static int count_positional(const cutile_signature *signature, PyObject **values, int omission)
+{
+    int count = 0;
+    for (int p = 0; p < signature->parameter_count; p++)
+        count += !values[p] && !is_omitted(signature, p, omission);
+    return count;
+}
+
+static bool gives_number_to_tensor(const cutile_signature *signature, PyObject **values,
+                                   PyObject *positional, int omission)
+{
+    for (int p = 0, next = 0; p < signature->parameter_count; p++) {
+        if (values[p] || is_omitted(signature, p, omission))
+            continue;
+        PyObject *value = PyTuple_GetItem(positional, next++);
+        if (signature->parameters[p].mode != CUTILE_SCALAR &&
+            (PyFloat_Check(value) || PyLong_Check(value)))
+            return true;
+    }
+    return false;
+}
+
+/* The first that has the right count, unless a later one suits the numbers better; or -1. */
+static int find_omission(const cutile_signature *signature, PyObject **values, PyObject *positional)
+{
+    int found = -1;
+    for (size_t i = 0; i < sizeof omissions / sizeof *omissions; i++) {
+        if (count_positional(signature, values, omissions[i]) != PyTuple_Size(positional))
+            continue;
+        if (!gives_number_to_tensor(signature, values, positional, omissions[i]))
+            return omissions[i];
+        found = found < 0 ? omissions[i] : found;
+    }
+    return found;
+}
+
+static bool refuse_count(const cutile_signature *signature, PyObject **values, Py_ssize_t given)
+{
+    int all = count_positional(signature, values, 0);
+    int inputs = count_positional(signature, values, OUTPUTS);
+    int required = count_positional(signature, values, OUTPUTS | OPTIONALS);
     char without_outputs[64] = "", without_optionals[64] = "";
-    if (open.inputs != open.all)
+    if (inputs != all)
         PyOS_snprintf(without_outputs, sizeof without_outputs, ", or %d without its outputs",
-                      open.inputs);
-    if (open.required != open.inputs)
+                      inputs);
+    if (required != inputs)
         PyOS_snprintf(without_optionals, sizeof without_optionals,
-                      ", or %d without its optional tensors%s", open.required,
+                      ", or %d without its optional tensors%s", required,
                       *without_outputs ? " too" : "");
     PyErr_Format(PyExc_TypeError, "%s() takes %d positional argument%s%s%s, but got %zd",
-                 signature->name, open.all, open.all == 1 ? "" : "s", without_outputs,
-                 without_optionals, given);
+                 signature->name, all, all == 1 ? "" : "s", without_outputs, without_optionals,
+                 given);
     return false;
 }
 
@@ -50,26 +99,13 @@ bool arrange_values(const cutile_signature *signature, PyObject *positional, PyO
         values[p] = NULL;
     if (keywords && !bind_keywords(signature, keywords, values))
         return false;
-    open_counts open = {0};
-    for (int p = 0; p < count; p++) {
-        const cutile_parameter *parameter = &signature->parameters[p];
-        bool is_input = !values[p] && parameter->mode != CUTILE_OUT;
-        open.all += !values[p];
-        open.inputs += is_input;
-        open.required += is_input && !parameter->is_optional;
-    }
-    Py_ssize_t given = PyTuple_Size(positional), next = 0;
-    if (given != open.all && given != open.inputs && given != open.required)
-        return refuse_count(signature, open, given);
-    for (int p = 0; p < count; p++) {
-        if (values[p])
-            continue;
-        const cutile_parameter *parameter = &signature->parameters[p];
-        bool is_left_out = parameter->mode == CUTILE_OUT
-                               ? given != open.all
-                               : parameter->is_optional && given < open.inputs;
-        values[p] = is_left_out ? Py_None : PyTuple_GetItem(positional, next++);
-    }
+    int omission = find_omission(signature, values, positional);
+    if (omission < 0)
+        return refuse_count(signature, values, PyTuple_Size(positional));
+    for (int p = 0, next = 0; p < count; p++)
+        if (!values[p])
+            values[p] =
+                is_omitted(signature, p, omission) ? Py_None : PyTuple_GetItem(positional, next++);
     return true;
 }
 

@@ -34,6 +34,31 @@ static void loads_give_zero_and_stores_do_nothing(void **state)
     check_biased(compile_kernel(biased, ""));
 }
 
+static void arguments_may_stop_short(void **state)
+{
+    cutile_kernel *k = compile_kernel(biased, "");
+    cutile_tensor *y = floats(VALUES(0)), *x = floats(VALUES(1));
+    for (int round = 0; round < 4; round++) {
+        cutile_arg args[] = {arg(y), arg(x), arg(vector_of(CUTILE_I32, VALUES(4)))};
+        SUCCEEDS(cutile_launch, k, args, round < 2 ? 2 : 3, NULL);
+        assert_tensor_equal(y, VALUES(round < 2 ? 1 : 105));
+    }
+    LAUNCH_FAILS(CUTILE_LAUNCH_REFUSED, "takes 2 to 4 arguments, but got 1", k, arg(y));
+
+    cutile_choice *choice;
+    cutile_tune_options tuning = {.size = sizeof tuning, .mode = CUTILE_TUNE_NEVER};
+    SUCCEEDS(cutile_tune, k, ((cutile_arg[]){arg(y), arg(x)}), 2, &tuning, &choice);
+    cutile_choice_destroy(choice);
+
+    char *text;
+    cutile_emit_options options = {.size = sizeof options, .format = CUTILE_FORMAT_IR};
+    SUCCEEDS(cutile_emit, k, &options, &text);
+    bool has_bias = strstr(text, "load bias");
+    assert_non_null(strstr(text, "load x"));
+    cutile_text_destroy(text);
+    assert_false(has_bias);
+}
+
 static void an_absent_tensor_has_no_accesses(void **state)
 {
     cutile_kernel *k = compile_kernel(
@@ -212,6 +237,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(loads_give_zero_and_stores_do_nothing),
+        TEST(arguments_may_stop_short),
         TEST(an_absent_tensor_has_no_accesses),
         TEST(an_empty_tensor_is_present),
         TEST(sizes_that_only_it_names_are_zero),

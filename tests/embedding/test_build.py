@@ -58,12 +58,23 @@ class BuildTest(unittest.TestCase):
     def test_optional_tensors_multiply(self) -> None:
         tensors = ", ".join(f"optional f32 {name}[N]" for name in "abcde")
         (self.folder / "k.tile").write_text(
-            f"kernel k(out f32 y[N], {tensors}) requires(present(a) || present(b)) {{ y[0] = 1; }}"
+            f"kernel k({tensors}, out f32 y[N]) requires(present(a) || present(b)) {{ y[0] = 1; }}"
         )
         settled = "--exact --arch sm_90 -D present.c=false -D present.d=true -D present.e=0"
         self.assertEqual(self.variants(settled), 3)
         self.assertEqual(self.variants(settled + " -D present.a=true --same y=c"), 2)
-        self.build("-o out", status=2, says="-D present.a=false")
+
+    def test_many_optional_tensors_are_left_out(self) -> None:
+        tensors = ", ".join(f"optional f32 {name}[N]" for name in "abcd")
+        (self.folder / "k.tile").write_text(
+            f"kernel k(out f32 y[N], {tensors}) {{ y[0] = 1; }} kernel early({tensors}, f32 x) {{}}"
+        )
+        self.assertEqual(self.variants("k --exact --arch sm_90"), 1)
+        self.assertEqual(self.variants("k --exact --arch sm_90 -D present.b=false,true"), 2)
+        self.build("k --exact --header k.h -D present.b=true")
+        header = (self.folder / "k.h").read_text()
+        self.assertEqual([name for name in "abcd" if f"arg_{name}," in header], ["a", "b"])
+        self.build("early -o out", status=2, says="-D present.a=false")
 
     def test_ranges(self) -> None:
         # Lengths 1 to 8 fall in the buckets 1, 2, 4 and 8, and may fill the last two or not.

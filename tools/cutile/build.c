@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PARAMETERS = 64, DEFINE_BYTES = 1024, MOST_OPEN_OPTIONALS = 4 };
+enum { MOST_PARAMETERS = 64, DEFINE_BYTES = 1024, MOST_OPEN_OPTIONALS = 3 };
 
 static const char artifact_start[] = "\211cutile\n";
 
@@ -173,6 +173,43 @@ static exit_status add_instance(build *b, cutile_kernel *kernel)
     return add_for_each_gpu(b, kernel, same_as);
 }
 
+static bool is_presence_of(const char *setting, const cutile_parameter *parameter)
+{
+    static const char prefix[] = "present.";
+    return strncmp(setting, prefix, strlen(prefix)) == 0 &&
+           starts_with_name(setting + strlen(prefix), parameter->name);
+}
+
+/* Each optional tensor doubles the code, so a kernel with many is built without those at its end,
+ * unless a define names them. This is where they start, or else the count of parameters. */
+static int first_left_out(const cutile_signature *signature)
+{
+    int first = signature->parameter_count, optionals = 0;
+    for (int p = 0; p < signature->parameter_count; p++)
+        optionals += signature->parameters[p].is_optional;
+    while (optionals > MOST_OPEN_OPTIONALS && first && signature->parameters[first - 1].is_optional)
+        first--;
+    return first;
+}
+
+int built_parameters(const command_line *line, const cutile_signature *signature)
+{
+    int count = first_left_out(signature);
+    for (int p = count; p < signature->parameter_count; p++)
+        for (int i = 0; i < line->define_count; i++)
+            if (is_presence_of(line->defines[i], &signature->parameters[p]))
+                count = p + 1;
+    return count;
+}
+
+static bool is_open_presence(const cutile_signature *signature, const cutile_generic *generic)
+{
+    for (int p = 0; p < first_left_out(signature); p++)
+        if (is_presence_of(generic->name, &signature->parameters[p]))
+            return !generic->is_set;
+    return false;
+}
+
 /* Builds with and without each optional tensor that no define settles, and passes over the
  * combinations that the kernel refuses. */
 static exit_status add_presences(build *b, cutile_kernel *kernel)
@@ -181,8 +218,7 @@ static exit_status add_presences(build *b, cutile_kernel *kernel)
     const char *open[MOST_PARAMETERS];
     int count = 0, built = 0;
     for (int g = 0; g < signature->generic_count; g++)
-        if (signature->generics[g].kind == CUTILE_GENERIC_PRESENCE &&
-            !signature->generics[g].is_set)
+        if (is_open_presence(signature, &signature->generics[g]))
             open[count++] = signature->generics[g].name;
     if (count > MOST_OPEN_OPTIONALS)
         return complain(MISUSED,

@@ -119,6 +119,9 @@ exit_status run_kernel(session *s, const command_line *line);
 exit_status bench_kernel(session *s, const command_line *line);
 exit_status tune_kernel(session *s, const command_line *line);
 
+/* build.c: how many of a kernel's parameters its built code can take. */
+int built_parameters(const command_line *line, const cutile_signature *signature);
+
 /* header.c: C text that embeds an artifact and launches `kernels`. Its names start with that of
  * the header's file. The caller frees it; NULL if memory is exhausted. */
 #define HEADER_START "/* Written by `cutile build`."

@@ -68,7 +68,7 @@ static void print_parameter(FILE *out, const cutile_signature *signature,
 static void print_launcher(FILE *out, const char *prefix, const cutile_signature *signature,
                            const command_line *line)
 {
-    int count = signature->parameter_count;
+    int count = built_parameters(line, signature);
     fprintf(out, "\nstatic inline cutile_status %s_launch_%s(\n    const %s_kernels *kernels,\n",
             prefix, signature->name, prefix);
     for (int p = 0; p < count; p++)

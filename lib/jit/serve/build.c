@@ -145,6 +145,7 @@ static cutile_status classify(request *r, cutile_error **error)
         return ct_invalid(error, "with 'args', the arguments say what is settled or repeated");
     call->args = options->args;
     call->is_partial = !options->args;
+    call->is_minimal = true;
     call->key.overlapped = options->overlaps_earlier && ct_has(&r->target, CT_HAS_DEPENDENT_LAUNCH);
     CT_TRY(ct_begin_call(r->kernel, options->arg_count, call, &r->instance, error));
     CT_TRY(ct_read_generics(r->kernel, call, &r->given, error));

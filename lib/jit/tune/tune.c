@@ -17,13 +17,10 @@ static cutile_status read_tune_options(ct_tuning *tuning, const cutile_tune_opti
 }
 
 /* The defaults need not compile, nor suit the arguments, so this makes no instance. */
-static cutile_status find_open_generics(ct_tuning *tuning, size_t arg_count, cutile_error **error)
+static cutile_status find_open_generics(ct_tuning *tuning, const ct_call *call,
+                                        cutile_error **error)
 {
-    ct_call call = {.source = &tuning->kernel->family->module->source,
-                    .signature = tuning->signature,
-                    .args = tuning->args};
-    CT_TRY(ct_check_forms(&call, arg_count, error));
-    CT_TRY(ct_read_generics(tuning->kernel, &call, &tuning->given, error));
+    CT_TRY(ct_read_generics(tuning->kernel, call, &tuning->given, error));
     for (int g = 0; g < tuning->signature->generic_count; g++)
         if (tuning->signature->generics[g].choice_count > 0 && !(tuning->given.mask >> g & 1))
             tuning->listed |= UINT32_C(1) << g;
@@ -125,9 +122,13 @@ cutile_status cutile_tune(cutile_kernel *kernel, const cutile_arg *args, size_t 
     *choice = NULL;
     CT_TRY(ct_require_compiler(kernel, error));
     CT_TRY(ct_require_device(kernel, error));
-    ct_tuning tuning = {.kernel = kernel, .signature = kernel->family->signature, .args = args};
+    ct_tuning tuning = {.kernel = kernel, .signature = kernel->family->signature};
     CT_TRY(read_tune_options(&tuning, options, error));
-    CT_TRY(find_open_generics(&tuning, arg_count, error));
+    ct_call call = {
+        .source = &kernel->family->module->source, .signature = tuning.signature, .args = args};
+    CT_TRY(ct_check_forms(&call, arg_count, error));
+    tuning.args = call.args;
+    CT_TRY(find_open_generics(&tuning, &call, error));
     if (tuning.options.mode == CUTILE_TUNE_UNSAVED)
         return search(&tuning, NULL, choice, error);
 

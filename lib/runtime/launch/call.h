@@ -31,6 +31,7 @@ typedef struct {
     const ct_signature *signature;
     const cutile_arg *args;
     bool is_partial;     /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
+    bool is_minimal;     /* with no `args`, the optional tensors at the end default to absent */
     bool solves_extents; /* an unknown extent takes the value that a requirement equates it to */
 
     /* Needed from ct_check_shapes on. */
@@ -46,6 +47,8 @@ typedef struct {
     int64_t block_count;
     uint64_t hash;      /* under which its config is remembered, if it has `open` generics */
     ct_variant_key key; /* up to the contract's counts */
+
+    cutile_arg completed[CT_MAX_PARAMS]; /* `args`, if the caller's stop short */
 } ct_call;
 
 #define ct_refuse(call, error, loc, ...) \
@@ -60,8 +63,10 @@ static inline const cutile_tensor *ct_call_tensor(const ct_call *call, int p)
 
 /* The steps, in order. The first needs no contract, so that generics can be read after it. */
 
+/* Adds an absent argument for each optional tensor that they stop short of. Returns their count. */
+size_t ct_complete_arguments(ct_call *call, const ct_signature *signature, size_t arg_count);
 /* The number and kinds of arguments, and the ranks and extents that any tensor could have. */
-cutile_status ct_check_forms(const ct_call *call, size_t arg_count, cutile_error **error);
+cutile_status ct_check_forms(ct_call *call, size_t arg_count, cutile_error **error);
 /* Types, scalars, extents, conditions and widths. Sets all but addresses and strides. Conditions
  * on widths wait while some are `open`. */
 cutile_status ct_check_shapes(ct_call *call, cutile_error **error);

@@ -117,6 +117,8 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
 
     ct_call *call = &launch->call;
     call->args = args;
+    if (arg_count != (size_t)kernel->signature.parameter_count)
+        arg_count = ct_complete_arguments(call, kernel->family->signature, arg_count);
     call->is_partial = call->key.baseline = false;
     call->key.overlapped = launch->options.overlaps_earlier && ct_is_gpu(launch->device) &&
                            ct_has(&kernel->family->module->target, CT_HAS_DEPENDENT_LAUNCH);

@@ -79,11 +79,29 @@ static cutile_status check_form(const ct_call *call, const ct_param_decl *param,
     return is_tensor ? check_tensor_form(call, param, arg->value.tensor, error) : CUTILE_OK;
 }
 
-cutile_status ct_check_forms(const ct_call *call, size_t arg_count, cutile_error **error)
+size_t ct_complete_arguments(ct_call *call, const ct_signature *signature, size_t arg_count)
+{
+    size_t count = (size_t)signature->param_count;
+    if (arg_count >= count || arg_count < (size_t)ct_leading_params(signature) ||
+        (arg_count && !call->args))
+        return arg_count;
+    for (size_t p = 0; p < count; p++)
+        call->completed[p] = p < arg_count ? call->args[p] : cutile_absent_arg();
+    call->args = call->completed;
+    return count;
+}
+
+cutile_status ct_check_forms(ct_call *call, size_t arg_count, cutile_error **error)
 {
     const ct_signature *signature = call->signature;
     if (!call->args && call->is_partial)
         return CUTILE_OK;
+    arg_count = ct_complete_arguments(call, signature, arg_count);
+    if (arg_count != (size_t)signature->param_count &&
+        ct_leading_params(signature) < signature->param_count)
+        return ct_refuse(call, error, signature->loc, "'%s' takes %d to %d arguments, but got %zu",
+                         signature->name, ct_leading_params(signature), signature->param_count,
+                         arg_count);
     if (arg_count != (size_t)signature->param_count)
         return ct_refuse(call, error, signature->loc, "'%s' takes %d argument%s, but got %zu",
                          signature->name, signature->param_count,

@@ -107,6 +107,16 @@ static void copy_default_types(const ct_signature *signature, ct_generics *gener
     }
 }
 
+static void leave_out_trailing(const ct_signature *signature, ct_generics *generics)
+{
+    for (int p = ct_leading_params(signature); p < signature->param_count; p++) {
+        int generic = signature->params[p].presence_generic;
+        if (!(generics->mask >> generic & 1))
+            generics->values[generic] = false;
+        generics->mask |= UINT32_C(1) << generic;
+    }
+}
+
 cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
                                ct_generics *generics, cutile_error **error)
 {
@@ -120,6 +130,8 @@ cutile_status ct_read_generics(const cutile_kernel *kernel, const ct_call *call,
     }
     for (int p = 0; p < call->signature->param_count; p++)
         CT_TRY(read_argument(call, p, &r, error));
+    if (!call->args && call->is_partial && call->is_minimal)
+        leave_out_trailing(call->signature, generics);
     copy_default_types(call->signature, generics);
     return CUTILE_OK;
 }
