@@ -6,11 +6,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_REFINEMENTS = 6, OP_WORK = 40 };
+enum { MAX_REFINEMENTS = 6, OP_WORK = 40, MAX_DIP = 4096 };
+/* How far factors are tabulated: any, and those that can be no larger; and in how long products. */
+enum { SMALL_FACTOR = 4, MAX_BOUNDED_FACTOR = 32, MAX_TABULATED_FACTORS = 4 };
 
 typedef struct {
     ct_moment moments[CT_SIDES];
     ct_replayed replayed[CT_SIDES];
+    int64_t offsets[CT_MAX_PARTITION][CT_MAX_REPLAYED_OFFSETS];
 } witness;
 
 /* A variable that the query did not reach may take any value in its range. */
@@ -60,9 +63,49 @@ static void read_moment(const ct_prover *p, const ct_point *point, int side, con
         read_place(p, point, side, axes.at[i]->op, moment);
 }
 
+/* The first range of the partition that the parameter cuts into segments; or -1. */
+static int range_cut_by(const ct_kernel *kernel, int64_t param)
+{
+    for (int d = 0; d < kernel->partition.count; d++)
+        if (kernel->partition.at[d].offsets == 1 + param)
+            return d;
+    return -1;
+}
+
+static bool loads_offset(const ct_kernel *kernel, const ct_var *var)
+{
+    return var->key.kind == CT_VAR_LOAD && range_cut_by(kernel, var->key.label[0]) >= 0;
+}
+
+/* Offsets that rise only where the point has a cut, except those that it loads. */
+static void read_offsets(const ct_prover *p, const ct_point *point, witness *w)
+{
+    memset(w->offsets, 0, sizeof w->offsets);
+    for (int v = 0; v < point->count; v++) {
+        const ct_var *cut = point->vars[v];
+        if (cut->key.kind != CT_VAR_CUT)
+            continue;
+        int64_t *offsets = w->offsets[range_cut_by(p->kernel, cut->key.label[0])];
+        for (int64_t i = sum_at(p, point, cut->key.arguments[0]);
+             i >= 0 && i < CT_MAX_REPLAYED_OFFSETS; i++)
+            offsets[i] = point->values[v] > offsets[i] ? (int64_t)point->values[v] : offsets[i];
+    }
+    for (int v = 0; v < point->count; v++) {
+        const ct_var *load = point->vars[v];
+        int64_t i = loads_offset(p->kernel, load) ? sum_at(p, point, load->key.arguments[0]) : -1;
+        if (i >= 0 && i < CT_MAX_REPLAYED_OFFSETS)
+            w->offsets[range_cut_by(p->kernel, load->key.label[0])][i] = (int64_t)point->values[v];
+    }
+    for (int param = 0; param < p->kernel->params.count; param++) {
+        int d = range_cut_by(p->kernel, param);
+        w->moments[0].offsets[param] = w->moments[1].offsets[param] = d < 0 ? NULL : w->offsets[d];
+    }
+}
+
 static bool confirm(const ct_prover *p, const ct_op *const *accesses, const ct_point *point,
                     witness *w)
 {
+    read_offsets(p, point, w);
     for (int side = 0; side < CT_SIDES; side++) {
         read_moment(p, point, side, accesses[side], &w->moments[side]);
         w->replayed[side] = (ct_replayed){0};
@@ -119,13 +162,40 @@ static bool correct_products(const ct_prover *p, const ct_point *point, ct_formu
     return formulas->count > count;
 }
 
-/* Keeps the inputs within `inputs`, and read-only data at zero, as a replay has it. */
-static ct_formula *confine(ct_logic *l, const ct_point *point, ct_interval inputs)
+/* Says that an offset is the cut that it makes, or else is raised to the cut before. */
+static ct_formula *agrees_with_cuts(const ct_prover *p, ct_var *load)
 {
+    ct_logic *l = p->l;
+    const ct_op *op = p->kernel->body->first;
+    while (op && (!ct_reads_offsets(op) || op->param != load->key.label[0]))
+        op = op->next;
+    if (!op)
+        return &l->always;
+    const ct_sum *index = load->key.arguments[0], *offset = ct_sum_of(l, load),
+                 *zero = ct_number(l, 0);
+    const ct_sum *count =
+        ct_exact(p->translator, p->sides[0], p->kernel->params.at[op->param].extents[0]);
+    const ct_sum *cut = ct_segment_cut(p->translator, p->sides[0], op, index);
+    const ct_sum *before = ct_segment_cut(p->translator, p->sides[0], op, ct_offset(l, index, -1));
+    ct_formula *is_level = ct_equal(l, cut, ct_choose(l, ct_less(l, zero, index), before, zero));
+    ct_formula *is_lower = ct_in_range(l, ct_minus(l, cut, offset), (ct_interval){1, MAX_DIP});
+    ct_formula *is_raised = ct_both(l, is_level, is_lower);
+    ct_formula *is_cut = ct_either(l, ct_equal(l, offset, cut), is_raised);
+    ct_formula *is_inside = ct_at_most(l, zero, index);
+    is_inside = ct_both(l, is_inside, ct_less(l, index, count));
+    return ct_if_else(l, is_inside, is_cut, ct_equal(l, offset, zero));
+}
+
+/* Keeps the inputs within `inputs`, and read-only data as a replay has it. */
+static ct_formula *confine(const ct_prover *p, const ct_point *point, ct_interval inputs)
+{
+    ct_logic *l = p->l;
     ct_formula *all = &l->always;
     for (int i = 0; i < point->count; i++) {
         ct_var_kind kind = point->vars[i]->key.kind;
-        if (kind == CT_VAR_INPUT || kind == CT_VAR_LOAD) {
+        if (loads_offset(p->kernel, point->vars[i])) {
+            all = ct_both(l, all, agrees_with_cuts(p, point->vars[i]));
+        } else if (kind == CT_VAR_INPUT || kind == CT_VAR_LOAD) {
             ct_interval range = kind == CT_VAR_INPUT ? inputs : (ct_interval){0, 0};
             all = ct_both(l, all, ct_in_range(l, ct_sum_of(l, point->vars[i]), range));
         }
@@ -133,15 +203,119 @@ static ct_formula *confine(ct_logic *l, const ct_point *point, ct_interval input
     return all;
 }
 
+static int count_varying_factors(const ct_var *var)
+{
+    int count = 0;
+    for (int i = 0; var->key.kind == CT_VAR_PRODUCT && i < var->key.argument_count; i++)
+        count += !var->key.arguments[i]->is_shared;
+    return count;
+}
+
+/* How many other products have this factor, of those that tabulate a shared one. */
+static int count_uses(const ct_point *point, const ct_var *product, const ct_sum *factor)
+{
+    int uses = 0;
+    for (int v = 0; v < point->count; v++) {
+        const ct_var *other = point->vars[v];
+        if (other != product && other->key.kind == CT_VAR_PRODUCT &&
+            (other->is_shared || product->is_shared))
+            for (int i = 0; i < other->key.argument_count; i++)
+                uses += other->key.arguments[i] == factor;
+    }
+    return uses;
+}
+
+/* Best is a shared one that nothing else keeps small, and next the last that varies. */
+static int free_factor(const ct_point *point, const ct_var *product)
+{
+    int best = 0, least = INT32_MAX;
+    for (int i = 0; i < product->key.argument_count; i++) {
+        const ct_sum *factor = product->key.arguments[i];
+        int cost = factor->is_shared ? 2 * count_uses(point, product, factor) : 1;
+        if (cost <= least) {
+            best = i;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+/* Lists small values for the factors from `place` on, all but `free`, with the product of each. */
+static ct_formula *tabulate(ct_logic *l, ct_var *product, int free, int place, ct_wide so_far)
+{
+    const ct_sum *const *factors = product->key.arguments;
+    if (place == product->key.argument_count)
+        return ct_equal(l, ct_sum_of(l, product), ct_scale(l, so_far, factors[free]));
+    if (place == free)
+        return tabulate(l, product, free, place + 1, so_far);
+    ct_interval range = ct_range(factors[place]);
+    ct_wide least = range.lo > 0 && range.lo <= MAX_BOUNDED_FACTOR ? range.lo : 0;
+    bool is_listed_whole = range.hi <= MAX_BOUNDED_FACTOR && product->key.argument_count == 2;
+    ct_wide most = is_listed_whole ? range.hi : least + SMALL_FACTOR;
+    ct_formula *cases = &l->never;
+    /* The last to be added is the first to be tried, so negative values come first here. */
+    for (ct_wide i = -SMALL_FACTOR; i <= most - least; i++) {
+        ct_wide value = i < 0 ? i : most - i;
+        if (value < 0 && factors[place]->is_shared)
+            continue;
+        ct_formula *is_value = ct_equal(l, factors[place], ct_number(l, value));
+        ct_formula *rest = tabulate(l, product, free, place + 1, so_far * value);
+        cases = ct_either(l, ct_both(l, is_value, rest), cases);
+    }
+    return cases;
+}
+
+/* Each query numbers its variables anew. */
+static const ct_point *renumbered(const ct_point *point)
+{
+    for (int i = 0; i < point->count; i++)
+        point->vars[i]->column = i;
+    return point;
+}
+
+/* Correcting products one by one is too slow where blocks have both of their factors to choose. */
+static bool find_with_small_factors(const ct_prover *p, const ct_op *const *accesses,
+                                    const ct_formulas *collision, const ct_point *first,
+                                    ct_point *point, witness *w)
+{
+    ct_logic *l = p->l;
+    bool is_worth_it = false;
+    for (int i = 0; i < first->count; i++)
+        is_worth_it |= count_varying_factors(first->vars[i]) > 1;
+    if (!is_worth_it)
+        return false;
+    ct_formulas query = {0};
+    for (int i = 0; i < first->count; i++) {
+        ct_var *var = first->vars[i];
+        if (var->key.kind == CT_VAR_PRODUCT && var->key.argument_count <= MAX_TABULATED_FACTORS)
+            CT_PUSH(l->c, query, tabulate(l, var, free_factor(first, var), 0, 1));
+    }
+    for (int i = 0; i < collision->count; i++)
+        CT_PUSH(l->c, query, collision->at[i]);
+    CT_PUSH(l->c, query, confine(p, first, (ct_interval){0, 65536}));
+    if (ct_solve(p->solver, &query, CT_FINAL, point) != CT_POSSIBLE ||
+        !confirm(p, accesses, point, w))
+        return false;
+    /* A small launch takes much longer to find, so it is sought only once there is one to print. */
+    ct_point *found = CT_NEW(l->c, ct_point);
+    *found = *point;
+    if (ct_solve(p->solver, &query, CT_SMALLEST, point) == CT_POSSIBLE &&
+        confirm(p, accesses, point, w))
+        return true;
+    return confirm(p, accesses, renumbered(found), w);
+}
+
 static bool find_witness(const ct_prover *p, const ct_op *const *accesses, ct_formulas *collision,
                          const ct_point *first, witness *w)
 {
     static const ct_interval boxes[] = {{0, 4096}, {-4096, 4096}, {-CT_UNBOUNDED, CT_UNBOUNDED}};
     ct_point *point = CT_NEW(p->l->c, ct_point);
+    if (find_with_small_factors(p, accesses, collision, first, point, w))
+        return true;
     int box_at = collision->count;
     CT_PUSH(p->l->c, *collision, NULL);
     for (int box = 0, refinements = 0; box < CT_COUNT_OF(boxes);) {
-        collision->at[box_at] = confine(p->l, first, boxes[box]);
+        collision->at[box_at] = confine(p, first, boxes[box]);
         ct_verdict verdict = ct_solve(p->solver, collision, CT_SMALLEST, point);
         if (verdict == CT_POSSIBLE && confirm(p, accesses, point, w))
             return true;
@@ -151,7 +325,7 @@ static bool find_witness(const ct_prover *p, const ct_op *const *accesses, ct_fo
                  !correct_products(p, point, collision))
             break;
     }
-    return confirm(p, accesses, first, w);
+    return confirm(p, accesses, renumbered(first), w);
 }
 
 static const char *agent_of(const ct_kernel *kernel)
@@ -165,10 +339,15 @@ static void describe_agent(const ct_kernel *kernel, const witness *w, int side, 
         const ct_partition *partition = &kernel->partition.at[d];
         bool has_lanes = kernel->kind == CT_SIMT_KERNEL && partition->op->width > 1;
         bool has_tiles = partition->axis || has_lanes;
-        ct_append(kernel->c, text, "%s%s%s = %" PRId64, d == 0 ? "(" : ", ", partition->name,
-                  has_tiles ? ".block" : "",
-                  has_tiles ? w->moments[side].places[partition->op->id]
-                            : w->replayed[side].starts[d]);
+        const ct_replayed *at = &w->replayed[side];
+        ct_append(kernel->c, text, d == 0 ? "(" : ", ");
+        if (partition->op->code == CT_OP_SEGMENT_TILE) {
+            has_tiles = true;
+            ct_append(kernel->c, text, "%s.segment = %" PRId64 ", ", partition->name,
+                      at->segments[d]);
+        }
+        ct_append(kernel->c, text, "%s%s = %" PRId64, partition->name, has_tiles ? ".block" : "",
+                  has_tiles ? at->blocks[d] : at->starts[d]);
         if (has_lanes)
             ct_append(kernel->c, text, ", %s.lane = %" PRId64, partition->name,
                       w->moments[side].lanes[d]);
@@ -195,8 +374,20 @@ static void describe_launch(const ct_kernel *kernel, const witness *w, ct_text *
             ct_append(c, text, "%s%s = %" PRIu64, separator, param->name, bits);
         separator = ", ";
     }
+    const char *other = "";
+    for (int d = 0; d < kernel->partition.count; d++) {
+        int param = kernel->partition.at[d].offsets - 1;
+        if (param < 0 || range_cut_by(kernel, param) != d)
+            continue;
+        ct_append(c, text, "%s%s = {", separator, kernel->params.at[param].name);
+        for (int i = 0; i < w->replayed[0].offset_counts[d]; i++)
+            ct_append(c, text, "%s%" PRId64, i == 0 ? "" : ", ", w->offsets[d][i]);
+        ct_append(c, text, "}");
+        separator = ", ";
+        other = "other ";
+    }
     if (w->replayed[0].read_data || w->replayed[1].read_data)
-        ct_append(c, text, ", if read-only tensors hold zeros");
+        ct_append(c, text, ", if %sread-only tensors hold zeros", other);
 }
 
 static void report_witness(const ct_kernel *kernel, const ct_param *tensor, const witness *w)
@@ -219,10 +410,12 @@ static bool suggest_guard(const ct_kernel *kernel, const witness *w)
         if (!w->replayed[0].is_past_end[d] && !w->replayed[1].is_past_end[d])
             continue;
         const char *name = kernel->partition.at[d].name;
+        const char *bound = kernel->partition.at[d].offsets
+                                ? ct_format(kernel->c, "'%s.segment_end'", name)
+                                : "its bound";
         ct_report(kernel->c, CT_NOTE, (ct_loc){0},
-                  "threads past the end of '%s' run too: test '%s' against its bound to keep them "
-                  "out",
-                  name, name);
+                  "threads past the end of '%s' run too: test '%s' against %s to keep them out",
+                  name, name, bound);
         return true;
     }
     return false;
@@ -256,11 +449,45 @@ static bool suggest_unused_range(const ct_prover *p, const ct_op *store, const w
     return false;
 }
 
+static bool suggest_whole_segments(const ct_kernel *kernel, const ct_op *store, const witness *w)
+{
+    for (int i = 0; i < kernel->params.at[store->param].rank; i++) {
+        const ct_op *op = ct_given_by(store->operands[i], CT_OP_SEGMENT_TILE);
+        if (!op || store->operands[i]->index != CT_SEGMENT_NUMBER ||
+            w->replayed[0].blocks[op->index] == w->replayed[1].blocks[op->index])
+            continue;
+        const char *name = kernel->partition.at[op->index].name;
+        ct_report(kernel->c, CT_NOTE, (ct_loc){0},
+                  "every tile of a segment has the same '%s.segment': leave out 'by' to give each "
+                  "block a whole segment, or let only the tile at '%s.segment_start' write",
+                  name, name);
+        return true;
+    }
+    return false;
+}
+
+static void suggest_cuts(const ct_prover *p)
+{
+    for (int i = 0; i < p->point.count; i++) {
+        if (!loads_offset(p->kernel, p->point.vars[i]))
+            continue;
+        int64_t param = p->point.vars[i]->key.label[0];
+        const char *name = p->kernel->partition.at[range_cut_by(p->kernel, param)].name;
+        ct_report(p->kernel->c, CT_NOTE, (ct_loc){0},
+                  "'%s' can hold anything, in any order: '%s.segment_start' and '%s.segment_end' "
+                  "are its values put in order",
+                  p->kernel->params.at[param].name, name, name);
+        return;
+    }
+}
+
 static void suggest_for_tensor(const ct_prover *p, const ct_op *store, const witness *w)
 {
     const ct_kernel *kernel = p->kernel;
-    if (w && (suggest_unused_range(p, store, w) || suggest_guard(kernel, w)))
+    if (w && (suggest_unused_range(p, store, w) || suggest_guard(kernel, w) ||
+              suggest_whole_segments(kernel, store, w)))
         return;
+    suggest_cuts(p);
     if (!w || w->replayed[0].read_data)
         ct_report(kernel->c, CT_NOTE, (ct_loc){0},
                   "if the index depends on data, or %ss may share elements, declare '%s' as "
@@ -303,7 +530,7 @@ static const char *state_conflict(const ct_kernel *kernel, const ct_op *other, b
 }
 
 /* The store is on side 0. */
-static void report_conflict(ct_prover *p, const ct_op *const *accesses)
+static bool report_conflict(ct_prover *p, const ct_op *const *accesses)
 {
     const ct_kernel *kernel = p->kernel;
     ct_compilation *c = kernel->c;
@@ -345,12 +572,13 @@ static void report_conflict(ct_prover *p, const ct_op *const *accesses)
         suggest_for_shared(p, accesses, w);
     else if (tensor->mode != CT_ATOMIC)
         suggest_for_tensor(p, accesses[0], w);
+    return w != NULL;
 }
 
-void ct_report_conflict(ct_prover *p, const ct_op *const accesses[CT_SIDES])
+bool ct_report_conflict(ct_prover *p, const ct_op *const accesses[CT_SIDES])
 {
     int store = accesses[0]->code == CT_OP_LOAD;
     ct_side *sides[CT_SIDES] = {p->sides[store], p->sides[!store]};
     memcpy(p->sides, sides, sizeof sides);
-    report_conflict(p, (const ct_op *[]){accesses[store], accesses[!store]});
+    return report_conflict(p, (const ct_op *[]){accesses[store], accesses[!store]});
 }

@@ -334,8 +334,9 @@ bool ct_is_fully_written(const ct_coverage *coverage, int param, const ct_launch
     for (int d = 0; d < rank; d++)
         if (shape[d] <= 0)
             return shape[d] == 0;
+    /* Segments that are all empty have no tiles, and only the device knows whether they are. */
     for (int d = 0; d < kernel->partition.count; d++)
-        if (launch->blocks[d] <= 0)
+        if (launch->blocks[d] <= 0 || kernel->partition.at[d].op->code == CT_OP_SEGMENT_TILE)
             return false;
 
     const store_list *stores = &coverage->stores[param];

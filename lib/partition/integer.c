@@ -1,18 +1,15 @@
 #include "partition/integer.h"
 
-enum { MAX_FACTORS = 6, MAX_MASK_RUNS = 4, SMALL = 1 << 20 };
+enum { MAX_MASK_RUNS = 4, MAX_DISTRIBUTED_CHOICES = 2 };
 
 /* Labels of defined variables. */
 enum { BOUNDED, WRAPPED, WRAP_COUNT, CHOICE, FLOOR, MODULO, QUOTIENT, REMAINDER };
+/* A second label, for a division whose signs are known. */
+enum { NATURAL = 1 };
 /* Labels of functions, apart from the translation's, which are not negative. */
 enum { BITWISE_AND = -1 };
 
 static const ct_interval anything = {-CT_UNBOUNDED, CT_UNBOUNDED};
-
-typedef struct {
-    int count;
-    const ct_sum *at[2 * MAX_FACTORS];
-} factors;
 
 ct_interval ct_type_range(ct_dtype type)
 {
@@ -77,9 +74,9 @@ static const ct_sum *choose_within(ct_logic *l, ct_formula *condition, const ct_
     if (condition == &l->never && a->is_shared)
         return b;
     ct_var *var = defined(l, CHOICE, condition->id, a, b, range);
+    var->is_shared &= condition->sum ? condition->sum->is_shared : !condition->parts[0];
     const ct_sum *result = ct_sum_of(l, var);
     if (!var->definition) {
-        var->is_shared &= condition->sum && condition->sum->is_shared;
         ct_formula *first = ct_equal(l, result, a);
         var->definition = ct_if_else(l, condition, first, ct_equal(l, result, b));
     }
@@ -107,80 +104,28 @@ const ct_sum *ct_maximum(ct_logic *l, const ct_sum *a, const ct_sum *b)
     return choose_within(l, ct_at_most(l, b, a), a, b, range);
 }
 
-/* Takes a small constant out of a radix or a product, so that 2 * H and -H share the factor H. A
- * digit keeps its own, so that 2 * b compares with 2 * b + 1. */
-static ct_wide take_constant(ct_logic *l, const ct_sum **a)
+static const ct_sum *distribute(ct_logic *l, const ct_sum *a, const ct_sum *factor, int depth)
 {
-    ct_wide content = ct_content(*a);
-    bool is_product = (*a)->count == 1 && (*a)->addends[0].var->key.kind == CT_VAR_PRODUCT;
-    if (content > INT32_MAX || !((*a)->is_shared || is_product))
-        return 1;
-    if ((*a)->addends[0].factor < 0 && ct_range(*a).hi <= 0)
-        content = -content;
-    *a = ct_divide_exactly(l, *a, content);
-    return content;
-}
-
-static void insert_factor(factors *all, const ct_sum *factor)
-{
-    int at = all->count++;
-    for (; at > 0 && all->at[at - 1]->id > factor->id; at--)
-        all->at[at] = all->at[at - 1];
-    all->at[at] = factor;
-}
-
-static void insert_factors_of(factors *all, const ct_sum *a)
-{
-    const ct_var *var = ct_lone_variable(a);
-    if (!var || var->key.kind != CT_VAR_PRODUCT) {
-        insert_factor(all, a);
-        return;
+    const ct_sum *total = ct_scale(l, a->constant, factor);
+    for (int i = 0; i < a->count; i++) {
+        ct_var *var = a->addends[i].var;
+        const ct_sum *term = ct_sum_of(l, var), *const *arms = var->key.arguments;
+        bool is_exact;
+        if (depth > 0 && var->key.kind == CT_VAR_DEFINED && var->key.label[0] == CHOICE) {
+            const ct_sum *first = distribute(l, arms[0], factor, depth - 1);
+            const ct_sum *second = distribute(l, arms[1], factor, depth - 1);
+            term = ct_choose(l, ct_equal(l, term, arms[0]), first, second);
+        } else {
+            term = ct_multiply(l, term, factor, &is_exact);
+        }
+        total = ct_add_scaled(l, total, a->addends[i].factor, term);
     }
-    for (int i = 0; i < var->key.argument_count; i++)
-        insert_factor(all, var->key.arguments[i]);
+    return total;
 }
 
-static const ct_sum *product_of(ct_logic *l, const factors *all)
+const ct_sum *ct_distribute(ct_logic *l, const ct_sum *a, ct_var *factor)
 {
-    if (all->count == 1)
-        return all->at[0];
-    ct_interval range = {1, 1};
-    for (int i = 0; i < all->count; i++)
-        range = ct_interval_multiply(range, ct_range(all->at[i]));
-    ct_var_key key = {CT_VAR_PRODUCT, {0}, all->count, all->at};
-    return ct_sum_of(l, ct_variable(l, key, range, NULL));
-}
-
-static bool scales_within_i64(const ct_sum *a, ct_wide factor)
-{
-    for (int i = 0; i <= a->count; i++) {
-        ct_wide scaled, part = i < a->count ? a->addends[i].factor : a->constant;
-        if (__builtin_mul_overflow(part, factor, &scaled) || scaled != (int64_t)scaled)
-            return false;
-    }
-    return true;
-}
-
-const ct_sum *ct_multiply(ct_logic *l, const ct_sum *a, const ct_sum *b, bool *is_exact)
-{
-    if (a->count == 0 || b->count == 0) {
-        ct_wide factor = a->count == 0 ? a->constant : b->constant;
-        const ct_sum *other = a->count == 0 ? b : a;
-        *is_exact = scales_within_i64(other, factor);
-        return ct_add_scaled_modular(l, ct_number(l, 0), factor, other);
-    }
-    *is_exact = true;
-    ct_wide constant = take_constant(l, &a);
-    constant *= take_constant(l, &b);
-    factors all = {0};
-    insert_factors_of(&all, a);
-    insert_factors_of(&all, b);
-    if (all.count > MAX_FACTORS) {
-        all.count = 0;
-        insert_factor(&all, a);
-        insert_factor(&all, b);
-    }
-    return ct_scale(l, constant, product_of(l, &all));
+    return distribute(l, a, ct_sum_of(l, factor), MAX_DISTRIBUTED_CHOICES);
 }
 
 ct_division ct_divide_floor(ct_logic *l, const ct_sum *a, ct_wide positive)
@@ -243,6 +188,26 @@ ct_division ct_divide(ct_logic *l, const ct_sum *a, const ct_sum *b)
     cases = ct_if_else(l, ct_less(l, zero, b), by_positive, cases);
     quotient->definition = remainder->definition =
         ct_both(l, cases, ct_equal(l, ct_plus(l, product, result.remainder), a));
+    return result;
+}
+
+ct_division ct_divide_naturals(ct_logic *l, const ct_sum *a, const ct_sum *b)
+{
+    if (b->count == 0 && b->constant > 0)
+        return ct_divide_floor(l, a, b->constant);
+    ct_interval range = {0, ct_interval_join(ct_range(a), (ct_interval){0, 0}).hi};
+    ct_interval sizes = ct_interval_join(ct_range(b), (ct_interval){0, 0});
+    ct_var *quotient = defined(l, QUOTIENT, NATURAL, a, b, range);
+    ct_var *remainder = defined(l, REMAINDER, NATURAL, a, b, ct_interval_meet(range, sizes));
+    ct_division result = {ct_sum_of(l, quotient), ct_sum_of(l, remainder)};
+    if (quotient->definition)
+        return result;
+    bool is_exact;
+    const ct_sum *whole = ct_multiply(l, result.quotient, b, &is_exact);
+    ct_formula *fits = ct_less(l, result.remainder, b);
+    fits = ct_both(l, fits, ct_at_most(l, result.quotient, whole));
+    quotient->definition = remainder->definition =
+        ct_both(l, fits, ct_equal(l, ct_plus(l, whole, result.remainder), a));
     return result;
 }
 
@@ -313,118 +278,48 @@ const ct_sum *ct_bitwise_and(ct_logic *l, const ct_sum *a, const ct_sum *b, ct_d
     return result;
 }
 
-/* Relates p = x * radix to q = y * radix. */
-static ct_formula *order_products(ct_logic *l, const ct_sum *radix, const ct_sum *x,
-                                  const ct_sum *p, const ct_sum *y, const ct_sum *q)
+const ct_sum *ct_cut(ct_logic *l, int offsets, ct_dtype type, const ct_sum *index,
+                     const ct_sum *limit)
 {
-    const ct_sum *distance = ct_minus(l, y, x);
-    ct_wide step = ct_content(distance);
-    if (step > SMALL)
-        step = 1;
-    else if (distance->count == 0)
-        return ct_equal(l, ct_add_scaled(l, p, distance->constant, radix), q);
-
-    const ct_sum *p_next = ct_add_scaled(l, p, step, radix);
-    const ct_sum *q_next = ct_add_scaled(l, q, step, radix);
-    ct_formula *same = ct_equal(l, x, y), *less = ct_less(l, x, y), *more = ct_less(l, y, x);
-    same = ct_both(l, same, ct_equal(l, p, q));
-    ct_formula *rising = ct_at_most(l, ct_number(l, 0), radix);
-    ct_formula *if_rising = ct_at_most(l, p_next, q);
-    less = ct_both(l, less, ct_if_else(l, rising, if_rising, ct_at_most(l, q, p_next)));
-    if_rising = ct_at_most(l, q_next, p);
-    more = ct_both(l, more, ct_if_else(l, rising, if_rising, ct_at_most(l, p, q_next)));
-    return ct_either(l, same, ct_either(l, less, more));
-}
-
-static factors without_factor(const ct_var *product, int place)
-{
-    factors rest = {0};
-    for (int i = 0; i < product->key.argument_count; i++)
-        if (i != place)
-            rest.at[rest.count++] = product->key.arguments[i];
-    return rest;
-}
-
-const ct_sum *ct_replace_factor(ct_logic *l, const ct_var *product, int place, const ct_sum *factor)
-{
-    factors all = without_factor(product, place);
-    insert_factor(&all, factor);
-    return product_of(l, &all);
-}
-
-const ct_sum *ct_replaced_factor(ct_logic *l, const ct_var *product, int place, const ct_var *other)
-{
-    factors kept = without_factor(product, place), own = {0};
-    int matched = 0;
-    for (int i = 0; i < other->key.argument_count; i++) {
-        if (matched < kept.count && other->key.arguments[i] == kept.at[matched])
-            matched++;
-        else
-            own.at[own.count++] = other->key.arguments[i];
+    const ct_sum *arguments[] = {index, limit}, *zero = ct_number(l, 0);
+    ct_interval range = {0, ct_interval_join(ct_range(limit), (ct_interval){0, 0}).hi};
+    ct_var *var = ct_variable(l, (ct_var_key){CT_VAR_CUT, {offsets}, 2, arguments},
+                              ct_interval_meet(range, ct_type_range(type)), NULL);
+    const ct_sum *cut = ct_sum_of(l, var);
+    if (!var->definition) {
+        ct_formula *is_inside = ct_at_most(l, cut, limit);
+        var->definition =
+            ct_range(limit).lo >= 0 ? is_inside : ct_either(l, is_inside, ct_equal(l, cut, zero));
     }
-    return matched == kept.count && own.count > 0 ? product_of(l, &own) : NULL;
+    return cut;
 }
 
-/* If `product` is x * (x + gap), for a constant gap that is not negative, gives x. */
-static const ct_sum *root_of_quadratic(ct_logic *l, const ct_var *product, ct_wide *gap)
+static bool is_natural_quotient(const ct_var *var)
 {
-    const ct_sum *const *both = product->key.arguments;
-    const ct_sum *apart = ct_minus(l, both[1], both[0]);
-    if (product->key.argument_count != 2 || apart->count != 0)
-        return NULL;
-    *gap = apart->constant < 0 ? -apart->constant : apart->constant;
-    return both[apart->constant < 0];
+    return var->key.kind == CT_VAR_DEFINED && var->key.label[0] == QUOTIENT &&
+           var->key.label[1] == NATURAL;
 }
 
-/* Two values of one quadratic differ by (y - x) * (x + y + gap). */
-static ct_formula *relate_quadratics(ct_logic *l, ct_var *a, ct_var *b)
+static ct_formula *relate_quotient_to_product(ct_logic *l, ct_var *quotient, ct_var *product)
 {
-    ct_wide gap = 0, other_gap = 0;
-    const ct_sum *x = root_of_quadratic(l, a, &gap), *y = root_of_quadratic(l, b, &other_gap);
-    if (!x || !y || gap != other_gap)
+    const ct_sum *dividend = quotient->key.arguments[0], *divisor = quotient->key.arguments[1];
+    if (divisor->count == 0)
         return &l->always;
-    const ct_sum *p = ct_sum_of(l, a), *q = ct_sum_of(l, b);
-    return order_products(l, ct_offset(l, ct_plus(l, x, y), gap), x, p, y, q);
+    bool is_exact;
+    const ct_sum *whole = ct_multiply(l, ct_sum_of(l, quotient), divisor, &is_exact);
+    return ct_relate_multiple(l, whole, dividend, product);
 }
 
-static bool has_product(const ct_sum *a)
+/* Cuts of one range never fall. */
+static ct_formula *relate_cuts(ct_logic *l, ct_var *a, ct_var *b)
 {
-    for (int i = 0; i < a->count; i++)
-        if (a->addends[i].var->key.kind == CT_VAR_PRODUCT)
-            return true;
-    return false;
-}
-
-/* One factor each; or several for one that has a product, as b * H and b * H + 1. */
-static bool are_comparable(const factors *x, const factors *y)
-{
-    return x->count == 1 && (y->count == 1 || (y->count > 1 && has_product(x->at[0])));
-}
-
-/* Products that differ in just one factor are ordered as those factors are. */
-static ct_formula *relate_products(ct_logic *l, ct_var *a, ct_var *b)
-{
-    factors common = {0}, own[2] = {{0}, {0}};
-    for (int i = 0, j = 0; i < a->key.argument_count || j < b->key.argument_count;) {
-        const ct_sum *x = i < a->key.argument_count ? a->key.arguments[i] : NULL;
-        const ct_sum *y = j < b->key.argument_count ? b->key.arguments[j] : NULL;
-        if (x == y) {
-            common.at[common.count++] = x;
-            i++;
-            j++;
-        } else if (x && (!y || x->id < y->id)) {
-            own[0].at[own[0].count++] = a->key.arguments[i++];
-        } else {
-            own[1].at[own[1].count++] = b->key.arguments[j++];
-        }
-    }
-    if (common.count == 0 ||
-        !(are_comparable(&own[0], &own[1]) || are_comparable(&own[1], &own[0])))
-        return a->key.argument_count == b->key.argument_count ? relate_quadratics(l, a, b)
-                                                              : &l->always;
-    const ct_sum *p = ct_sum_of(l, a), *q = ct_sum_of(l, b);
-    const ct_sum *radix = product_of(l, &common), *x = product_of(l, &own[0]);
-    return order_products(l, radix, x, p, product_of(l, &own[1]), q);
+    if (a->key.label[0] != b->key.label[0] || a->key.arguments[1] != b->key.arguments[1])
+        return &l->always;
+    const ct_sum *i = a->key.arguments[0], *j = b->key.arguments[0];
+    const ct_sum *x = ct_sum_of(l, a), *y = ct_sum_of(l, b);
+    ct_formula *rises = ct_at_most(l, x, y), *falls = ct_at_most(l, y, x);
+    rises = ct_implies(l, ct_at_most(l, i, j), rises);
+    return ct_both(l, rises, ct_implies(l, ct_at_most(l, j, i), falls));
 }
 
 static const ct_sum *exclusive_or(ct_logic *l, ct_var *conjunction)
@@ -468,10 +363,16 @@ static bool divides_in_steps(ct_logic *l, const ct_var *whole, const ct_var *ste
 ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
 {
     ct_var_kind kind = a->key.kind;
+    if (is_natural_quotient(a) && b->key.kind == CT_VAR_PRODUCT)
+        return relate_quotient_to_product(l, a, b);
+    if (is_natural_quotient(b) && kind == CT_VAR_PRODUCT)
+        return relate_quotient_to_product(l, b, a);
     if (kind != b->key.kind)
         return &l->always;
     if (kind == CT_VAR_PRODUCT)
-        return relate_products(l, a, b);
+        return ct_relate_products(l, a, b);
+    if (kind == CT_VAR_CUT)
+        return relate_cuts(l, a, b);
     if (divides_in_steps(l, a, b) || divides_in_steps(l, b, a)) {
         const ct_sum *quotient = ct_sum_of(l, a);
         return ct_equal(l, quotient, ct_sum_of(l, b));
@@ -487,22 +388,5 @@ ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b)
     ct_formula *facts = ct_implies(l, same_arguments, ct_equal(l, first, ct_sum_of(l, b)));
     if (kind == CT_VAR_FUNCTION && a->key.label[0] == BITWISE_AND)
         facts = ct_both(l, facts, relate_exclusive_ors(l, a, b));
-    return facts;
-}
-
-ct_formula *ct_product_facts(ct_logic *l, ct_var *product)
-{
-    int place = 0;
-    while (place + 1 < product->key.argument_count && product->key.arguments[place]->is_shared)
-        place++;
-    factors rest = without_factor(product, place);
-    const ct_sum *radix = product_of(l, &rest), *digit = product->key.arguments[place];
-    const ct_sum *p = ct_sum_of(l, product), *zero = ct_number(l, 0);
-    ct_formula *facts = order_products(l, radix, zero, zero, digit, p);
-    ct_wide top = ct_range(digit).hi;
-    if (top > 0 && top <= SMALL) {
-        const ct_sum *most = ct_scale(l, top, radix);
-        facts = ct_both(l, facts, order_products(l, radix, digit, p, ct_number(l, top), most));
-    }
     return facts;
 }

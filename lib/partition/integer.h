@@ -3,7 +3,7 @@
 #ifndef CT_PARTITION_INTEGER_H
 #define CT_PARTITION_INTEGER_H
 
-#include "partition/logic.h"
+#include "partition/multiply.h"
 #include "support/dtype.h"
 
 typedef struct {
@@ -19,24 +19,22 @@ const ct_sum *ct_wrap(ct_logic *l, const ct_sum *a, ct_dtype type);
 const ct_sum *ct_choose(ct_logic *l, ct_formula *condition, const ct_sum *a, const ct_sum *b);
 const ct_sum *ct_minimum(ct_logic *l, const ct_sum *a, const ct_sum *b);
 const ct_sum *ct_maximum(ct_logic *l, const ct_sum *a, const ct_sum *b);
-/* Right modulo 2^64, and exact unless a factor of the result would not fit an i64. */
-const ct_sum *ct_multiply(ct_logic *l, const ct_sum *a, const ct_sum *b, bool *is_exact);
-/* `product`, with `factor` in place of the one at `place`. */
-const ct_sum *ct_replace_factor(ct_logic *l, const ct_var *product, int place,
-                                const ct_sum *factor);
-/* The factor that, in that place, would turn `product` into `other`; or NULL. */
-const ct_sum *ct_replaced_factor(ct_logic *l, const ct_var *product, int place,
-                                 const ct_var *other);
+/* The product, multiplied out: over the addends of `a`, and the arms of its choices. */
+const ct_sum *ct_distribute(ct_logic *l, const ct_sum *a, ct_var *factor);
 ct_division ct_divide_floor(ct_logic *l, const ct_sum *a, ct_wide positive);
 /* Truncates. Dividing by 0 gives 0, and leaves `a`. */
 ct_division ct_divide(ct_logic *l, const ct_sum *a, const ct_sum *b);
+/* The same with no cases, for a caller who knows that `a` is not negative and `b` is positive. */
+ct_division ct_divide_naturals(ct_logic *l, const ct_sum *a, const ct_sum *b);
 const ct_sum *ct_divide_ceiling(ct_logic *l, const ct_sum *a, const ct_sum *b);
 /* Of two's complement numbers in the range of `type`. */
 const ct_sum *ct_bitwise_and(ct_logic *l, const ct_sum *a, const ct_sum *b, ct_dtype type);
+/* Where segment `index` starts, of those into which parameter `offsets` cuts 0..limit. */
+const ct_sum *ct_cut(ct_logic *l, int offsets, ct_dtype type, const ct_sum *index,
+                     const ct_sum *limit);
 
-/* What follows about two variables from their being products, quotients, or the same function. */
+/* What follows about two variables from their being products, quotients, cuts, or the same
+ * function. */
 ct_formula *ct_relate(ct_logic *l, ct_var *a, ct_var *b);
-/* What follows about one product. */
-ct_formula *ct_product_facts(ct_logic *l, ct_var *product);
 
 #endif

@@ -25,6 +25,7 @@ typedef enum {
     CT_VAR_DEFINED,  /* fixed by its definition */
     CT_VAR_FUNCTION, /* some function of its arguments, the same for the same label */
     CT_VAR_LOAD,     /* likewise: an element of a read-only tensor */
+    CT_VAR_CUT,      /* where a segment starts */
     CT_VAR_PRODUCT,  /* of its arguments */
 } ct_var_kind;
 

@@ -4,8 +4,8 @@ isl = [dependency('isl'), dependency('gmp')]
 partition_lib = static_library(
   'ct_partition',
   ['cases.c', 'conflict.c', 'contract.c', 'coverage.c', 'dependence.c', 'divergence.c',
-   'footprints.c', 'groups.c', 'growth.c', 'hull.c', 'integer.c', 'linear.c', 'logic.c',
-   'operators.c', 'ownership.c', 'paths.c', 'products.c', 'proofs.c', 'prover.c', 'races.c',
+   'footprints.c', 'groups.c', 'growth.c', 'hull.c', 'integer.c', 'lemmas.c', 'linear.c', 'logic.c',
+   'multiply.c', 'operators.c', 'ownership.c', 'paths.c', 'products.c', 'proofs.c', 'prover.c', 'races.c',
    'replay.c', 'side.c', 'solver.c', 'translate.c', 'work.c'],
   dependencies: [tile_ir_dep, support_dep, isl],
   gnu_symbol_visibility: 'hidden',

@@ -3,16 +3,18 @@
 #include "partition/cases.h"
 #include "partition/conflict.h"
 #include "partition/groups.h"
+#include "partition/lemmas.h"
 #include "partition/proofs.h"
 #include "partition/replay.h"
 
 #include <string.h>
 
-enum { COMPARISON_WORK = 500, MAX_OPS_TO_STORE = 32 };
+enum { COMPARISON_WORK = 500, MAX_OPS_TO_STORE = 32, FEW_PAIRS = 64 };
 
 typedef struct {
     ct_prover *p;
     const ct_param *tensor;
+    ct_lemmas *lemmas;
 } checker;
 
 typedef enum { UNRELATED, BLOCK_NUMBER, IN_OWN_RANGE } relation;
@@ -75,9 +77,17 @@ static ct_formula *threads_differ(checker *k, const ct_group *a, const ct_group 
     return differ;
 }
 
-static void add_circumstances(checker *k, ct_group *g, int side, const ct_sum *const *indices)
+static void list_indices(const checker *k, const ct_group *g, int side, const ct_sum **indices)
+{
+    for (int d = 0; d < k->tensor->rank; d++)
+        indices[d] = g->indices[side][d].sum;
+}
+
+static void add_circumstances(checker *k, ct_group *g, int side)
 {
     ct_prover *p = k->p;
+    const ct_sum *indices[CT_MAX_RANK];
+    list_indices(k, g, side, indices);
     if (g->mask)
         ct_suppose(p, ct_truth(p->translator, p->sides[side], g->mask));
     ct_suppose_access(p, side, g->region, k->tensor, indices);
@@ -85,6 +95,15 @@ static void add_circumstances(checker *k, ct_group *g, int side, const ct_sum *c
     ct_axes axes = g->count == 1 ? ct_access_axes(p->kernel, g->members[0].op) : (ct_axes){0};
     for (int i = 0; i < axes.count; i++)
         ct_suppose(p, ct_place_exists(p->translator, p->sides[side], axes.at[i]->op));
+}
+
+static void suppose_meeting(checker *k, const ct_group *a, const ct_group *b, ct_formula *differ)
+{
+    const ct_sum *indices[CT_SIDES][CT_MAX_RANK];
+    list_indices(k, a, 0, indices[0]);
+    list_indices(k, b, 1, indices[1]);
+    ct_formula *meet = ct_indices_meet(k->p->l, k->tensor->rank, indices[0], indices[1]);
+    ct_suppose(k->p, ct_both(k->p->l, differ, meet));
 }
 
 /* If they are not, leaves the whole question in the prover's query. */
@@ -95,18 +114,12 @@ static bool are_separate(checker *k, ct_group *a, ct_group *b, ct_effort effort)
     if (differ->kind == CT_FALSE)
         return true;
     p->query.count = 0;
-    const ct_sum *indices[CT_SIDES][CT_MAX_RANK];
-    for (int d = 0; d < k->tensor->rank; d++) {
-        indices[0][d] = a->indices[0][d].sum;
-        indices[1][d] = b->indices[1][d].sum;
-    }
-    ct_formula *meet = ct_indices_meet(p->l, k->tensor->rank, indices[0], indices[1]);
-    ct_suppose(p, ct_both(p->l, differ, meet));
+    suppose_meeting(k, a, b, differ);
     /* The indices alone settle most kernels, and make a much smaller problem. */
     if (ct_is_refuted(p, CT_EARLY))
         return true;
-    add_circumstances(k, a, 0, indices[0]);
-    add_circumstances(k, b, 1, indices[1]);
+    add_circumstances(k, a, 0);
+    add_circumstances(k, b, 1);
     ct_suppose_launch(p);
     return ct_is_refuted(p, effort);
 }
@@ -123,6 +136,27 @@ static bool pair_is_separate(void *context)
     return are_separate(both->k, a, ct_make_group(both->k->p, both->members[1], 1), CT_FINAL);
 }
 
+static void suppose_race(void *context)
+{
+    const pair *both = context;
+    checker *k = both->k;
+    ct_group *a = ct_make_group(k->p, both->members[0], 1);
+    ct_group *b =
+        both->members[0] == both->members[1] ? a : ct_make_group(k->p, both->members[1], 1);
+    suppose_meeting(k, a, b, threads_differ(k, a, b));
+    add_circumstances(k, a, 0);
+    add_circumstances(k, b, 1);
+    ct_suppose_launch(k->p);
+}
+
+static bool needs_lemmas(checker *k, const ct_group *a, const ct_group *b)
+{
+    if ((int64_t)a->count * b->count > FEW_PAIRS || threads_differ(k, a, b)->kind == CT_FALSE)
+        return false;
+    return ct_has_varying_divisor(k->lemmas, a->members[0].op) ||
+           ct_has_varying_divisor(k->lemmas, b->members[0].op);
+}
+
 /* Leaves the prover on the sides of the case that fails. */
 static bool accesses_are_separate(checker *k, ct_group *a, ct_group *b)
 {
@@ -132,6 +166,9 @@ static bool accesses_are_separate(checker *k, ct_group *a, ct_group *b)
         ct_choose_own_loops(k->p, &loops, b->members[0].op, NULL, CT_ON_SECOND_SIDE);
     }
     pair both = {k, {a->members, b->members}};
+    if (loops.count == 0 && needs_lemmas(k, a, b))
+        return ct_refute_by_lemmas(k->lemmas, (const ct_op *[]){a->members[0].op, b->members[0].op},
+                                   suppose_race, &both);
     return are_separate(k, a, b, loops.count > 0 ? CT_EARLY : CT_FINAL) ||
            (loops.count > 0 && ct_refute_by_cases(k->p, &loops, pair_is_separate, &both));
 }
@@ -141,10 +178,12 @@ static bool check_groups(checker *k, ct_group *a, ct_group *b)
 {
     ct_spend(k->p->l->work, COMPARISON_WORK);
     bool is_pair = a->count == 1 && b->count == 1;
-    if (is_pair ? accesses_are_separate(k, a, b) : are_separate(k, a, b, CT_EARLY))
+    bool is_asked = is_pair || !needs_lemmas(k, a, b);
+    if (is_pair ? accesses_are_separate(k, a, b) : is_asked && are_separate(k, a, b, CT_EARLY))
         return true;
-    if (is_pair || ct_is_spent(k->p->l->work)) {
-        ct_report_conflict(k->p, (const ct_op *[]){a->members[0].op, b->members[0].op});
+    if (is_pair || (is_asked && ct_is_spent(k->p->l->work))) {
+        if (!ct_report_conflict(k->p, (const ct_op *[]){a->members[0].op, b->members[0].op}))
+            ct_note_doubtful_divisor(k->lemmas);
         return false;
     }
     ct_group *larger = a->count >= b->count ? a : b;
@@ -196,6 +235,7 @@ bool ct_prove_tensors_owned(const ct_kernel *kernel, ct_work *work)
     }
 
     checker k = {.p = ct_prover_create(kernel, work)};
+    k.lemmas = ct_lemmas_create(k.p);
     bool is_proved = true;
     for (int p = 0; p < kernel->params.count; p++) {
         k.tensor = &kernel->params.at[p];

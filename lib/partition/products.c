@@ -11,11 +11,13 @@ enum { MAX_DEPTH = 48 };
 typedef enum { ABOVE, BELOW } direction;
 
 typedef struct {
-    bool at_launch, in_index, visited[2];
+    bool at_launch, is_of_extents; /* the second with no scalar, which may be a hash's seed */
+    bool in_index, in_numbering, visited[2];
     const ct_ceiling *ceilings[2];
 } value_facts;
 
 typedef struct {
+    const ct_kernel *kernel;
     ct_compilation *c;
     value_facts *facts;
     ct_bounded_products found;
@@ -144,6 +146,13 @@ static const ct_ceiling *find_reach(finder *f, const ct_value *value, direction 
         return reach(f, op->operands[0], way, depth);
     case CT_OP_PARTITION:
         return range_reach(f, op, value->index == 1, way, depth);
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
+        if (way == BELOW)
+            return constant(f, 0);
+        if (op->code == CT_OP_SEGMENT_TILE && value->index == CT_SEGMENT_NUMBER)
+            return reach(f, f->kernel->params.at[op->param].extents[0], ABOVE, depth);
+        return reach(f, op->operands[1], ABOVE, depth);
     case CT_OP_LANE:
         return constant(f, way == ABOVE ? CT_MAX_THREADS : 0);
     case CT_OP_AXIS:
@@ -205,13 +214,45 @@ static void consider_steps(finder *f, const ct_value *carried, const ct_op *stor
 
 static void search_index(finder *f, const ct_value *value, const ct_op *store, int depth);
 
+static void search_launch_value(finder *f, const ct_value *value, const ct_op *store, int depth)
+{
+    if (f->facts[value->id].at_launch)
+        search_index(f, value, store, depth + 1);
+}
+
+/* For the number that a swizzle takes apart: the products that end its range, and those that
+ * flatten two ranges into it, as in `a * B + b`. */
+static void search_numbering(finder *f, const ct_value *value, const ct_op *store, int depth)
+{
+    const ct_op *op = value->op;
+    if (f->facts[value->id].in_numbering || depth >= MAX_DEPTH)
+        return;
+    f->facts[value->id].in_numbering = true;
+    if (op->code == CT_OP_PARTITION || (op->code == CT_OP_FOR && value->is_argument)) {
+        search_launch_value(f, op->operands[1], store, depth);
+    } else if (op->code == CT_OP_LOOP && value->is_argument) {
+        CT_EACH_OP (test, op->regions[0])
+            if (test->code == CT_OP_MAP && test->fn == CT_LT)
+                search_launch_value(f, test->operands[1], store, depth);
+    } else if (ct_mapped_by(value, CT_MUL)) {
+        for (int i = 0; i < 2; i++)
+            if (ct_given_by(op->operands[i], CT_OP_PARTITION) &&
+                f->facts[op->operands[1 - i]->id].is_of_extents)
+                search_index(f, value, store, depth + 1);
+    } else if (op->code == CT_OP_MAP) {
+        for (int i = 0; i < op->operand_count; i++)
+            search_numbering(f, op->operands[i], store, depth + 1);
+    }
+}
+
 /* As in `i / (H * W) % C`. A dividend may be a hash, so its own products are left to wrap. */
 static void search_divisors(finder *f, const ct_value *value, const ct_op *store, int depth)
 {
     for (; depth < MAX_DEPTH && (ct_mapped_by(value, CT_DIV) || ct_mapped_by(value, CT_REM));
          depth++) {
-        if (f->facts[value->op->operands[1]->id].at_launch)
-            search_index(f, value->op->operands[1], store, depth + 1);
+        if (!f->facts[value->op->operands[1]->id].at_launch)
+            search_numbering(f, value->op->operands[0], store, depth + 1);
+        search_launch_value(f, value->op->operands[1], store, depth);
         value = value->op->operands[0];
     }
 }
@@ -264,13 +305,18 @@ static bool is_known_at_launch(const finder *f, const ct_op *op)
 
 ct_bounded_products ct_find_bounded_products(const ct_kernel *kernel)
 {
-    finder f = {.c = kernel->c};
+    finder f = {.kernel = kernel, .c = kernel->c};
     if (kernel->partition.count == 0)
         return f.found;
     f.facts = CT_NEW_ARRAY(f.c, value_facts, kernel->value_count);
     for (const ct_op *op = kernel->body->first; op; op = ct_next_op(op)) {
-        if (is_known_at_launch(&f, op))
-            f.facts[op->results[0]->id].at_launch = true;
+        if (is_known_at_launch(&f, op)) {
+            value_facts *facts = &f.facts[op->results[0]->id];
+            facts->at_launch = true;
+            facts->is_of_extents = op->code != CT_OP_SCALAR;
+            for (int i = 0; i < op->operand_count; i++)
+                facts->is_of_extents &= f.facts[op->operands[i]->id].is_of_extents;
+        }
         if (op->code != CT_OP_STORE || ct_is_shared(kernel, op->param) ||
             kernel->params.at[op->param].mode == CT_ATOMIC)
             continue;

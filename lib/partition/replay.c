@@ -181,12 +181,61 @@ static concrete evaluate_map(replay *r, const ct_op *op)
     return known(ct_arith_eval(op->fn, op->results[0]->type, types, operands));
 }
 
+static bool count_offsets(replay *r, int param, int64_t *count)
+{
+    return r->moment->offsets[param] &&
+           evaluate_int(r, r->kernel->params.at[param].extents[0], count) &&
+           *count <= CT_MAX_REPLAYED_OFFSETS;
+}
+
+static concrete load_offset(replay *r, const ct_op *load)
+{
+    int64_t count, index;
+    if (!count_offsets(r, load->param, &count) || !evaluate_int(r, load->operands[0], &index))
+        return unknown;
+    int64_t offset = index >= 0 && index < count ? r->moment->offsets[load->param][index] : 0;
+    return known(ct_bits_from_int(load->results[0]->type, offset));
+}
+
+/* Where each segment of a SEGMENT's or SEGMENT_TILE's range starts. Gives how many cuts, or -1. */
+static int64_t list_cuts(replay *r, const ct_op *op, int64_t cuts[CT_MAX_REPLAYED_OFFSETS])
+{
+    int64_t count, limit, highest = 0;
+    if (!count_offsets(r, op->param, &count) || !evaluate_int(r, op->operands[1], &limit))
+        return -1;
+    for (int i = 0; i < count; i++) {
+        int64_t offset = r->moment->offsets[op->param][i];
+        offset = offset < limit ? offset : limit;
+        cuts[i] = highest = offset > highest ? offset : highest;
+    }
+    return count;
+}
+
+/* Unknown too if there is no such segment or tile. */
+static concrete segment_result(replay *r, const ct_value *value)
+{
+    const ct_op *op = value->op;
+    int64_t cuts[CT_MAX_REPLAYED_OFFSETS], count = list_cuts(r, op, cuts), g;
+    if (op->code == CT_OP_SEGMENT) {
+        bool exists = evaluate_int(r, op->operands[0], &g) && g >= 0 && g + 1 < count;
+        return exists ? known((ct_bits)cuts[g + value->index]) : unknown;
+    }
+    int64_t start = r->moment->places[op->id];
+    for (g = 0; g + 1 < count; g++) {
+        if (start < cuts[g] || start >= cuts[g + 1] || (start - cuts[g]) % op->width != 0)
+            continue;
+        int64_t results[] = {(start - cuts[g]) / op->width, start, g, cuts[g], cuts[g + 1]};
+        return known((ct_bits)results[value->index]);
+    }
+    return unknown;
+}
+
 static concrete compute(replay *r, const ct_value *value)
 {
     const ct_op *op = value->op;
     if (r->is_any_launch &&
         (op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT || op->code == CT_OP_PARTITION ||
-         op->code == CT_OP_LOAD || ct_dtype_is_float(value->type)))
+         op->code == CT_OP_LOAD || ct_reads_offsets(op) || ct_dtype_is_float(value->type)))
         return unknown;
     ct_bits place = (ct_bits)r->moment->places[op->id];
     concrete first;
@@ -201,6 +250,9 @@ static concrete compute(replay *r, const ct_value *value)
         first = evaluate(r, op->operands[0]);
         first.bits = value->index == 0 ? place : first.bits + place * (ct_bits)op->width;
         return first;
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
+        return segment_result(r, value);
     case CT_OP_LANE:
         return known((ct_bits)r->moment->lanes[op->index]);
     case CT_OP_AXIS:
@@ -214,6 +266,8 @@ static concrete compute(replay *r, const ct_value *value)
     case CT_OP_LOAD:
         if (ct_array(r->kernel, op->param)->mode != CT_IN)
             return unknown;
+        if (r->moment->offsets[op->param])
+            return load_offset(r, op);
         r->read_data = true;
         return known(0);
     case CT_OP_IF:
@@ -262,10 +316,33 @@ static bool twins_have_one_shape(replay *r, const ct_param *param)
     return true;
 }
 
+static bool block_exists(replay *r, int d, ct_replayed *result)
+{
+    const ct_partition *partition = &r->kernel->partition.at[d];
+    const ct_op *op = partition->op;
+    int64_t lo, hi, block = r->moment->places[op->id];
+    if (!evaluate_bounds(r, op, &lo, &hi) || !is_bound(lo) || !is_bound(hi) ||
+        (partition->offsets &&
+         !count_offsets(r, partition->offsets - 1, &result->offset_counts[d])))
+        return false;
+    if (op->code == CT_OP_SEGMENT_TILE &&
+        !(evaluate_int(r, op->results[0], &block) &&
+          evaluate_int(r, op->results[CT_SEGMENT_NUMBER], &result->segments[d]) &&
+          evaluate_int(r, op->results[CT_SEGMENT_START], &lo) &&
+          evaluate_int(r, op->results[CT_SEGMENT_END], &hi)))
+        return false;
+    if (block < 0 || lo + (__int128)block * op->width >= hi)
+        return false;
+    result->blocks[d] = block;
+    result->starts[d] = lo + block * op->width;
+    result->is_past_end[d] = result->starts[d] + r->moment->lanes[d] >= hi;
+    return true;
+}
+
 static bool launch_is_allowed(replay *r, ct_replayed *result)
 {
     const ct_kernel *kernel = r->kernel;
-    int64_t lo, hi;
+    int64_t hi;
     for (int i = 0; i < kernel->requirements.count; i++)
         if (!is_true(r, kernel->requirements.at[i].condition))
             return false;
@@ -276,15 +353,9 @@ static bool launch_is_allowed(replay *r, ct_replayed *result)
     for (int p = 0; p < kernel->params.count; p++)
         if (!twins_have_one_shape(r, &kernel->params.at[p]))
             return false;
-    for (int d = 0; d < kernel->partition.count; d++) {
-        const ct_op *op = kernel->partition.at[d].op;
-        int64_t block = r->moment->places[op->id];
-        if (!evaluate_bounds(r, op, &lo, &hi) || !is_bound(lo) || !is_bound(hi) || block < 0 ||
-            lo + (__int128)block * op->width >= hi)
+    for (int d = 0; d < kernel->partition.count; d++)
+        if (!block_exists(r, d, result))
             return false;
-        result->starts[d] = lo + block * op->width;
-        result->is_past_end[d] = result->starts[d] + r->moment->lanes[d] >= hi;
-    }
     return true;
 }
 

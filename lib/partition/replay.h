@@ -4,12 +4,17 @@
 
 #include "partition/dependence.h"
 
-/* A launch in which read-only tensors hold zeros, and one moment of one of its blocks. */
+/* The longest vector of segments' offsets that a replay can have. */
+enum { CT_MAX_REPLAYED_OFFSETS = 32 };
+
+/* A launch in which read-only tensors hold zeros, segments' offsets aside, and one moment of one of
+ * its blocks. */
 typedef struct {
     int64_t extents[CT_MAX_EXTENTS];
     ct_bits scalars[CT_MAX_PARAMS];
-    /* By op id: the block of each PARTITION, the iteration of each loop around the access, and the
-     * position of each of its axes. */
+    const int64_t *offsets[CT_MAX_PARAMS]; /* NULL unless the parameter cuts a range */
+    /* By op id: the block of each PARTITION, the start of each SEGMENT_TILE, the iteration of each
+     * loop around the access, and the position of each of its axes. */
     int64_t *places;
     int64_t lanes[CT_MAX_PARTITION];
 } ct_moment;
@@ -17,6 +22,8 @@ typedef struct {
 typedef struct {
     int64_t element[CT_MAX_RANK];
     int64_t starts[CT_MAX_PARTITION];
+    int64_t blocks[CT_MAX_PARTITION], segments[CT_MAX_PARTITION]; /* the second of SEGMENT_TILEs */
+    int64_t offset_counts[CT_MAX_PARTITION];
     bool is_past_end[CT_MAX_PARTITION];
     int64_t barriers; /* how many come before an access to a shared array */
     bool read_data;

@@ -88,6 +88,15 @@ ct_side *ct_root_side(ct_translator *t, ct_root which)
     return &t->roots[which];
 }
 
+ct_side *ct_fresh_root(ct_translator *t, const ct_side *like)
+{
+    ct_side *root = CT_NEW(t->kernel->c, ct_side);
+    *root = *like;
+    root->id = t->side_count++;
+    root->first_inner = NULL;
+    return root;
+}
+
 static ct_side *checking_side(ct_translator *t)
 {
     return &t->roots[CHECKING_ROOT];
@@ -136,18 +145,59 @@ ct_var *ct_scalar_variable(ct_translator *t, int param)
     return ct_variable(t->l, key, ct_type_range(t->kernel->params.at[param].type), NULL);
 }
 
+const ct_sum *ct_segment_cut(ct_translator *t, ct_side *side, const ct_op *op, const ct_sum *index)
+{
+    const ct_sum *limit = ct_exact(t, side, op->operands[1]);
+    return ct_cut(t->l, op->param, t->kernel->params.at[op->param].type, index, limit);
+}
+
+/* The start, the segment or the number within it of a SEGMENT_TILE's tile. One definition ties the
+ * three together. */
+static ct_var *segment_tile_place(ct_translator *t, ct_side *side, const ct_op *op, int result)
+{
+    ct_logic *l = t->l;
+    const ct_sum *cuts = ct_exact(t, side, t->kernel->params.at[op->param].extents[0]);
+    ct_wide last = ct_range(ct_exact(t, side, op->operands[1])).hi - 1;
+    ct_wide highest[] = {last / op->width, last, ct_range(cuts).hi - 2};
+    ct_var *vars[CT_COUNT_OF(highest)];
+    for (int i = 0; i < CT_COUNT_OF(vars); i++) {
+        ct_var_key key = {.kind = CT_VAR_PLACE, .label = {side->block, op->id, i}};
+        vars[i] = ct_variable(l, key, (ct_interval){0, highest[i] < 0 ? 0 : highest[i]}, NULL);
+    }
+    if (vars[0]->definition)
+        return vars[result];
+    const ct_sum *block = ct_sum_of(l, vars[0]), *start = ct_sum_of(l, vars[1]);
+    const ct_sum *segment = ct_sum_of(l, vars[CT_SEGMENT_NUMBER]), *next = ct_offset(l, segment, 1);
+    const ct_sum *first = ct_segment_cut(t, side, op, segment);
+    ct_formula *exists = ct_equal(l, ct_add_scaled(l, first, op->width, block), start);
+    exists = ct_both(l, exists, ct_less(l, start, ct_segment_cut(t, side, op, next)));
+    exists = ct_both(l, exists, ct_less(l, next, cuts));
+    for (int i = 0; i < CT_COUNT_OF(vars); i++)
+        vars[i]->definition = exists;
+    return vars[result];
+}
+
+static const ct_sum *segment_tile_result(ct_translator *t, ct_side *side, const ct_value *value)
+{
+    const ct_op *op = value->op;
+    if (value->index <= CT_SEGMENT_NUMBER)
+        return ct_sum_of(t->l, segment_tile_place(t, side, op, value->index));
+    const ct_sum *segment = ct_sum_of(t->l, segment_tile_place(t, side, op, CT_SEGMENT_NUMBER));
+    return ct_segment_cut(t, side, op, ct_offset(t->l, segment, value->index == CT_SEGMENT_END));
+}
+
 static ct_var *open_place(ct_translator *t, ct_side *side, const ct_op *op)
 {
     ct_logic *l = t->l;
-    int owner = ct_is_partition(op) ? side->block : side->id;
+    if (op->code == CT_OP_SEGMENT_TILE)
+        return segment_tile_place(t, side, op, 1);
+    int owner = op->code == CT_OP_PARTITION ? side->block : side->id;
     ct_var_key key = {.kind = CT_VAR_PLACE, .label = {owner, op->id}};
     if (op->code == CT_OP_LOOP)
         return ct_variable(l, key, (ct_interval){0, CT_UNBOUNDED}, NULL);
 
     const ct_sum *lo = ct_exact(t, side, op->operands[0]), *hi = ct_exact(t, side, op->operands[1]);
     ct_wide width = op->code == CT_OP_AXIS ? op->axis->width : op->width;
-    if (op->code == CT_OP_SEGMENT_TILE) /* its place is its start, which can be any position */
-        width = 1;
     ct_interval starts = ct_range(lo), range = {starts.lo, ct_range(hi).hi - 1};
     if (op->code != CT_OP_AXIS)
         range = (ct_interval){0, ct_floor_divide(range.hi - range.lo, width)};
@@ -580,7 +630,11 @@ static ct_symbolic translate(ct_translator *t, ct_side *side, const ct_value *va
                                   : tile_start(t, side, op);
         break;
     case CT_OP_SEGMENT_TILE:
-        exact = value->index == 1 ? ct_place(t, side, op) : NULL;
+        exact = segment_tile_result(t, side, value);
+        break;
+    case CT_OP_SEGMENT:
+        exact = ct_offset(t->l, ct_exact(t, side, op->operands[0]), value->index);
+        exact = ct_segment_cut(t, side, op, exact);
         break;
     case CT_OP_AXIS:
         exact = value->index == 0 ? ct_place(t, side, op) : axis_end(t, side, op);
@@ -631,7 +685,7 @@ static void wait_for_inputs(ct_translator *t, ct_side *side, const ct_value *val
     } else if (op->code == CT_OP_FOR) {
         count = value->is_argument ? 2 : 0;
     } else if (op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST || op->code == CT_OP_LOAD ||
-               op->code == CT_OP_AXIS || ct_is_partition(op)) {
+               op->code == CT_OP_AXIS || op->code == CT_OP_SEGMENT || ct_is_partition(op)) {
         count = has_float_operand(op) ? 0 : op->operand_count;
     }
     for (int i = 0; i < count; i++)
@@ -677,6 +731,11 @@ const ct_sum *ct_exact(ct_translator *t, ct_side *side, const ct_value *value)
 const ct_sum *ct_residue(ct_translator *t, ct_side *side, const ct_value *value)
 {
     return ct_residue_form(t->l, translated(t, side, value));
+}
+
+void ct_substitute(ct_translator *t, ct_side *side, const ct_value *value, const ct_sum *exact)
+{
+    *translated(t, side, value) = (ct_symbolic){.type = value->type, .exact = exact};
 }
 
 ct_formula *ct_truth(ct_translator *t, ct_side *side, const ct_value *value)

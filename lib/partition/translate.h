@@ -25,6 +25,8 @@ typedef enum { CT_ONE_THREAD, CT_ANY_OTHER_THREAD, CT_THREAD_OF_SAME_BLOCK } ct_
 
 /* A block of a tile kernel counts as a thread. */
 ct_side *ct_root_side(ct_translator *t, ct_root which);
+/* Another root for the same block and thread, on which nothing has been translated yet. */
+ct_side *ct_fresh_root(ct_translator *t, const ct_side *like);
 ct_side *ct_derive_side(ct_translator *t, ct_side *side, ct_side draft);
 ct_side *ct_first_iteration(ct_translator *t, ct_side *side, const ct_op *loop);
 ct_side *ct_next_iteration(ct_translator *t, ct_side *side, const ct_op *loop);
@@ -34,15 +36,20 @@ bool ct_may_unroll(const ct_translator *t);
 /* For an integer: its value, and a sum that has the same low bits and is often simpler. */
 const ct_sum *ct_exact(ct_translator *t, ct_side *side, const ct_value *value);
 const ct_sum *ct_residue(ct_translator *t, ct_side *side, const ct_value *value);
+/* Makes `exact` the value's translation. The caller knows them to be equal in every query that it
+ * asks of this side. */
+void ct_substitute(ct_translator *t, ct_side *side, const ct_value *value, const ct_sum *exact);
 /* For a bool. */
 ct_formula *ct_truth(ct_translator *t, ct_side *side, const ct_value *value);
 
 ct_var *ct_extent_variable(ct_translator *t, int index);
 ct_var *ct_scalar_variable(ct_translator *t, int param);
-/* The block of a PARTITION, the iteration of a FOR or LOOP, or the position of an AXIS. An open
- * place is a variable whose definition says that it exists, so a query may reach it only if it
- * does. */
+/* The block of a PARTITION, the start of a SEGMENT_TILE, the iteration of a FOR or LOOP, or the
+ * position of an AXIS. An open place is a variable whose definition says that it exists, so a query
+ * may reach it only if it does. */
 const ct_sum *ct_place(ct_translator *t, ct_side *side, const ct_op *op);
+/* Where segment `index` of a SEGMENT's or SEGMENT_TILE's range starts. */
+const ct_sum *ct_segment_cut(ct_translator *t, ct_side *side, const ct_op *op, const ct_sum *index);
 /* Whether the place is in its range. */
 ct_formula *ct_place_exists(ct_translator *t, ct_side *side, const ct_op *op);
 /* Whether another iteration follows the side's. */

@@ -22,6 +22,11 @@ const node *apply(generator *g, node_kind kind, const node *a, const node *b)
     return add_node(g, (node){.kind = kind, .operands = {a, b}});
 }
 
+const node *choose(generator *g, const node *test, const node *a, const node *b)
+{
+    return add_node(g, (node){.kind = N_CHOOSE, .operands = {test, a, b}});
+}
+
 const node *number(generator *g, int64_t value)
 {
     return add_node(g, (node){.kind = N_CONSTANT, .constant = value});
@@ -57,9 +62,19 @@ static const node *constant(generator *g)
                                1LL << 31, 1LL << 32, 1LL << 62, INT64_MAX, -INT64_MAX));
 }
 
+static const node *segment_leaf(generator *g, const scope *s)
+{
+    int name = pick_name(g, s->segments);
+    node_kind number = s->axes >> name & 1 ? N_SEGMENT : N_NAME;
+    return named(g, RANDOM_OF(&g->random, node_kind, number, N_SEGMENT_START, N_SEGMENT_END), name,
+                 false);
+}
+
 /* `tiles` are the axes that the result may have. */
 static const node *leaf(generator *g, const scope *s, uint32_t tiles)
 {
+    if (s->segments && random_chance(&g->random, 30))
+        return segment_leaf(g, s);
     int choice = random_between(&g->random, 0, 9);
     if (choice < 3 && tiles) {
         node_kind kind = choice == 0 ? N_LANE : N_NAME;
@@ -114,8 +129,45 @@ const node *condition(generator *g, const scope *s, uint32_t tiles, int depth)
     return add_node(g, n);
 }
 
+/* Forms that some users of segments would expect to own their elements. */
+static const node *segment_index(generator *g, const statement *range)
+{
+    int name = range->name;
+    const node *own = named(g, N_NAME, name, range->width != 0);
+    const node *start = named(g, N_SEGMENT_START, name, false),
+               *end = named(g, N_SEGMENT_END, name, false);
+    const node *segment = range->width ? named(g, N_SEGMENT, name, false) : own;
+    if (!range->width) {
+        int choice = random_between(&g->random, 0, 9);
+        return choice < 6   ? own
+               : choice < 7 ? start
+                            : apply(g, N_ADD, choice < 9 ? start : end, own);
+    }
+    const node *within = apply(g, N_SUBTRACT, own, start);
+    switch (random_between(&g->random, 0, 9)) {
+    case 0:
+        return segment;
+    case 1:
+        return apply(g, N_SUBTRACT, apply(g, N_SUBTRACT, end, small_number(g, 0, 1)), within);
+    case 2:
+        return apply(g, N_ADD, apply(g, N_MULTIPLY, segment, extent(g)), within);
+    case 3:
+        return apply(g, N_ADD, apply(g, N_LOAD, segment, NULL), within);
+    case 4: {
+        const node *width = number(g, range->width), *block = named(g, N_BLOCK, name, false);
+        return apply(g, N_ADD, apply(g, N_ADD, apply(g, N_DIVIDE, start, width), segment), block);
+    }
+    case 5:
+        return apply(g, N_ADD, own, segment);
+    default:
+        return own;
+    }
+}
+
 static const node *grid_index(generator *g, const statement *range)
 {
+    if (range->is_cut && random_chance(&g->random, 80))
+        return segment_index(g, range);
     if (range->width && random_chance(&g->random, 25))
         return named(g, RANDOM_OF(&g->random, node_kind, N_START, N_BLOCK), range->name, false);
     return named(g, N_NAME, range->name, range->width != 0);
@@ -154,6 +206,8 @@ static void choose_owned_indices(generator *g, const scope *s)
         if (*index && random_chance(&g->random, 10))
             continue;
         const node *radix = random_chance(&g->random, 85) ? range->hi : extent(g);
+        if (range->is_cut && !range->width && random_chance(&g->random, 70))
+            radix = named(g, N_NAME, NAME_P, false);
         const node *digit = grid_index(g, range);
         *index = *index ? apply(g, N_ADD, apply(g, N_MULTIPLY, *index, radix), digit) : digit;
     }
@@ -172,7 +226,9 @@ static void choose_indices(generator *g, const scope *s, statement *access)
                                                    << (INPUT_COUNT + g->program->grid_count);
     for (int d = 0; d < g->program->rank; d++) {
         const node *index = g->owned[d];
-        if (!index || random_chance(&g->random, 6)) {
+        if (s->position && d == 0 && random_chance(&g->random, 85)) {
+            index = random_chance(&g->random, 20) ? disturb(g, s, s->position) : s->position;
+        } else if (!index || random_chance(&g->random, 6)) {
             index = expression(g, s, s->axes, 2);
         } else if (inner && index->kind == N_MULTIPLY && random_chance(&g->random, 70)) {
             int name = pick_name(g, inner);
@@ -195,8 +251,33 @@ static void choose_range(generator *g, const scope *s, statement *range)
                              : expression(g, s, 0, 1);
 }
 
+/* Runs a range over a segment, or nearly: by its positions, or by offsets from its start. Gives the
+ * position. */
+static const node *span_segment(generator *g, const scope *s, statement *range)
+{
+    int name = pick_name(g, s->segments);
+    const node *own = named(g, N_NAME, range->name, range->width != 0);
+    range->lo = named(g, N_SEGMENT_START, name, false);
+    range->hi = named(g, N_SEGMENT_END, name, false);
+    if (s->axes >> name & 1 && random_chance(&g->random, 70)) {
+        range->lo = named(g, N_START, name, false);
+        range->hi = random_chance(&g->random, 70) ? named(g, N_END, name, false) : range->hi;
+    }
+    if (random_chance(&g->random, 15)) {
+        const node **bound = random_chance(&g->random, 50) ? &range->lo : &range->hi;
+        *bound = disturb(g, &(scope){0}, *bound);
+    }
+    if (random_chance(&g->random, 60))
+        return own;
+    const node *first = range->lo;
+    range->hi = apply(g, N_SUBTRACT, range->hi, first);
+    range->lo = number(g, 0);
+    return apply(g, N_ADD, first, own);
+}
+
 static void declare_range(scope *s, const statement *range)
 {
+    s->segments |= (uint32_t)range->is_cut << range->name;
     *(range->width ? &s->axes : &s->scalars) |= 1U << range->name;
 }
 
@@ -205,8 +286,11 @@ static const statement *statements(generator *g, scope s, int depth, int count);
 static void choose_loop(generator *g, scope inner, int depth, statement *loop)
 {
     choose_range(g, &inner, loop);
-    if (loop->kind == S_COUNTED_LOOP) {
+    if (loop->kind == S_COUNTED_LOOP)
         loop->width = 0;
+    if (inner.segments && random_chance(&g->random, 70))
+        inner.position = span_segment(g, &inner, loop);
+    if (loop->kind == S_COUNTED_LOOP) {
         loop->value = random_chance(&g->random, 70) ? number(g, 1) : leaf(g, &inner, 0);
         node_kind test = RANDOM_OF(&g->random, node_kind, N_LESS, N_LESS, N_AT_MOST, N_UNEQUAL);
         loop->condition = apply(g, test, named(g, N_NAME, loop->name, false), loop->hi);
@@ -258,6 +342,8 @@ static void fill_statement(generator *g, scope *s, int depth, statement *st)
     case S_AXIS:
         choose_range(g, s, st);
         st->width = random_between(&g->random, 1, 5);
+        if (s->segments && random_chance(&g->random, 70))
+            s->position = span_segment(g, s, st);
         declare_range(s, st);
         break;
     case S_IF:
@@ -294,18 +380,20 @@ bool is_known_at_launch(const node *n)
     return n->kind != N_LOAD;
 }
 
-void generate_program(index_program *program, uint64_t seed)
+static void generate(index_program *program, uint64_t seed, bool has_segments)
 {
     generator g = {.program = program, .random = seed, .name_count = INPUT_COUNT};
     const scope outside = {0};
     scope s = {0};
     program->node_count = program->statement_count = 0;
-    program->is_per_thread = false;
+    program->is_per_thread = program->has_swizzle = false;
+    program->has_segments = has_segments;
     program->rank = random_between(&g.random, 1, 2);
     program->grid_count = RANDOM_OF(&g.random, int, 1, 1, 1, 1, 2, 2, 2, 3);
     program->requirement = random_chance(&g.random, 20) ? condition(&g, &outside, 0, 1) : NULL;
     if (program->requirement && !is_known_at_launch(program->requirement))
         program->requirement = NULL;
+    int cut = has_segments ? random_between(&g.random, 0, program->grid_count - 1) : -1;
     for (int d = 0; d < program->grid_count; d++) {
         statement *range = &program->grid[d];
         choose_range(&g, &outside, range);
@@ -313,8 +401,21 @@ void generate_program(index_program *program, uint64_t seed)
             range->lo = number(&g, 0);
             range->hi = extent(&g);
         }
+        range->is_cut = d == cut || (has_segments && random_chance(&g.random, 15));
+        if (range->is_cut)
+            range->lo = number(&g, 0);
         declare_range(&s, range);
     }
     choose_owned_indices(&g, &s);
     program->body = statements(&g, s, 2, random_between(&g.random, 1, 3));
+}
+
+void generate_program(index_program *program, uint64_t seed)
+{
+    generate(program, seed, false);
+}
+
+void generate_segment_program(index_program *program, uint64_t seed)
+{
+    generate(program, seed, true);
 }

@@ -5,8 +5,9 @@
 #include "index_program.h"
 
 typedef struct {
-    uint32_t scalars, variables, axes; /* the names in scope */
+    uint32_t scalars, variables, axes, segments; /* the names in scope */
     bool in_loop;
+    const node *position; /* one that stays within a segment, or nearly; may be NULL */
 } scope;
 
 typedef struct {
@@ -23,6 +24,7 @@ const node *named(generator *g, node_kind kind, int name, bool is_tile);
 int pick_name(generator *g, uint32_t names);
 const node *extent(generator *g);
 const node *expression(generator *g, const scope *s, uint32_t tiles, int depth);
+const node *choose(generator *g, const node *test, const node *a, const node *b);
 const node *condition(generator *g, const scope *s, uint32_t tiles, int depth);
 const node *disturb(generator *g, const scope *s, const node *index);
 bool is_known_at_launch(const node *n);

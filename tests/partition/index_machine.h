@@ -9,7 +9,7 @@ typedef struct {
     const index_launch *launch;
     int64_t values[MAX_NAMES]; /* for an axis, the current position */
     struct {
-        int64_t start, end, block;
+        int64_t start, end, block, segment, segment_start, segment_end;
     } tiles[MAX_NAMES];
     long work;
     touch_function *touch;

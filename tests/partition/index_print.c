@@ -39,8 +39,12 @@ static void print_between(FILE *out, const char *before, const node *n, const ch
 static void print_range(FILE *out, const statement *range)
 {
     print_name(out, range->name);
-    print_between(out, ": ", range->lo, " .. ");
-    print_node(out, range->hi);
+    if (range->is_cut) {
+        print_between(out, ": segments(pos, ", range->hi, ")");
+    } else {
+        print_between(out, ": ", range->lo, " .. ");
+        print_node(out, range->hi);
+    }
     if (range->width)
         fprintf(out, " by %d", range->width);
 }

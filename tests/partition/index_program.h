@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 enum { MAX_NAMES = 32, MAX_NODES = 2000, MAX_STATEMENTS = 200, MAX_GRID = 3 };
-enum { MAX_THREADS = 72, SHARED_LENGTH = 160 };
+enum { MAX_THREADS = 72, SHARED_LENGTH = 160, MAX_OFFSETS = 32 };
 
 /* The first names: kernel k(inout i32 y[R, L] or y[L], i32 pos[P], i32 x[M, N], int s). */
 enum { NAME_R, NAME_L, NAME_P, NAME_M, NAME_N, NAME_S, INPUT_COUNT };
@@ -23,6 +23,9 @@ enum { NAME_R, NAME_L, NAME_P, NAME_M, NAME_N, NAME_S, INPUT_COUNT };
     X(END, "$n.end")                            \
     X(BLOCK, "$n.block")                        \
     X(LANE, "$n.lane")                          \
+    X(SEGMENT, "$n.segment")                    \
+    X(SEGMENT_START, "$n.segment_start")        \
+    X(SEGMENT_END, "$n.segment_end")            \
     X(LOAD, "(int)pos[$0]")                     \
     X(TOTAL, "sum<$n>($0)")                     \
     X(CHOOSE, "($0 ? $1 : $2)")                 \
@@ -98,6 +101,7 @@ typedef struct statement {
     statement_kind kind;
     int name;
     int width;      /* 0 for a scalar index */
+    bool is_cut;    /* a range of the partition is `segments(pos, hi)` */
     bool replaces;  /* a counted loop's `value` is its next, not its step */
     bool is_atomic; /* which of the two shared arrays */
     const node *indices[2], *condition, *value, *lo, *hi;
@@ -106,6 +110,7 @@ typedef struct statement {
 
 typedef struct {
     bool is_per_thread; /* then `y` has rank 1, and nothing has axes */
+    bool has_segments, has_swizzle;
     int rank, grid_count;
     const node *requirement;
     statement grid[MAX_GRID];
@@ -116,12 +121,15 @@ typedef struct {
 } index_program;
 
 void generate_program(index_program *program, uint64_t seed);
+void generate_segment_program(index_program *program, uint64_t seed);
+void generate_swizzle_program(index_program *program, uint64_t seed);
 void generate_thread_program(index_program *program, uint64_t seed);
 void print_program(FILE *out, const index_program *program);
 
 typedef struct {
     int64_t inputs[INPUT_COUNT];
-    uint64_t data_seed; /* 0 fills `pos` with zeros */
+    uint64_t data_seed;           /* 0 fills `pos` with zeros */
+    int64_t offsets[MAX_OFFSETS]; /* what `pos` holds instead, if the program has segments */
 } index_launch;
 
 /* In a per-thread program, the second index is 0 for `y`, and for the plain shared array it is one
@@ -134,6 +142,10 @@ typedef enum { FINISHED, GAVE_UP, DIVERGED } ending;
  * number of blocks along it. */
 bool launch_grid(const index_program *program, const index_launch *launch, int64_t *firsts,
                  int64_t *counts);
+/* Along a range of segments' tiles, blocks are numbered through all segments. Gives the number of a
+ * segment's first. */
+int64_t tiles_before(const index_program *program, const index_launch *launch, int dim,
+                     int64_t segment);
 /* Gives up after `work` steps. */
 ending run_block(const index_program *program, const index_launch *launch, const int64_t *block,
                  long work, touch_function *touch, void *context);

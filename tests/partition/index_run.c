@@ -12,12 +12,15 @@ static int64_t wrap(wide value)
     return (int64_t)(uint64_t)value;
 }
 
-static int64_t load(const index_launch *launch, int64_t index)
+static int64_t load(const machine *m, int64_t index)
 {
+    const index_launch *launch = m->launch;
     uint64_t random = launch->data_seed * 1000003 + (uint64_t)index;
-    if (launch->data_seed == 0 || index < 0 || index >= launch->inputs[NAME_P])
+    if (index < 0 || index >= launch->inputs[NAME_P])
         return 0;
-    return random_between(&random, -2, 5);
+    if (m->program->has_segments)
+        return launch->offsets[index];
+    return launch->data_seed == 0 ? 0 : random_between(&random, -2, 5);
 }
 
 static int64_t operate(node_kind kind, wide a, wide b)
@@ -112,8 +115,14 @@ int64_t evaluate(machine *m, const node *n)
         return m->tiles[n->name].block;
     case N_LANE:
         return m->values[n->name] - m->tiles[n->name].start;
+    case N_SEGMENT:
+        return m->tiles[n->name].segment;
+    case N_SEGMENT_START:
+        return m->tiles[n->name].segment_start;
+    case N_SEGMENT_END:
+        return m->tiles[n->name].segment_end;
     case N_LOAD:
-        return load(m->launch, evaluate(m, n->operands[0]));
+        return load(m, evaluate(m, n->operands[0]));
     case N_TOTAL:
         return total(m, n);
     case N_CHOOSE:
@@ -225,6 +234,42 @@ static machine start(const index_program *program, const index_launch *launch)
     return m;
 }
 
+/* Raised to the largest offset before it, and then clamped. */
+static int64_t cut(machine *m, const statement *range, int64_t index)
+{
+    int64_t largest = m->launch->offsets[index], limit = evaluate(m, range->hi);
+    while (index-- > 0)
+        largest = operate(N_MAXIMUM, largest, m->launch->offsets[index]);
+    return operate(N_MAXIMUM, operate(N_MINIMUM, largest, limit), 0);
+}
+
+int64_t tiles_before(const index_program *program, const index_launch *launch, int dim,
+                     int64_t segment)
+{
+    machine m = start(program, launch);
+    const statement *range = &program->grid[dim];
+    int64_t tiles = 0;
+    for (int64_t g = 0; g < segment; g++)
+        tiles += operate(N_CEILING, cut(&m, range, g + 1) - cut(&m, range, g), range->width);
+    return tiles;
+}
+
+static void enter_segment(machine *m, int dim, int64_t block)
+{
+    const statement *range = &m->program->grid[dim];
+    int64_t segment = range->width ? 0 : block;
+    while (range->width && tiles_before(m->program, m->launch, dim, segment + 1) <= block)
+        segment++;
+    int64_t lo = cut(m, range, segment), hi = cut(m, range, segment + 1);
+    if (range->width)
+        enter_tile(m, range, lo, hi, block - tiles_before(m->program, m->launch, dim, segment));
+    else
+        m->values[range->name] = segment;
+    m->tiles[range->name].segment = segment;
+    m->tiles[range->name].segment_start = lo;
+    m->tiles[range->name].segment_end = hi;
+}
+
 bool launch_grid(const index_program *program, const index_launch *launch, int64_t *firsts,
                  int64_t *counts)
 {
@@ -232,10 +277,17 @@ bool launch_grid(const index_program *program, const index_launch *launch, int64
     for (int d = 0; d < program->grid_count; d++) {
         const statement *range = &program->grid[d];
         int64_t lo = evaluate(&m, range->lo), hi = evaluate(&m, range->hi);
-        if (lo < -MAX_BOUND || hi > MAX_BOUND || hi <= lo)
+        if (lo < -MAX_BOUND || (hi > MAX_BOUND && (range->width || !range->is_cut)) ||
+            (hi <= lo && !range->is_cut))
             return false;
+        int64_t segments = launch->inputs[NAME_P] - 1;
         firsts[d] = lo;
-        counts[d] = operate(N_CEILING, hi - lo, range->width ? range->width : 1);
+        if (range->is_cut)
+            counts[d] = range->width ? tiles_before(program, launch, d, segments) : segments;
+        else
+            counts[d] = operate(N_CEILING, hi - lo, range->width ? range->width : 1);
+        if (counts[d] <= 0)
+            return false;
     }
     return !program->requirement || evaluate(&m, program->requirement);
 }
@@ -249,7 +301,10 @@ ending run_block(const index_program *program, const index_launch *launch, const
     m.context = context;
     for (int d = 0; d < program->grid_count; d++) {
         const statement *range = &program->grid[d];
-        enter_tile(&m, range, evaluate(&m, range->lo), evaluate(&m, range->hi), block[d]);
+        if (range->is_cut)
+            enter_segment(&m, d, block[d]);
+        else
+            enter_tile(&m, range, evaluate(&m, range->lo), evaluate(&m, range->hi), block[d]);
     }
     if (program->is_per_thread)
         return run_threads(&m);

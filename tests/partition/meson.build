@@ -18,7 +18,7 @@ test(
   executable(
     'test_brute_force',
     ['test_brute_force.c', 'index_generate.c', 'index_print.c', 'index_run.c', 'prove_source.c',
-     'thread_generate.c', 'thread_run.c'],
+     'swizzle_generate.c', 'thread_generate.c', 'thread_run.c'],
     dependencies: proof_test_deps,
   ),
   suite: 'partition',

@@ -1,7 +1,8 @@
 /* Compares the proof with brute force on random index programs: no accepted program may race or
  * diverge in any launch tried, and every witness must really happen.
  *
- * Usage: test_brute_force [COUNT [FIRST_SEED ['tile*' | 'per-thread*']]] */
+ * Usage: test_brute_force [COUNT [FIRST_SEED ['tile*' | 'per-thread*' | 'segments' | 'swizzles']]]
+ */
 #include "index_program.h"
 #include "prove_source.h"
 #include "seeded.h"
@@ -14,10 +15,11 @@
 enum {
     LAUNCHES = 60,
     BLOCKS_ALONG = 6, /* of a longer dimension, this many are sampled */
+    ALL_BLOCKS = 128, /* a launch of segments or of a swizzle runs so many, with none left out */
     BLOCK_WORK = 200,
     THREADS_WORK = 3000, /* for all of a block's */
     WITNESS_WORK = 2000000,
-    TABLE_SIZE = 1 << 17,
+    TABLE_SIZE = 1 << 19,
 };
 
 typedef struct {
@@ -83,10 +85,26 @@ static index_launch random_launch(uint64_t *random)
     return launch;
 }
 
-/* The first, the last, and some powers of two between. */
-static int sample_blocks(uint64_t *random, int64_t count, int64_t *blocks)
+/* In order or not, with repeats, negative, past the end, and now and then extreme. */
+static void choose_offsets(uint64_t *random, index_launch *launch)
+{
+    int kind = random_between(random, 0, 3), rising = 0;
+    launch->inputs[NAME_P] = random_between(random, 1, 7);
+    for (int i = 0; i < launch->inputs[NAME_P]; i++) {
+        launch->offsets[i] = kind < 2 ? rising : random_between(random, -3, 12);
+        rising += random_between(random, 0, 4);
+        if (kind % 2 && random_chance(random, 15))
+            launch->offsets[i] =
+                RANDOM_OF(random, int64_t, -1, 0, 300, 65536, INT32_MAX, INT32_MIN);
+    }
+}
+
+/* All, if there are at most `most`. Else the first, the last, and some powers of two between. */
+static int sample_blocks(uint64_t *random, int64_t count, int most, int64_t *blocks)
 {
     int taken = 0;
+    for (; count <= most && taken < count; taken++)
+        blocks[taken] = taken;
     for (int i = 0; i < BLOCKS_ALONG; i++) {
         int64_t block = i;
         if (count > BLOCKS_ALONG && i >= 3)
@@ -104,12 +122,14 @@ static int sample_blocks(uint64_t *random, int64_t count, int64_t *blocks)
 static bool launch_races(const index_program *program, const index_launch *launch, uint64_t *random,
                          history *h)
 {
-    int64_t firsts[MAX_GRID], counts[MAX_GRID], samples[MAX_GRID][BLOCKS_ALONG], block[MAX_GRID];
+    int64_t firsts[MAX_GRID], counts[MAX_GRID], samples[MAX_GRID][ALL_BLOCKS], block[MAX_GRID];
     int taken[MAX_GRID], total = 1;
     if (!launch_grid(program, launch, firsts, counts))
         return false;
-    for (int d = 0; d < program->grid_count; d++)
-        total *= taken[d] = sample_blocks(random, counts[d], samples[d]);
+    for (int d = 0; d < program->grid_count; d++) {
+        int most = program->has_segments || program->has_swizzle ? ALL_BLOCKS / total : 0;
+        total *= taken[d] = sample_blocks(random, counts[d], most, samples[d]);
+    }
     h->launch++;
     h->raced = false;
     h->is_per_thread = program->is_per_thread;
@@ -135,6 +155,8 @@ static bool find_race(const index_program *program, const ct_contract *contract,
     uint64_t random = ~seed;
     for (int i = 0; i < LAUNCHES; i++) {
         *launch = random_launch(&random);
+        if (program->has_segments)
+            choose_offsets(&random, launch);
         if ((!contract || contract_allows(contract, launch)) &&
             launch_races(program, launch, &random, h))
             return true;
@@ -176,12 +198,15 @@ typedef enum { CONFIRMED, TOO_LONG, REFUTED } witness_check;
 /* Reads the witness from the message itself, as a user would. */
 static witness_check check_witness(const index_program *program, const char *text)
 {
-    int64_t blocks[2][MAX_GRID] = {0}, firsts[MAX_GRID], counts[MAX_GRID];
+    int64_t blocks[2][MAX_GRID] = {0}, segments[2][MAX_GRID] = {0}, firsts[MAX_GRID],
+            counts[MAX_GRID];
     index_launch launch = {0};
     watch w = {0};
     for (int side = 0; side < 2; side++) {
         for (int d = 0; d < program->grid_count; d++) {
             int width = program->grid[d].width;
+            if (program->grid[d].is_cut && width)
+                segments[side][d] = number_after(&text, ".segment = ");
             blocks[side][d] = number_after(&text, " = ");
             if (program->is_per_thread && width > 1)
                 w.threads[side] = w.threads[side] * width + (int)number_after(&text, " = ");
@@ -192,6 +217,17 @@ static witness_check check_witness(const index_program *program, const char *tex
         w.element[d] = number_after(&text, d ? ", " : "[");
     for (int i = 0; i < INPUT_COUNT; i++)
         launch.inputs[i] = number_after(&text, " = ");
+    for (int i = 0; program->has_segments && i < launch.inputs[NAME_P]; i++)
+        launch.offsets[i] = number_after(&text, i ? ", " : "pos = {");
+    for (int side = 0; side < 2; side++) {
+        for (int d = 0; d < program->grid_count; d++) {
+            if (!program->grid[d].is_cut || !program->grid[d].width)
+                continue;
+            blocks[side][d] += tiles_before(program, &launch, d, segments[side][d]);
+            if (blocks[side][d] >= tiles_before(program, &launch, d, segments[side][d] + 1))
+                return REFUTED;
+        }
+    }
     bool same_block = memcmp(blocks[0], blocks[1], sizeof blocks[0]) == 0;
     if (!launch_grid(program, &launch, firsts, counts) ||
         (same_block ? w.threads[0] == w.threads[1] : w.is_shared))
@@ -294,11 +330,19 @@ int main(int argc, char **argv)
     options o = {.count = argc > 1 ? strtoull(argv[1], NULL, 10) : 200,
                  .first_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1,
                  .generate = generate_program};
-    options for_threads = o;
+    options for_threads = o, for_segments = o, for_swizzles = o;
     for_threads.generate = generate_thread_program;
+    for_segments.generate = generate_segment_program;
+    for_swizzles.generate = generate_swizzle_program;
+    if (argc == 1) { /* their witnesses take longer to find */
+        for_segments.count = 100;
+        for_swizzles.count = 6;
+    }
     const struct CMUnitTest tests[] = {
         {"tile kernels", proof_agrees_with_brute_force, .initial_state = &o},
         {"per-thread kernels", proof_agrees_with_brute_force, .initial_state = &for_threads},
+        {"segments", proof_agrees_with_brute_force, .initial_state = &for_segments},
+        {"swizzles", proof_agrees_with_brute_force, .initial_state = &for_swizzles},
     };
     if (argc > 3)
         cmocka_set_test_filter(argv[3]);

@@ -231,6 +231,99 @@ static void expect_messages(const char *text, const char *expected)
     proof_destroy(p);
 }
 
+#define FLAT "partition(p: cdiv(M, 128) * cdiv(N, 64))"
+#define COUNTS "int rows = cdiv(M, 128), columns = cdiv(N, 64);"
+#define GROUPS(size)                                                         \
+    "int group = p / (" size " * columns), rest = p % (" size " * columns);" \
+    "int first = group * " size ", height = min(rows - first, " size ");"
+#define TILE_AT(row, column) \
+    "axis m: (" row ") * 128..M by 128; axis n: (" column ") * 64..N by 64; z[m, n] += 1;"
+#define SWIZZLED TILE_AT("first + rest % height", "rest / height")
+
+TEST(swizzles)
+{
+    CHECK(ACCEPTED, {FLAT, COUNTS GROUPS("8") SWIZZLED},
+          {FLAT, COUNTS GROUPS("8") TILE_AT("first + p % height", "rest / height")},
+          {FLAT, COUNTS GROUPS("8") "rest = p - first * columns;" SWIZZLED},
+          {FLAT, COUNTS GROUPS("8") "height = group == rows / 8 ? rows % 8 : 8;" SWIZZLED},
+          {FLAT, COUNTS GROUPS("8") "y[(first + rest % height) * columns + rest / height] = p;"},
+          {FLAT, COUNTS GROUPS("8") SWIZZLED "z[m, n] = z[m.start, n];"},
+          {"requires(s > 0) " FLAT, COUNTS GROUPS("s") SWIZZLED},
+          {"partition(a: M by 128, b: N by 64)",
+           COUNTS "int p = a.block * columns + b.block;" GROUPS("8") SWIZZLED},
+          {"partition(a: cdiv(M, 128), b: cdiv(N, 64))",
+           COUNTS "int p = b * rows + a;" GROUPS("8") SWIZZLED},
+          {"partition(b: B)",
+           COUNTS "for (int p = b; p < rows * columns; p += B) {" GROUPS("8") SWIZZLED "}"});
+    CHECK(WITNESSED, {FLAT, COUNTS GROUPS("8") "first = group;" SWIZZLED},
+          {FLAT, COUNTS GROUPS("8") "height = min(rows - first, 9);" SWIZZLED},
+          {FLAT, COUNTS GROUPS("8") TILE_AT("first + rest % height", "rest / 8")});
+}
+
+#define RAGGED "partition(i: segments(pos, M) by 64)"
+#define WHOLE "partition(b: segments(pos, M))"
+
+TEST(segments)
+{
+    CHECK(ACCEPTED, {RAGGED, "y[i] += 1;"}, {RAGGED, "z[i.segment, i.block] = 1;"},
+          {RAGGED, "z[i.segment, i - i.segment_start] = 1;"},
+          {RAGGED, "y[i.segment_start + i.block * 64 + i.lane] = y[i];"},
+          {RAGGED, "y[i.segment_end - 1 - (i - i.segment_start)] = 1;"},
+          {RAGGED, "if (i.block == 0) y[i.segment] = 1;"},
+          {RAGGED, "if (i.end == i.segment_end) y[i.segment] = 1;"},
+          {RAGGED, "y[i.segment_start / 64 + i.segment + i.block] = 1;"},
+          {RAGGED, "y[i + i.segment] = 1;"}, {RAGGED, "axis d: D; y[i * D + d] = 1;"},
+          {RAGGED, "for (j: i.start..i.end by 16) y[j] = 1;"},
+          {"partition(h: H, i: segments(pos, M) by 64)", "y[h * M + i] = 1;"},
+          {"partition(i: segments(pos, M) by 8, j: segments(pos, N) by 4)", "z[i, j] = 1;"},
+          {WHOLE, "y[b] = 1;"}, {WHOLE, "for (j: b.segment_start..b.segment_end by 4) y[j] += b;"},
+          {WHOLE, "for (int j = b.segment_end - 1; j >= b.segment_start; j--) y[j] = 1;"},
+          {WHOLE, "for (j: b.segment_end - b.segment_start) y[b.segment_start + j] = 1;"},
+          {WHOLE, "for (j: b.segment_start + 1..b.segment_end) y[j] += y[j - 1];"},
+          {WHOLE, "for (j: b.segment_start * D..b.segment_end * D by 8) y[j] = 1;"},
+          {WHOLE, "axis j: b.segment_start..b.segment_end by 8; y[j] = 1;"},
+          {WHOLE, "if (b.segment_start < b.segment_end) y[b.segment_end - 1] = 1;"},
+          {"partition(b: segments(pos, M), h: H)",
+           "for (j: b.segment_start..b.segment_end by 4) y[j * H + h] = 1;"});
+    CHECK(WITNESSED, {RAGGED, "y[i.segment] = 1;"}, {RAGGED, "y[i.block] = 1;"},
+          {RAGGED, "y[i - i.segment_start] = 1;"}, {RAGGED, "y[i.start / 64] = 1;"},
+          {RAGGED, "axis d: 64; y[i.start + d] = 1;"}, {RAGGED, "y[i] = y[i.segment_start];"},
+          {RAGGED, "y[pos[i.segment] + i - i.segment_start] = 1;"},
+          {WHOLE, "y[b.segment_start] = 1;"}, {WHOLE, "for (j: pos[b]..pos[b + 1]) y[j] = 1;"},
+          {WHOLE, "for (j: b.segment_start..b.segment_end + 1) y[j] = 1;"},
+          {WHOLE, "for (j: b.segment_start..b.segment_end) y[j] += y[j - 1];"},
+          {"partition(a: segments(pos, M), b: segments(pos, N))",
+           "for (j: a.segment_start..a.segment_end) y[j] = 1;"});
+}
+
+static void assert_says(const char *source, const char *wanted)
+{
+    proof *p = prove_source(source, NULL);
+    if (wanted ? !strstr(p->messages, wanted) : p->outcome != CT_DONE)
+        fail_msg("%s\n%s", source, p->messages);
+    proof_destroy(p);
+}
+
+TEST(messages_about_segments_and_divisors)
+{
+#define SIGNATURE "kernel k(out i32 y[M], u8 offsets[P], int s) "
+    assert_says(SIGNATURE "partition(i: segments(offsets, M) by 4) { y[i.segment] = 1; }",
+                "blocks (i.segment = 0, i.block = 0) and (i.segment = 0, i.block = 1) both reach "
+                "y[0] when M = 5, P = 2, s = 0, offsets = {0, 5}\n"
+                "case.tile: note: every tile of a segment has the same 'i.segment'");
+    assert_says(SIGNATURE "partition(b: segments(offsets, M)) "
+                          "{ for (j: offsets[b]..offsets[b + 1]) y[j] = 1; }",
+                "'offsets' can hold anything, in any order");
+    assert_says("simt " SIGNATURE "partition(i: segments(offsets, M) by 32) { y[i] = 1; }",
+                "test 'i' against 'i.segment_end'");
+    assert_says("simt " SIGNATURE "partition(i: segments(offsets, M) by 32) "
+                "{ if (i < i.segment_end) y[i] = 1; }",
+                NULL);
+    assert_says("kernel k(out i32 z[R, C], int M, int N, int s) " FLAT
+                "{" COUNTS GROUPS("s") "z[first + rest % height, rest / height] = 1; }",
+                "this divisor may be negative");
+}
+
 TEST(messages_name_both_accesses)
 {
     expect_messages(
@@ -415,6 +508,9 @@ int main(void)
         cmocka_unit_test(conditions),
         cmocka_unit_test(counted_loops),
         cmocka_unit_test(unflattened_indices),
+        cmocka_unit_test(swizzles),
+        cmocka_unit_test(segments),
+        cmocka_unit_test(messages_about_segments_and_divisors),
         cmocka_unit_test(messages_name_both_accesses),
         cmocka_unit_test(merged_tensors),
         cmocka_unit_test(merged_tensors_have_one_shape),

@@ -396,6 +396,7 @@ void generate_thread_program(index_program *program, uint64_t seed)
     generator *g = &t.g;
     scopes s = {0};
     program->is_per_thread = true;
+    program->has_segments = program->has_swizzle = false;
     program->rank = 1;
     program->requirement = NULL;
     program->node_count = program->statement_count = 0;

@@ -102,6 +102,21 @@ def test_a_per_thread_kernel_is_proved_too():
         assert k(np.zeros(7, np.float32)).all() == bool(proved(k, ("f32", (7,)))) == is_proved
 
 
+def test_segments_fill_only_what_their_numbers_index():
+    source = """
+    kernel whole(out f32 y[M], out f32 count[G], i32 offsets[G + 1])
+        partition(b: segments(offsets, M)) {
+        for (i: b.segment_start..b.segment_end by 4) y[i] = 1;
+        count[b] = b.segment_end - b.segment_start;
+    }
+    kernel tiled(out f32 y[1], i32 offsets[2]) partition(i: segments(offsets, 1) by 4) { y[0] = 1; }
+    """
+    module, offsets = cutile.compile(source), ("i32", (2,))
+    assert proved(module.whole, ("f32", (5,)), ("f32", (1,)), offsets) == {"count"}
+    assert not proved(module.tiled, None, offsets)
+    assert not module.tiled(np.zeros(2, np.int32)).any()
+
+
 def test_nothing_is_proved_from_unknown_arguments():
     k = cutile.compile("kernel k(out f32 y[N], int n) partition(i: n by 4) { y[i] = 1; }").k
     assert proved(k, ("f32", (3,)), 3) == {"y"}
