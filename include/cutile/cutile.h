@@ -117,7 +117,9 @@ typedef enum cutile_dtype {
     CUTILE_F8E5M2 = 15,
     CUTILE_I4 = 16, /* two to a byte, low half first */
     CUTILE_U4 = 17,
-    CUTILE_TF32 = 18 /* for type generics that cast `dot` operands */
+    CUTILE_TF32 = 18,   /* for type generics that cast `dot` operands */
+    CUTILE_F4E2M1 = 19, /* packed like the 4-bit integers */
+    CUTILE_F8E8M0 = 20
 } cutile_dtype;
 
 /* Names are the language's. An unknown type or name gives NULL, CUTILE_NO_TYPE or 0. */

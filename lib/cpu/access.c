@@ -180,7 +180,7 @@ CT_INLINE void gather_line(ct_dtype type, const char *line, int64_t stride, uint
             bits = ct_unpack(type, (uint8_t)line[(int64_t)(at / 2) * stride], at);
         else if (at < extent)
             bits = ct_read_element(line + (int64_t)at * stride * bytes, bytes);
-        ct_write_element(row + i * step, bytes, bits);
+        ct_write_element(row + i * step, type == CT_F4E2M1 ? 2 : bytes, bits);
     }
 }
 
@@ -204,6 +204,8 @@ static bool gather_row(access *a, int64_t length, char *row, int64_t step)
         GATHER(CT_I4);
     else if (a->param->type == CT_U4)
         GATHER(CT_U4);
+    else if (a->param->type == CT_F4E2M1)
+        GATHER(CT_F4E2M1);
     else if (a->bytes == 1)
         GATHER(CT_U8);
     else if (a->bytes == 2)
@@ -239,7 +241,7 @@ void ct_cpu_run_load(ct_frame *frame, const ct_op *op)
             ct_cpu_copy_row(rows.length, a.bytes, row, out_step, source, step);
         else if (!is_verbatim || !gather_row(&a, rows.length, row, out_step))
             for (int64_t i = 0; i < rows.length; i++)
-                ct_write_element(row + i * out_step, a.bytes, load_element(&a, i));
+                ct_write_element(row + i * out_step, out->bytes, load_element(&a, i));
     }
 }
 

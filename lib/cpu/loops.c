@@ -84,7 +84,8 @@ MIXED_SHIFTS(DEFINE_SHIFT)
 #define VALUE_TYPES(X, from)                                                       \
     X(BOOL, from) X(I8, from) X(I16, from) X(I32, from) X(I64, from)               \
     X(U8, from) X(U16, from) X(U32, from) X(U64, from) X(F16, from) X(BF16, from)  \
-    X(F32, from) X(F64, from) X(F8E4M3, from) X(F8E5M2, from) X(TF32, from)
+    X(F32, from) X(F64, from) X(F8E4M3, from) X(F8E5M2, from) X(TF32, from)      \
+    X(F8E8M0, from)
 /* clang-format on */
 #define DEFINE_CAST(to, from)                                        \
     DEFINE_LOOP(cast_##from##_##to, if (ct_width_of(CT_##from) >= 8) \

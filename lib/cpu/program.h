@@ -114,10 +114,12 @@ CT_INLINE void ct_write_element(char *at, int bytes, ct_bits bits)
     }
 }
 
-/* The 4-bit element at `index`, from the byte that holds it. */
+/* The 4-bit element at `index`, from the byte that holds it, as the type that it loads as. */
 CT_INLINE ct_bits ct_unpack(ct_dtype type, ct_bits pair, uint64_t index)
 {
     ct_bits half = pair >> (index % 2 * 4) & 15;
+    if (type == CT_F4E2M1)
+        return ct_convert(CT_F16, CT_F4E2M1, half);
     return type == CT_I4 ? (ct_bits)ct_sign_extend(CT_I4, half) : half;
 }
 

@@ -112,7 +112,7 @@ static void load(const ct_frame *frame, const ct_op *op, const ct_param *array,
         ct_bits bits = 0;
         if (elements[i])
             bits = is_atomic ? ct_cpu_load_atomically(elements[i], out.bytes)
-                             : ct_read_element(elements[i], out.bytes);
+                             : ct_read_element(elements[i], ct_dtype_bytes(type));
         if (is_packed)
             bits = ct_unpack(type, bits, ct_thread_element(last_index, threads->at[i]));
         ct_set_thread_element(&out, threads->at[i], type == CT_BOOL ? bits != 0 : bits);

@@ -76,7 +76,7 @@ static const habit habits[] = {
     {" atan atanf ", "; write 'atan2(x, 1)'"},
     {" asin asinf ", "; write 'atan2(x, sqrt(1 - x * x))'"},
     {" acos acosf ", "; write 'atan2(sqrt(1 - x * x), x)'"},
-    {" fmod fmodf ", "; write 'x - y * trunc(x / y)'"},
+    {" fmodf ", "; use 'fmod'"},
     {" mean ", "; write 'sum<j>(x) / N'"},
     {" sigmoid relu silu gelu softmax ",
      "; define it in this file, as in 'auto relu(auto x) { return max(x, 0); }'"},
@@ -90,7 +90,7 @@ static const habit habits[] = {
     {" float2 float4 int2 int4 half2 __half2 ",
      "; there are no vector types: the compiler picks the width of a tile's accesses"},
     {" printf device_print ", "; use 'print'"},
-    {" atomicAdd atomicMax atomicMin atomicCAS atomicExch ",
+    {" atomicAdd atomicMax atomicMin atomicCAS atomicExch atomicAnd atomicOr atomicXor ",
      "; declare the tensor 'atomic', then write 'y[i] += v' or, for the old value, "
      "'atomic_add(y[i], v)'"},
     {" __syncthreads debug_barrier ",

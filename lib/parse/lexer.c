@@ -366,5 +366,6 @@ ct_lexed ct_lex(ct_compilation *c, uint32_t start)
     if (lx.result.tokens.count > 0)
         end.loc = lx.result.tokens.at[lx.result.tokens.count - 1].loc;
     CT_PUSH(c, lx.result.tokens, end);
+    ct_hide_types(&lx.result);
     return lx.result;
 }

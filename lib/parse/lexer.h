@@ -132,6 +132,8 @@ ct_lexed ct_lex(ct_compilation *c, uint32_t start);
 ct_name *ct_intern(ct_compilation *c, ct_lexed *lexed, const char *text);
 /* NULL if the file has no such name. */
 const ct_name *ct_find_name(const ct_lexed *lexed, const char *text);
+/* Lets the file's own names hide the types that are not reserved. */
+void ct_hide_types(ct_lexed *lexed);
 /* For punctuation and keywords. */
 const char *ct_token_spelling(ct_token_kind kind);
 

@@ -425,6 +425,11 @@ ct_operand ct_lower_atomic(ct_lowering *l, const ct_builtin *builtin, const ct_e
     if (at.param.mode != CT_ATOMIC)
         return ct_error(l, target->loc, "'%s' needs '%s' to be declared 'atomic%s'", builtin->name,
                         at.param.name, ct_is_shared(l->kernel, tensor) ? " shared" : "");
+    if (ct_dtype_is_float(at.param.type) &&
+        (builtin->atomic == CT_ATOMIC_AND || builtin->atomic == CT_ATOMIC_OR ||
+         builtin->atomic == CT_ATOMIC_XOR))
+        return ct_error(l, target->loc, "'%s' needs integers, but '%s' is %s", builtin->name,
+                        at.param.name, ct_dtype_name(at.param.type));
 
     ct_value *expected = NULL, *value = NULL, *mask = NULL;
     for (int i = 1; i < call->arguments.count; i++) {

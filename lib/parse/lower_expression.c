@@ -37,7 +37,7 @@ static ct_operand reject_float(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_
     if (op == CT_TOKEN_CARET)
         advice = "; a power is 'pow(x, y)'";
     else if (op == CT_TOKEN_PERCENT)
-        advice = "; a float's remainder is 'x - y * trunc(x / y)'";
+        advice = "; a float's remainder is 'fmod(x, y)'";
     return ct_error(l, loc, "'%s' needs integers, but has %s%s", ct_token_spelling(op),
                     ct_dtype_name(type), advice);
 }

@@ -59,8 +59,8 @@ static bool can_multiply(ct_dtype x, ct_dtype y)
 {
     if (x == CT_BOOL || y == CT_BOOL)
         return false;
-    return x == y || (ct_dtype_bits(x) == 8 && ct_dtype_bits(y) == 8 &&
-                      ct_dtype_is_float(x) == ct_dtype_is_float(y));
+    return x == y || (ct_dtype_bits(x) == 8 && ct_dtype_bits(y) == 8 && x != CT_F8E8M0 &&
+                      y != CT_F8E8M0 && ct_dtype_is_float(x) == ct_dtype_is_float(y));
 }
 
 static ct_value *lower_dot(const reduction *r, ct_operand left, ct_operand right)
@@ -83,6 +83,10 @@ static ct_value *lower_dot(const reduction *r, ct_operand left, ct_operand right
         return NULL;
     }
     ct_warn_of_widened_dot(r->l, r->loc, x, y);
+    if (x->type == CT_F8E8M0) { /* it has no zero to pad a tile with */
+        x = ct_build_cast(&r->l->b, CT_F32, x);
+        y = ct_build_cast(&r->l->b, CT_F32, y);
+    }
     return ct_build_dot(ct_at(r->l, r->loc), x, y, NULL, &r->over);
 }
 

@@ -5,7 +5,7 @@ enum { SMALLEST_WORTHWHILE_WIDTH = 16, MAX_VALUES_SEARCHED = 32 };
 
 bool ct_suits_tensor_cores(ct_dtype type)
 {
-    return ct_dtype_is_float(type) ? ct_dtype_bits(type) < 32
+    return ct_dtype_is_float(type) ? ct_dtype_bits(type) < 32 && type != CT_F8E8M0
                                    : type != CT_BOOL && ct_dtype_bits(type) == 8;
 }
 

@@ -134,6 +134,8 @@ bool ct_common_type(ct_lowering *l, ct_loc loc, int count, const ct_operand *xs,
 /* Whether every value of `other`, a type of the same kind, is also one of `type`. */
 static bool holds_all_of(ct_dtype type, ct_dtype other)
 {
+    if (type == CT_F8E8M0 || other == CT_F8E8M0)
+        return type != CT_TF32 && ct_dtype_holds(type, other);
     if (type == other || other == CT_BOOL)
         return true;
     if (ct_dtype_is_float(type) != ct_dtype_is_float(other) || type == CT_TF32)
@@ -196,6 +198,9 @@ ct_value *ct_cast(ct_lowering *l, ct_operand x, ct_dtype type)
 /* An integer that differs only in its sign bit, as in `u32 mask = -1`, is meant. */
 static bool overflows(const ct_literal *literal, ct_dtype type)
 {
+    if (type == CT_F8E8M0)
+        return literal_bits(literal, type) == 0xff &&
+               !(literal->is_float && isnan(literal->as_double));
     if (ct_dtype_is_float(type))
         return isinf(ct_bits_to_double(type, literal_bits(literal, type))) &&
                !(literal->is_float && isinf(literal->as_double));
@@ -207,7 +212,10 @@ ct_value *ct_convert(ct_lowering *l, ct_operand x, ct_dtype type)
 {
     if (x.kind == CT_IS_LITERAL && overflows(x.literal, type))
         ct_source_warning(l->c, x.loc, "'%s' does not fit in %s, so it %s", ct_excerpt(l->c, x.loc),
-                          ct_dtype_name(type), ct_dtype_is_float(type) ? "is infinite" : "wraps");
+                          ct_dtype_name(type),
+                          type == CT_F8E8M0         ? "is NaN"
+                          : ct_dtype_is_float(type) ? "is infinite"
+                                                    : "wraps");
     return ct_cast(l, x, type);
 }
 

@@ -43,10 +43,8 @@ bool cutile_dtype_is_float(cutile_dtype type)
 
 static ct_bits read_element(const uint8_t *array, ct_dtype type, size_t index)
 {
-    if (ct_is_packed(type)) {
-        unsigned half = (array[index / 2] >> (index % 2 * 4)) & 0xfU;
-        return type == CT_I4 && half >= 8 ? half | 0xf0U : half;
-    }
+    if (ct_is_packed(type))
+        return (array[index / 2] >> (index % 2 * 4)) & 0xfU;
     ct_bits bits = 0;
     size_t size = (size_t)ct_dtype_bytes(type);
     memcpy(&bits, array + index * size, size);
@@ -77,13 +75,9 @@ cutile_status cutile_convert(void *to, cutile_dtype to_type, const void *from,
 
     CT_DEFAULT_ARITHMETIC();
     ct_dtype source = ct_internal_dtype(from_type), target = ct_internal_dtype(to_type);
-    ct_dtype operand = ct_dtype_loaded(source), result = ct_dtype_loaded(target);
-    for (size_t i = 0; i < count; i++) {
-        ct_bits bits = read_element(from, source, i);
-        if (operand != result)
-            bits = ct_bits_cast(result, operand, bits);
-        write_element(to, target, i, bits);
-    }
+    ct_dtype result = ct_dtype_is_float(target) ? target : ct_dtype_loaded(target);
+    for (size_t i = 0; i < count; i++)
+        write_element(to, target, i, ct_bits_cast(result, source, read_element(from, source, i)));
     return CUTILE_OK;
 }
 

@@ -29,7 +29,7 @@ static inline int ct_element_bytes(ct_dtype type)
 
 static inline bool ct_is_packed(ct_dtype type)
 {
-    return type == CT_I4 || type == CT_U4;
+    return ct_width_of(type) == 4;
 }
 
 /* The number of separately addressed places along a dimension. */

@@ -46,6 +46,7 @@ enum {
     X(MAX, "max", 2, CT_ON_NUMBER | CT_COMMUTES)               \
     X(FMIN, "fmin", 2, CT_ON_FLOAT | CT_COMMUTES)              \
     X(FMAX, "fmax", 2, CT_ON_FLOAT | CT_COMMUTES)              \
+    X(FMOD, "fmod", 2, CT_ON_FLOAT)                            \
     X(FMA, "fma", 3, CT_ON_FLOAT)                              \
     X(EXP, "exp", 1, CT_ON_FLOAT | CT_INEXACT)                 \
     X(EXP2, "exp2", 1, CT_ON_FLOAT | CT_INEXACT)               \

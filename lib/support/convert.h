@@ -12,6 +12,8 @@
 #define CT_INLINE static inline __attribute__((always_inline))
 
 enum { CT_TF32_DROPPED_BITS = 13 };
+/* The least f8e8m0 is a subnormal f32. These are its bits, and those of 1.5 times it. */
+enum { CT_E8M0_LEAST = 0x400000, CT_E8M0_FIRST_TIE = 0x600000, CT_E8M0_NAN = 0xff };
 
 CT_INLINE int ct_width_of(ct_dtype type)
 {
@@ -98,6 +100,8 @@ CT_INLINE ct_small_float ct_small_float_of(ct_dtype type)
         return (ct_small_float){16, 10, 15, 0x7bff, 0x7c00};
     if (type == CT_F8E4M3)
         return (ct_small_float){8, 3, 7, 0x7e, 0x7e};
+    if (type == CT_F4E2M1)
+        return (ct_small_float){4, 1, 1, 7, 7};
     return (ct_small_float){8, 2, 15, 0x7b, 0x7b};
 }
 
@@ -114,6 +118,8 @@ CT_INLINE float ct_widen_to_f32(ct_dtype type, ct_bits bits)
         return ct_as_f32(bits);
     if (type == CT_BF16)
         return ct_as_f32((uint32_t)bits << 16);
+    if (type == CT_F8E8M0)
+        return bits == CT_E8M0_NAN ? NAN : ct_as_f32(bits ? bits << 23 : CT_E8M0_LEAST);
 
     ct_small_float format = ct_small_float_of(type);
     uint32_t sign = (uint32_t)bits >> (format.width - 1) << 31;
@@ -126,6 +132,14 @@ CT_INLINE float ct_widen_to_f32(ct_dtype type, ct_bits bits)
     return ct_as_f32(sign | (code > format.largest ? aligned | 0x7f800000 : word));
 }
 
+/* As in ml_dtypes, a tie goes up, and what is not positive or is too large is NaN. */
+CT_INLINE uint32_t ct_narrow_to_e8m0(uint32_t word)
+{
+    if (word == 0 || word >= 0x7f800000)
+        return CT_E8M0_NAN;
+    return word < CT_E8M0_FIRST_TIE ? 0 : (word + (1U << 22)) >> 23;
+}
+
 /* Rounds to any float type but f64. */
 CT_INLINE uint32_t ct_narrow_f32(ct_dtype type, float value)
 {
@@ -134,6 +148,10 @@ CT_INLINE uint32_t ct_narrow_f32(ct_dtype type, float value)
     bool is_nan = magnitude > 0x7f800000;
     if (type == CT_F32)
         return word;
+    if (type == CT_F8E8M0)
+        return ct_narrow_to_e8m0(word);
+    if (type == CT_F4E2M1 && is_nan) /* a zero of the other sign, as in ml_dtypes */
+        return ~word >> 31 << 3;
     if (type == CT_BF16)
         return is_nan ? 0x7fff : ct_shift_to_nearest_even(word, 16);
     if (type == CT_TF32)

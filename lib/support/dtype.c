@@ -41,7 +41,7 @@ bool ct_dtype_is_signed(ct_dtype type)
 
 ct_dtype ct_dtype_loaded(ct_dtype type)
 {
-    return type == CT_I4 ? CT_I8 : type == CT_U4 ? CT_U8 : type;
+    return type == CT_I4 ? CT_I8 : type == CT_U4 ? CT_U8 : type == CT_F4E2M1 ? CT_F16 : type;
 }
 
 /* Significant bits, and for a float the exponents of its largest and smallest powers of two. */
@@ -54,7 +54,7 @@ static value_range range_of(ct_dtype type)
     static const value_range floats[CT_DTYPE_COUNT] = {
         [CT_F16] = {11, 15, -24},     [CT_BF16] = {8, 127, -133}, [CT_F32] = {24, 127, -149},
         [CT_F64] = {53, 1023, -1074}, [CT_F8E4M3] = {4, 8, -9},   [CT_F8E5M2] = {3, 15, -16},
-        [CT_TF32] = {11, 127, -136},
+        [CT_TF32] = {11, 127, -136},  [CT_F4E2M1] = {2, 2, -1},   [CT_F8E8M0] = {1, 127, -127},
     };
     if (ct_dtype_is_float(type))
         return floats[type];
@@ -64,6 +64,8 @@ static value_range range_of(ct_dtype type)
 
 bool ct_dtype_holds(ct_dtype wide, ct_dtype narrow)
 {
+    if (wide == CT_F8E8M0 || wide == CT_F4E2M1) /* they lack 0, or NaN */
+        return narrow == wide;
     if (!ct_dtype_is_float(wide) &&
         (ct_dtype_is_float(narrow) || (ct_dtype_is_signed(narrow) && !ct_dtype_is_signed(wide))))
         return false;

@@ -8,7 +8,8 @@
 typedef enum { CT_KIND_BOOL, CT_KIND_SIGNED, CT_KIND_UNSIGNED, CT_KIND_FLOAT } ct_dtype_kind;
 
 /* X(name, spelling, bits in memory, kind). A tf32 is an f32 whose low 13 bits are zero. The 4-bit
- * types describe tensors only; no value has one. */
+ * types describe tensors only; no value has one. An f8e8m0 has no zero: where others get 0, as
+ * outside a tensor, it gets zero bits, which are 2^-127. */
 #define CT_DTYPES(X)              \
     X(BOOL, "bool", 8, BOOL)      \
     X(I8, "i8", 8, SIGNED)        \
@@ -27,7 +28,9 @@ typedef enum { CT_KIND_BOOL, CT_KIND_SIGNED, CT_KIND_UNSIGNED, CT_KIND_FLOAT } c
     X(F8E5M2, "f8e5m2", 8, FLOAT) \
     X(I4, "i4", 4, SIGNED)        \
     X(U4, "u4", 4, UNSIGNED)      \
-    X(TF32, "tf32", 32, FLOAT)
+    X(TF32, "tf32", 32, FLOAT)    \
+    X(F4E2M1, "f4e2m1", 4, FLOAT) \
+    X(F8E8M0, "f8e8m0", 8, FLOAT)
 
 typedef enum {
 #define CT_DTYPE_ENUM(name, spelling, bits, kind) CT_##name,
@@ -43,7 +46,7 @@ ct_dtype_kind ct_dtype_kind_of(ct_dtype type);
 bool ct_dtype_is_float(ct_dtype type);
 bool ct_dtype_is_integer(ct_dtype type); /* false for bool */
 bool ct_dtype_is_signed(ct_dtype type);  /* signed integers only */
-ct_dtype ct_dtype_loaded(ct_dtype type); /* i8 for i4, u8 for u4, else the type itself */
+ct_dtype ct_dtype_loaded(ct_dtype type); /* i8, u8 or f16 for a 4-bit type; else itself */
 /* Whether every value of `narrow` is also one of `wide`. */
 bool ct_dtype_holds(ct_dtype wide, ct_dtype narrow);
 

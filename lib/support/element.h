@@ -141,6 +141,8 @@ CT_INLINE ct_bits ct_integer_element(ct_arith fn, ct_dtype type, ct_bits x, ct_b
             return name##_extreme(isnan(x) ? y : x, isnan(y) ? x : y, fn == CT_FMAX); \
         case CT_FMA:                                                                  \
             return bits_of(fma##suffix(x, y, z));                                     \
+        case CT_FMOD:                                                                 \
+            return bits_of(fmod##suffix(x, y));                                       \
         case CT_POW:                                                                  \
             return bits_of(pow##suffix(x, y));                                        \
         case CT_ATAN2:                                                                \

@@ -32,9 +32,11 @@ DTYPE_NAMES = {
     "bf16": "bfloat16",
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
 }
 ELEMENT_TYPES = {name: element_type for element_type, name in DTYPE_NAMES.items()}
-_EXTENDED_TYPES = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
+ELEMENT_TYPES |= dict.fromkeys(("float4_e2m1fn", "float4_e2m1fn_x2"), "f4e2m1")
+_EXTENDED_TYPES = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8", "f8e8m0": "uint8"}
 
 
 class Library:
@@ -83,6 +85,11 @@ class NumPy(Library):
         # NumPy exports no type of ml_dtypes, so those travel as integers.
         if array.dtype.isbuiltin != 1:
             element_type = ELEMENT_TYPES.get(array.dtype.name)
+            if element_type == "f4e2m1":
+                raise BufferError(
+                    "it holds one value in each byte; with b = array.view('uint8'), pass "
+                    "b[..., ::2] | b[..., 1::2] << 4"
+                )
             if element_type in _EXTENDED_TYPES and array.dtype.isnative:
                 integers = array.view(_EXTENDED_TYPES[element_type])
                 return super().export(integers, stream)[0], element_type

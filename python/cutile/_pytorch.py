@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._kernel import Kernel
 
 _DTYPES = {ours: getattr(torch, name, None) for ours, name in DTYPE_NAMES.items()}
+_DTYPES["f4e2m1"] = getattr(torch, "float4_e2m1fn_x2", None)
 # DLPack gives torch.int4 and its like as bytes.
 _BYTES = torch.int8, torch.uint8
 

@@ -66,7 +66,10 @@ def _example_value(argument: Any) -> Value:
     if not isinstance(argument, torch.Tensor):
         return None if argument is None else _example(argument)
     shape = tuple(_example(size) for size in argument.shape)
-    return 0, define_text(argument.dtype), shape, (0,) * len(shape), CPU, True
+    element_type = define_text(argument.dtype)
+    if element_type == "f4e2m1" and shape:
+        shape = *shape[:-1], 2 * shape[-1]
+    return 0, element_type, shape, (0,) * len(shape), CPU, True
 
 
 def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor]:
@@ -78,7 +81,7 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
             sizes[name] = argument
         elif isinstance(argument, torch.Tensor):
             shape = list(argument.shape)
-            if element_type in ("i4", "u4"):
+            if element_type in ("i4", "u4", "f4e2m1"):
                 shape[-1] *= 2
             for text, size in zip(map(bytes.decode, texts), shape, strict=True):
                 if text in dict(generics):

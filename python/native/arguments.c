@@ -135,12 +135,22 @@ static cutile_dtype element_type(const dl_tensor *tensor)
         [DL_BOOL] = {CUTILE_BOOL},
         [DL_FLOAT8_E4M3FN] = {CUTILE_F8E4M3},
         [DL_FLOAT8_E5M2] = {CUTILE_F8E5M2},
+        [DL_FLOAT8_E8M0FNU] = {CUTILE_F8E8M0},
     };
+    if (tensor->type_code == DL_FLOAT4_E2M1FN && tensor->type_bits == 4 && tensor->type_lanes == 2)
+        return CUTILE_F4E2M1;
     if (tensor->type_lanes == 1 && tensor->type_code < sizeof types / sizeof *types)
         for (int size = 0; size < 4; size++)
             if (tensor->type_bits == 8 << size)
                 return types[tensor->type_code][size];
     return CUTILE_NO_TYPE;
+}
+
+static void count_halves(cutile_tensor *tensor)
+{
+    int last = tensor->rank - 1;
+    if (last >= 0 && __builtin_mul_overflow(tensor->shape[last], 2, &tensor->shape[last]))
+        tensor->shape[last] = INT64_MAX;
 }
 
 bool read_dl_tensor(const dl_tensor *from, cutile_tensor *to)
@@ -156,6 +166,8 @@ bool read_dl_tensor(const dl_tensor *from, cutile_tensor *to)
         to->strides[d] = from->strides ? from->strides[d] : (int64_t)row_major;
         row_major *= (uint64_t)from->shape[d];
     }
+    if (to->type == CUTILE_F4E2M1)
+        count_halves(to);
     return true;
 }
 
@@ -182,13 +194,11 @@ void pass_tensor(call *c, const cutile_parameter *parameter, int p)
     cutile_tensor *tensor = &c->tensors[p];
     tensor->device = c->device;
     memset(tensor->reserved, 0, sizeof tensor->reserved);
-    /* No framework has packed 4-bit integers, so bytes stand for pairs of them. */
-    if ((parameter->type == CUTILE_I4 || parameter->type == CUTILE_U4) && tensor->rank > 0 &&
+    /* Few frameworks have packed 4-bit types, so bytes stand for pairs of them. */
+    if (cutile_dtype_bits(parameter->type) == 4 &&
         (tensor->type == CUTILE_U8 || tensor->type == CUTILE_I8)) {
-        int64_t *last = &tensor->shape[tensor->rank - 1];
         tensor->type = parameter->type;
-        if (__builtin_mul_overflow(*last, 2, last))
-            *last = INT64_MAX;
+        count_halves(tensor);
     }
     c->args[p] = c->settled >> p & 1 ? cutile_settled_arg(tensor) : cutile_tensor_arg(tensor);
 }

@@ -14,7 +14,9 @@ enum {
     DL_BFLOAT = 4,
     DL_BOOL = 6,
     DL_FLOAT8_E4M3FN = 10,
-    DL_FLOAT8_E5M2 = 12
+    DL_FLOAT8_E5M2 = 12,
+    DL_FLOAT8_E8M0FNU = 14,
+    DL_FLOAT4_E2M1FN = 17
 };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 

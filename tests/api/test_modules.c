@@ -285,7 +285,7 @@ static void elements_convert_as_casts_do(void **state)
     assert_memory_equal(packed, ((uint8_t[]){0xf1, 0x0e}), 2);
     SUCCEEDS(cutile_convert, unpacked, CUTILE_I8, packed, CUTILE_I4, 3);
     assert_memory_equal(unpacked, ((int8_t[]){1, -1, -2}), 3);
-    for (cutile_dtype type = CUTILE_BOOL; type <= CUTILE_TF32; type++)
+    for (cutile_dtype type = CUTILE_BOOL; type <= CUTILE_F8E8M0; type++)
         assert_int_equal(cutile_dtype_from_name(cutile_dtype_name(type)), type);
 }
 

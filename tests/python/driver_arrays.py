@@ -13,7 +13,7 @@ from cutile import _arrays
 
 CUDA, NON_BLOCKING = 2, 1
 CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
-FP8_CODES = {"float8_e4m3fn": 10, "float8_e5m2": 12}
+FP8_CODES = {"float8_e4m3fn": 10, "float8_e5m2": 12, "float8_e8m0fnu": 14}
 
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)

@@ -31,3 +31,27 @@ def test_files_of_ml_dtypes_are_updated(tmp_path, name, dtype):
     done = cutile("run", tmp_path / "k.tile", "k", f"x={tmp_path}/x.npy", "--device=cpu")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "x.npy").read_bytes() == (tmp_path / "wanted.npy").read_bytes()
+
+
+def test_files_of_block_scaled_types(tmp_path):
+    source = "kernel k(out f32 y[2, 3], f4e2m1 x[2, K], inout f8e8m0 s[2]) partition(m: 2)"
+    (tmp_path / "k.tile").write_text(source + "{ axis n: 3; y[m, n] = x[m, n] * s[m]; s[m] *= 2; }")
+
+    def run(x, s):
+        np.save(tmp_path / "x.npy", x)
+        np.save(tmp_path / "s.npy", s)
+        files = (f"{name}={tmp_path}/{name}.npy" for name in "xys")
+        return cutile("run", tmp_path / "k.tile", "k", *files, "--device=cpu")
+
+    values, scales = np.float32([[0.5, -6, 3], [1.5, 0, -1]]), np.float32([4, 0.125])
+    for x, s in [
+        (np.uint8([[0xF1, 0x05], [0x03, 0x0A]]), scales),
+        (values * 1.1, scales),
+        (values.astype(ml_dtypes.float4_e2m1fn), scales.astype(ml_dtypes.float8_e8m0fnu)),
+    ]:
+        done = run(x, s)
+        assert done.returncode == 0, done.stderr
+        assert (np.load(tmp_path / "y.npy") == values * scales[:, None]).all()
+        assert (np.load(tmp_path / "s.npy").view(s.dtype) == 2 * scales).all()
+    assert "its bits or its values" in run(values, np.uint8([127, 128])).stderr
+    assert "over 4 bits" in run(values.astype(ml_dtypes.float8_e4m3fn), scales).stderr

@@ -98,16 +98,19 @@ static exit_status read_input(argument *a, bool keeps_file)
 }
 
 /* ml_dtypes has one type of two bytes, but many of one, which only the parameter can tell apart. */
-static exit_status check_void_input(const argument *a)
+static exit_status check_void_input(argument *a)
 {
     cutile_dtype declared = a->parameter->type, likely = a->input.type;
+    if (likely == CUTILE_F8E4M3 && (declared == CUTILE_F8E8M0 || declared == CUTILE_F4E2M1))
+        likely = a->input.type = declared;
     if (declared == likely || (!declared && likely == CUTILE_BF16))
         return SUCCEEDED;
     return complain(REFUSED,
                     "%s does not name its type, as ml_dtypes does not for %s, so '%s' must have "
                     "type %s; set a generic type with -D",
-                    a->value, likely == CUTILE_BF16 ? "bfloat16" : "float8_e4m3fn",
-                    a->parameter->name, cutile_dtype_name(likely));
+                    a->value, likely == CUTILE_BF16 ? "bfloat16" : "most types of one byte",
+                    a->parameter->name,
+                    likely == CUTILE_BF16 ? "bf16" : "f8e4m3, f8e8m0 or f4e2m1");
 }
 
 /* The tensor that an input's file stands for, as yet without memory. */
@@ -121,6 +124,13 @@ static exit_status describe_input(argument *a)
 
     if (input->is_void)
         return check_void_input(a);
+    if (type == CUTILE_F8E8M0 && input->type == CUTILE_U8)
+        return complain(REFUSED,
+                        "'%s' has type f8e8m0, and the u8 in %s could be its bits or its values: "
+                        "save floats, or the array's view as ml_dtypes.float8_e8m0fnu",
+                        name, a->value);
+    if (type == CUTILE_F4E2M1 && cutile_dtype_is_float(input->type))
+        return SUCCEEDED;
     if (cutile_dtype_bits(type) == 4) {
         if (input->type != CUTILE_U8)
             return complain(REFUSED, "'%s' has type %s, so %s must hold pairs packed in u8, not %s",

@@ -45,7 +45,7 @@ exit_status allocate_zeros(size_t bytes, void **data);
 
 /* conversion.c */
 
-/* Fills `converted` with the file's elements, in the tensor's type. */
+/* Fills `converted`, which holds zeros, with the file's elements, in the tensor's type. */
 exit_status convert_input(const argument *a, void *converted);
 /* Puts the tensor's `results` into the kept file, in that file's type and layout. Refuses if that
  * type cannot hold a changed value. */

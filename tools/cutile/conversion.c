@@ -42,10 +42,30 @@ static bool kept_values(const argument *a, const char *converted)
     return true;
 }
 
+/* The file has a place for each element. Each row of the tensor starts on a byte. */
+static exit_status pack_floats(const argument *a, uint8_t *packed)
+{
+    const npy_array *input = &a->input;
+    size_t size = input->count ? input->bytes / input->count : 0;
+    size_t row = (size_t)input->shape[input->rank - 1];
+    for (size_t i = 0; i < input->count; i++) {
+        const uint8_t *element = (const uint8_t *)input->data + i * size;
+        if (input->type == CUTILE_F4E2M1 && *element > 15)
+            return complain(REFUSED, "'%s' has type f4e2m1, but element %zu of %s has over 4 bits",
+                            a->parameter->name, i, a->value);
+        uint8_t half;
+        TRY(CALL(cutile_convert, &half, CUTILE_F4E2M1, element, input->type, 1));
+        packed[i / row * ((row + 1) / 2) + i % row / 2] |= (uint8_t)(half << (i % row % 2 * 4));
+    }
+    return SUCCEEDED;
+}
+
 exit_status convert_input(const argument *a, void *converted)
 {
     const npy_array *input = &a->input;
     cutile_dtype type = a->tensor.type;
+    if (type == CUTILE_F4E2M1 && input->type != CUTILE_U8)
+        return pack_floats(a, converted);
     if (cutile_dtype_bits(type) == 4 || (type == input->type && type != CUTILE_BOOL)) {
         memcpy(converted, input->data, input->bytes);
         return SUCCEEDED;

@@ -42,13 +42,13 @@ static exit_status repeat(const cutile_tensor *tensor, const void *pattern)
 
 static void make_noise(uint8_t *pattern, size_t bytes, cutile_dtype type, uint64_t state)
 {
-    if (!cutile_dtype_is_float(type)) {
+    if (!cutile_dtype_is_float(type) || type == CUTILE_F4E2M1) {
         for (size_t at = 0; at < bytes; at++)
             pattern[at] = (uint8_t)(next_random(&state) & (type == CUTILE_BOOL ? 1 : UINT8_MAX));
         return;
     }
     for (size_t at = 0; at < bytes; at += (size_t)cutile_dtype_bits(type) / 8) {
-        float value = next_normal(&state);
+        float value = type == CUTILE_F8E8M0 ? exp2f(next_normal(&state)) : next_normal(&state);
         cutile_convert(pattern + at, type, &value, CUTILE_F32, 1, NULL);
     }
 }

@@ -6,7 +6,8 @@
 static bool is_finite(const ct_value *value)
 {
     const ct_op *cast = ct_mapped_by(value, CT_CAST);
-    return ct_dtype_is_integer(value->type) ||
+    const ct_op *read = ct_given_by(cast ? cast->operands[0] : value, CT_OP_READ);
+    return ct_dtype_is_integer(value->type) || (read && read->gpu->shape.type == CT_F4E2M1) ||
            (cast && ct_dtype_is_integer(cast->operands[0]->type) &&
             ct_dtype_bits(cast->operands[0]->type) == 8);
 }

@@ -64,7 +64,7 @@ ct_reg *ct_m_call(ct_machine *m, const ct_extern *function, ct_reg *const *opera
 ct_reg *ct_m_pack(ct_machine *m, ct_reg *const *elements);
 ct_reg *ct_m_unpack(ct_machine *m, ct_reg *word, ct_dtype type, int index);
 
-/* Half `index` of a u32 below 256, as the i8 or u8 that holds that 4-bit `type`. Both halves
+/* Half `index` of a u32 below 256, as the type that 4-bit `type` loads as. Both halves
  * convert to floats together. */
 ct_reg *ct_m_nibble(ct_machine *m, ct_reg *byte, ct_dtype type, int index);
 /* Byte `index` of `word`, as a u32. `index` is a u32 below 4. */

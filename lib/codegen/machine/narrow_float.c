@@ -1,5 +1,6 @@
 /* Conversions between f32 and tf32, f16, bf16 and the 8-bit floats, which older GPUs lack. */
 #include "codegen/machine/graph.h"
+#include "support/convert.h"
 
 #define NEAREST "rnd = #nvvm.fp_rnd_mode<rn>"
 #define SATURATED NEAREST ", sat = #nvvm.sat_mode<satfinite>"
@@ -48,10 +49,20 @@ static ct_reg *widen_f8_in_software(ct_machine *m, ct_reg *x)
     return ct_m_with(m, CT_MUL, ct_m_cast(m, CT_F32, ct_m_unpack(m, half, CT_F16, 0)), 256);
 }
 
+/* An exponent of all ones makes an infinity, which the product with 0 turns into NaN. */
+static ct_reg *widen_e8m0(ct_machine *m, ct_reg *x)
+{
+    ct_reg *bits = ct_m_with(m, CT_MAX, ct_m_with(m, CT_SHL, as_word(m, x), 23), CT_E8M0_LEAST);
+    ct_reg *power = ct_retype(m, CT_F32, bits);
+    return ct_m_arith(m, CT_FMA, CT_F32, (ct_reg *[]){power, ct_real(m, CT_F32, 0), power});
+}
+
 ct_reg *ct_widen_float(ct_machine *m, ct_reg *x)
 {
     if (x->type == CT_TF32)
         return ct_retype(m, CT_F32, x);
+    if (x->type == CT_F8E8M0)
+        return widen_e8m0(m, x);
     /* A mask costs as much after widening, where it does not hide the element's word. */
     if (ct_reg_is_arith(x, CT_SELECT) && ct_reg_is_constant(x->operands[2], NULL) &&
         word_of(x->operands[1]))
@@ -102,6 +113,17 @@ static ct_reg *narrow_to_f8_in_software(ct_machine *m, ct_dtype type, ct_reg *x)
     return ct_m_unpack(m, code, type, 0);
 }
 
+static ct_reg *narrow_to_e8m0(ct_machine *m, ct_reg *x)
+{
+    ct_reg *bits = as_word(m, x);
+    ct_reg *code = ct_m_with(m, CT_SHR, ct_m_with(m, CT_ADD, bits, 1 << 22), 23);
+    code = ct_m_select(m, ct_m_with(m, CT_LT, bits, CT_E8M0_FIRST_TIE), ct_m_const(m, CT_U32, 0),
+                       code);
+    ct_reg *is_positive = ct_m_with(m, CT_LT, ct_m_with(m, CT_SUB, bits, 1), 0x7f800000);
+    return ct_m_unpack(m, ct_m_select(m, is_positive, code, ct_m_const(m, CT_U32, CT_E8M0_NAN)),
+                       CT_F8E8M0, 0);
+}
+
 ct_reg *ct_narrow_pair(ct_machine *m, ct_dtype type, ct_reg *low, ct_reg *high)
 {
     static const struct {
@@ -122,6 +144,8 @@ ct_reg *ct_narrow_float(ct_machine *m, ct_dtype type, ct_reg *x)
         return x->cast_from;
     if (type == CT_TF32)
         return narrow_to_tf32(m, x);
+    if (type == CT_F8E8M0)
+        return narrow_to_e8m0(m, x);
     if (ct_dtype_bits(type) == 8 && !ct_has(&m->options.target, CT_HAS_FP8_CONVERSION))
         return narrow_to_f8_in_software(m, type, x);
 

@@ -23,7 +23,7 @@ static bool is_quick(const ct_gpu_kernel *g, const ct_op *op)
         return ct_is_constant(op->operands[1], &divisor) &&
                !ct_dtype_is_float(op->results[0]->type);
     }
-    return !(ct_arith_flags(op->fn) & CT_INEXACT);
+    return !(ct_arith_flags(op->fn) & CT_INEXACT) && op->fn != CT_FMOD;
 }
 
 static void predicate(ct_gpu_kernel *g, ct_op *op)

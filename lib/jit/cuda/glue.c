@@ -35,6 +35,7 @@ static const struct {
     {CT_F64, "double"},
     {CT_F8E4M3, "__nv_fp8_e4m3"},
     {CT_F8E5M2, "__nv_fp8_e5m2"},
+    {CT_F8E8M0, "__nv_fp8_e8m0"},
 };
 
 const char *ct_cuda_type_name(ct_dtype type)
@@ -92,6 +93,7 @@ static ct_text begin_glue(ct_compilation *c, const ct_cuda_files *files)
     ct_append(c, &glue,
               "#line %d\n"
               "struct __half; struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;\n"
+              "struct __nv_fp8_e8m0;\n"
               "constexpr __device__ bool ct_is_number_code(int ct_byte)\n"
               "{ return ct_byte && ct_byte < %d; }\n"
               "constexpr __device__ int ct_pointer(int ct_byte, bool ct_to_const)\n"

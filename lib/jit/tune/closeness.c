@@ -78,6 +78,7 @@ static void read_row(const tile *t, const char *row, double *values)
         return read_row_as(type, t, row, values)
         CASE(CT_F8E4M3);
         CASE(CT_F8E5M2);
+        CASE(CT_F8E8M0);
         CASE(CT_F16);
         CASE(CT_BF16);
         CASE(CT_F64);
@@ -265,7 +266,7 @@ static int next_part(int64_t left, int most)
 static void set_tolerances(tile *t)
 {
     /* A few roundings of a 16-bit or an 8-bit float, which a kernel may pass through. */
-    t->tolerance = t->size == 1 ? 1.0 / 4 : 1.0 / 64;
+    t->tolerance = t->type == CT_F8E8M0 ? 1 : t->size == 1 ? 1.0 / 4 : 1.0 / 64;
     t->near_zero_tolerance = 4 * t->tolerance;
     /* A GPU's approximate functions flush f32's subnormals. */
     t->least_error = fmax(ct_bits_to_double(t->type, 1), t->type == CT_F64 ? DBL_MIN : FLT_MIN);
