@@ -47,6 +47,7 @@ static const struct pass {
     {"orient", ct_orient_dots, TILE, CT_UNPLACED},
     {"config", ct_choose_config, BOTH, CT_UNPLACED},
     {"dot-shapes", ct_shape_dots, TILE, CT_UNPLACED},
+    {"segments", ct_add_segment_tables, BOTH, CT_UNPLACED},
     {"copies", ct_choose_copies, TILE, CT_UNPLACED},
     {"layouts", ct_assign_layouts, TILE, CT_UNPLACED},
     {"pipelines", ct_form_pipelines, TILE, CT_UNPLACED},

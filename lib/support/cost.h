@@ -18,6 +18,12 @@ typedef struct {
     int64_t width;
 } ct_tiling;
 
+/* Beside the bits of the partition's dimensions: the segments of a ragged one. */
+static inline unsigned ct_segment_bit(int dimension)
+{
+    return 1U << (CT_MAX_PARTITION + dimension);
+}
+
 /* Loads whose tiles differ along the same partition dimensions. */
 typedef struct {
     unsigned dimensions; /* as bits */
@@ -61,6 +67,8 @@ typedef struct {
     bool has_raster;       /* neighbouring work tiles differ along the last dimension but one */
     int partial_bytes;     /* that each block of a split work tile has to pass on */
     int spilled_registers; /* of one thread */
+    int ragged; /* 1 + the partition dimension whose tiles are those of `segments`; or 0 */
+    ct_amount segments;
 } ct_cost;
 
 #endif

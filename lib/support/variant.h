@@ -43,6 +43,8 @@ typedef struct {
 
 enum { CT_MAX_TENSOR_MAPS = 32 }; /* that one launch can pass */
 
+enum { CT_CLIP_DIMENSIONS = 2, CT_CLIP_EXTENT = 1 << 30 };
+
 /* A tiled tensor map over one aligned parameter, with zero fill and no interleave. A 4-bit tensor
  * is mapped as bytes. */
 typedef struct {
@@ -52,6 +54,10 @@ typedef struct {
     int swizzle_bytes; /* 0, 32, 64 or 128 */
     /* A launch may lower the box along entry `rows_at` of `dims`, if that is not 0. */
     int rows_at;
+    /* If not 0, the entry of `dims` along which each box says where the tensor ends. To end it at
+     * row E, a box at row R has the coordinate CT_CLIP_EXTENT - (E - R) there, and two more after
+     * the others: E, and CT_CLIP_EXTENT. Their strides add up to row R, modulo 2^64. */
+    int clipped_at;
     int multicast; /* 1 + a partition dimension: halved, if thread blocks pair along that; or 0 */
     int is_last;   /* then cut to the rows that the last of such boxes has inside the tensor */
 } ct_tensor_map;

@@ -176,7 +176,8 @@ bool ct_is_partition(const ct_op *op)
 
 bool ct_reads_offsets(const ct_op *op)
 {
-    return op->code == CT_OP_SEGMENT || op->code == CT_OP_SEGMENT_TILE;
+    return op->code == CT_OP_SEGMENT || op->code == CT_OP_SEGMENT_TILE ||
+           op->code == CT_OP_SCAN_OFFSETS;
 }
 
 bool ct_is_loop(const ct_op *op)

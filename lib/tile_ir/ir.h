@@ -153,6 +153,7 @@ enum {
     X(WARPGROUP, "warpgroup", CT_GPU | CT_PURE)                     \
     X(SET_REGISTERS, "set_registers", CT_GPU | CT_EFFECT)           \
     X(INIT_BARRIERS, "init_barriers", CT_GPU | CT_EFFECT)           \
+    X(SCAN_OFFSETS, "scan_offsets", CT_GPU | CT_EFFECT)             \
     X(WAIT_CLUSTER_START, "wait_cluster_start", CT_GPU | CT_EFFECT) \
     X(WAIT_DEPENDENCY, "wait_dependency", CT_GPU | CT_EFFECT)       \
     X(LAUNCH_DEPENDENTS, "launch_dependents", CT_GPU | CT_EFFECT)   \
@@ -333,7 +334,7 @@ ct_op *ct_next_op(const ct_op *op);
 void ct_note_call(const ct_kernel *kernel, const ct_op *op);
 
 bool ct_is_partition(const ct_op *op);  /* PARTITION or SEGMENT_TILE */
-bool ct_reads_offsets(const ct_op *op); /* SEGMENT or SEGMENT_TILE */
+bool ct_reads_offsets(const ct_op *op); /* SEGMENT, SEGMENT_TILE or SCAN_OFFSETS */
 bool ct_is_loop(const ct_op *op);       /* FOR or LOOP */
 bool ct_is_control(const ct_op *op);    /* those, or IF */
 /* Where carried values begin, among both a loop's operands and its region's arguments. */

@@ -103,7 +103,7 @@ static void put_attributes(printer *p, const ct_op *op)
         PUT(p, ".%s", ct_op_name((ct_opcode)op->index));
     if (op->code == CT_OP_CALL)
         PUT(p, " %s", p->kernel->externs.at[op->index].name);
-    if (ct_is_partition(op) || op->code == CT_OP_SEGMENT || op->code == CT_OP_LANE ||
+    if (op->code == CT_OP_PARTITION || ct_reads_offsets(op) || op->code == CT_OP_LANE ||
         op->code == CT_OP_WATCH)
         PUT(p, "<%d>", op->index);
     if (op->code == CT_OP_SCALAR || ct_reads_offsets(op) ||

@@ -12,7 +12,6 @@ from ml_dtypes import bfloat16
 
 import cutile
 
-pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="the GPU has no segments")
 put = driver_arrays.Array.from_host if DEVICE == "cuda" else np.copy
 
 

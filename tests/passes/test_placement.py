@@ -25,6 +25,16 @@ RETRY = """kernel k(out f32 c[M, N], f16 a[M, 64], f16 b[N, 64], f16 more[M, K])
     auto bad = any<n>(isnan(t));
     if (any<m>(bad)) { for (k: K by 32) { %s } }
     c[m, n] = t; }"""
+GROUPED = """kernel k(out bf16 y[M, N], bf16 x[M, K], bf16 w[G, N, K], i32 o[G + 1])
+    partition(m: segments(o, M) by 128, n: N by 256) {
+    f32 t[m, n] = 0;
+    for (k: K by 64) t += dot<k>(x[m, k], w[m.segment, n, k]);
+    y[m, n] = t; }"""
+GRADIENT = """kernel k(out bf16 dw[G, N, K], bf16 dy[M, N], bf16 x[M, K], i32 o[G + 1])
+    partition(b: segments(o, M), n: N by 128, k: K by 256) {
+    f32 t[n, k] = 0;
+    for (m: b.segment_start..b.segment_end by 64) t += dot<m>(dy[m, n], x[m, k]);
+    dw[b, n, k] = t; }"""
 HANDING_OVER = "reserve commit copy_async acquire mma mma_async release"
 
 
@@ -93,7 +103,37 @@ class DotShapes(unittest.TestCase):
         self.assertEqual({digit[0] for digit in self.warps("product", "", 80)}, {"m", "n"})
 
 
+class Segments(unittest.TestCase):
+    def test_the_grid_is_persistent_even_without_a_producer(self):
+        self.assertNotIn("persistent", after("dot-shapes", GROUPED, arch=80).text)
+        self.assertIn("persistent", after("segments", GROUPED, arch=80).text)
+
+    def test_all_warps_scan_once_and_each_role_searches(self):
+        ir = after("barriers", GROUPED)
+        self.assertEqual(
+            ir.order("scan_offsets role for_tiles segment_tile"),
+            "scan_offsets role role for_tiles segment_tile for_tiles segment_tile",
+        )
+
+    def test_unused_bounds_need_no_scan(self):
+        source = "kernel k(out i64 y[G], i32 o[G + 1]) partition(b: segments(o, 9)) { y[b] = b; }"
+        self.assertEqual(after("barriers", source).all("scan_offsets"), [])
+
+    def test_a_grouped_product_is_scheduled_as_a_plain_one(self):
+        ir = after("barriers", GROUPED)
+        self.assertIn("raster_group(16) multicast(n)", ir.text)
+        self.assertEqual(ir.buffers[0].number("stages"), 4)
+        self.assertTrue(all("inside" in copy.text for copy in ir.all("copy_async")))
+        self.assertIn("clipped inside", ir.one("store_async").text)
+
+
 class Copies(unittest.TestCase):
+    def test_a_sum_that_ends_inside_its_tensors_has_clipped_boxes(self):
+        for load in after("copies", GRADIENT).all("load"):
+            self.assertRegex(load.text, "by_tma .* clipped")
+        self.assertIn("multicast(n) multicast(k)", after("multicast", GRADIENT).text)
+        self.assertNotIn("clipped", after("copies", "product").all("load")[0].text)
+
     def test_the_target_decides_the_engine(self):
         for arch, engine in (80, "by_cp_async_ahead"), (90, "by_tma"), (120, "by_tma"):
             ir = after("copies", "int4_weights", arch=arch)

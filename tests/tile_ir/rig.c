@@ -165,7 +165,7 @@ ct_axis *rig_partition(rig *r, int64_t extent, int64_t width)
     ct_value *limit = rig_unknown(r, extent);
     ct_op *op = ct_build_partition(&r->b, index, rig_int(r, 0), limit, width);
     ct_axis *axis = ct_build_axis(&r->b, "i", op->results[1], limit, width);
-    CT_PUSH(r->c, r->kernel->partition, ((ct_partition){"i", op, axis}));
+    CT_PUSH(r->c, r->kernel->partition, ((ct_partition){.name = "i", .op = op, .axis = axis}));
     r->launch.blocks[index] = (extent + width - 1) / width;
     return axis;
 }

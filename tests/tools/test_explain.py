@@ -83,7 +83,7 @@ OBSTACLES: list[tuple[str, list[str | tuple[str, str]], str]] = [
     (PRODUCT, [("out T c", "out f64 c")], "not TMA: only numbers of up to 32 bits are staged"),
     (PRODUCT, [("c[m, n] =", "if (m > n) c[m, n] =")], "not TMA: it is under a tile's condition"),
     (PRODUCT, [("c[m, n] =", "c[m + shift, n] =")], "not TMA: an index may be negative"),
-    (PRODUCT, [("m: M by", "m: M - 1 by")], "not TMA: an axis may end inside 'c'"),
+    (PRODUCT, [("n: N by", "n: N - 8 by")], "not TMA: an axis may end inside 'c'"),
     (PRODUCT, [("= total;", "= total; c[m, n.start] = 0;")], "not TMA: TMA's writes are not"),
     (PRODUCT, ["-DBM=96", "-DBN=40"], "not TMA: the warps do not share the tile evenly"),
     (PRODUCT, ["-DT=f8e4m3", "--precise"], "its operands are widened to f16 first"),
@@ -267,6 +267,18 @@ class TileTest(ExplainCase):
         self.assertEqual(found, wanted)
         self.assertIn("m: 300 by 128, in 3 blocks", text)
         self.assertIn("each block owns c[m, n] of line 11, bf16[m: 128, n: 128]", text)
+
+    def test_segments(self) -> None:
+        changes: list[str | tuple[str, str]] = [
+            ("m: M by", "m: segments(at, M) by"),
+            "-DM=300",
+            "-DN=128",
+        ]
+        text = unwrapped(self.explain(*self.changed(PRODUCT, changes)))
+        self.assertIn("m: segments(at, 300) by 128, in at most 300 blocks", text)
+        self.assertIn("Each thread block first scans 'at'", text)
+        self.assertIn("TMA leaves out the rows past the end of 'm'", text)
+        self.assertRegex(text, r"; \d+ for the segments of 'at'")
 
     def test_what_the_code_lacks_is_marked(self) -> None:
         source = """kernel k(inout i32 y[N], i32 x[N], i32 s) partition(n: N by 64) {

@@ -102,11 +102,18 @@ bool ct_range_ends_with_tensor(const ct_facts *facts, const ct_op *access, int d
             ct_proves_nonnegative(facts, &overhang));
 }
 
+bool ct_can_clip(const ct_facts *facts, const ct_op *access, int dim)
+{
+    return facts->kernel->params.at[access->param].rank + CT_CLIP_DIMENSIONS <= TMA_MAX_RANK &&
+           dim != facts->key->tensors[access->param].unit_dim &&
+           ct_facts_of(facts, access->operands[dim])->range.lo >= 0;
+}
+
 bool ct_is_zero_filled(const ct_facts *facts, const ct_op *copy, int dim)
 {
     const ct_axes *axes = &copy->operands[dim]->axes;
     return !axes->count || !ct_axes_has(&copy->gpu->box.summed, axes->at[0]) ||
-           ct_range_ends_with_tensor(facts, copy, dim);
+           copy->gpu->box.clipped == 1 + dim || ct_range_ends_with_tensor(facts, copy, dim);
 }
 
 bool ct_is_settled(const ct_variant_key *key, const ct_op *load)
@@ -194,6 +201,8 @@ ct_tensor_map ct_map_for(const ct_facts *facts, const ct_op *access, const ct_sh
         if (d == unit)
             continue;
         map.dims[map.rank] = d;
+        if (ct_attributes(access)->box.clipped == 1 + d)
+            map.clipped_at = map.rank;
         map.box[map.rank++] = ct_axes_has(&access->operands[d]->axes, shape->outer) ? rows : 1;
     }
     return map;

@@ -24,6 +24,8 @@ ct_obstacle ct_box_obstacle(const ct_facts *facts, const ct_op *access, int *dim
 bool ct_range_ends_with_tensor(const ct_facts *facts, const ct_op *access, int dim);
 /* For a COPY_ASYNC: whether TMA's own zeros serve for what a summed axis at `dim` lacks. */
 bool ct_is_zero_filled(const ct_facts *facts, const ct_op *copy, int dim);
+/* Whether a tensor map can stop a box where its tile ends, along this dimension. */
+bool ct_can_clip(const ct_facts *facts, const ct_op *access, int dim);
 /* Whether a load may run while the stream's earlier kernel still does. */
 bool ct_is_settled(const ct_variant_key *key, const ct_op *load);
 

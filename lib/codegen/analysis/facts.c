@@ -118,6 +118,22 @@ static void learn_range(ct_facts *facts, const ct_op *op, ct_value *const *pair)
     number->range = (ct_range){0, last > INT64_MAX ? INT64_MAX : (int64_t)last};
 }
 
+/* A segment's start and end, which are an op's last results. */
+static void learn_cuts(ct_facts *facts, const ct_op *op)
+{
+    int64_t limit = ct_facts_of(facts, op->operands[1])->range.hi;
+    for (int i = op->result_count - 2; i < op->result_count; i++)
+        narrow_range(&facts->values[op->results[i]->id].range, 0, limit);
+}
+
+static void learn_segment_tile(ct_facts *facts, const ct_op *op)
+{
+    learn_range(facts, op, op->results);
+    facts->values[op->results[1]->id].divisor = 1;
+    facts->values[op->results[CT_SEGMENT_NUMBER]->id].range = (ct_range){0, launch_limit(facts)};
+    learn_cuts(facts, op);
+}
+
 static void learn_share(ct_facts *facts, const ct_op *op)
 {
     const ct_value_facts *lo = ct_facts_of(facts, op->operands[0]);
@@ -417,6 +433,12 @@ static void learn_results(ct_facts *facts, const ct_op *op)
         break;
     case CT_OP_PARTITION:
         learn_range(facts, op, op->results);
+        break;
+    case CT_OP_SEGMENT:
+        learn_cuts(facts, op);
+        break;
+    case CT_OP_SEGMENT_TILE:
+        learn_segment_tile(facts, op);
         break;
     case CT_OP_FOR:
         learn_range(facts, op, op->regions[0]->arguments);

@@ -48,13 +48,15 @@ bool ct_linear_add_value(const ct_facts *facts, ct_linear *sum, ct_value *value,
 
 static bool is_range_start(const ct_value *value)
 {
-    return value->index == 1 && (value->op->code == CT_OP_PARTITION ||
-                                 (value->op->code == CT_OP_FOR && value->is_argument));
+    return value->index == 1 &&
+           (ct_is_partition(value->op) || (value->op->code == CT_OP_FOR && value->is_argument));
 }
 
 /* A range's lower or upper bound. A share of a range lies within the whole. */
 static ct_value *range_bound(const ct_op *range, bool upper)
 {
+    if (range->code == CT_OP_SEGMENT_TILE)
+        return range->results[CT_SEGMENT_START + upper];
     const ct_op *share = ct_given_by(range->operands[upper], CT_OP_SHARE);
     return (share && range->operands[upper]->index == upper ? share : range)->operands[upper];
 }
@@ -74,13 +76,32 @@ static int axis_bounds(const ct_value *atom, bool upper, bound *bounds)
     return !is_end || never_empty ? 2 : 1;
 }
 
-static int symbolic_bounds(const ct_value *atom, bool upper, bound *bounds)
+/* Of a segment's number, start or end. */
+static int segment_bounds(const ct_facts *facts, const ct_value *atom, bool upper, bound *bounds)
+{
+    const ct_op *op = atom->op;
+    bool is_tile = op->code == CT_OP_SEGMENT_TILE, is_end = atom->index == op->result_count - 1;
+    if (is_tile && atom->index <= CT_SEGMENT_NUMBER) {
+        bounds[0] = (bound){facts->kernel->params.at[op->param].extents[0], -2};
+        return upper && atom->index == CT_SEGMENT_NUMBER;
+    }
+    if (upper) { /* a negative limit counts as 0, and leaves no tile */
+        bounds[0] = (bound){op->operands[1], 0};
+        return is_tile || ct_facts_of(facts, op->operands[1])->range.lo >= 0;
+    }
+    bounds[0] = (bound){op->results[is_tile], is_tile};
+    return is_end;
+}
+
+static int symbolic_bounds(const ct_facts *facts, const ct_value *atom, bool upper, bound *bounds)
 {
     const ct_op *op = atom->op;
     if (is_range_start(atom)) {
         bounds[0] = (bound){range_bound(op, upper), -upper};
         return 1;
     }
+    if (ct_reads_offsets(op))
+        return segment_bounds(facts, atom, upper, bounds);
     if (op->code == CT_OP_AXIS)
         return axis_bounds(atom, upper, bounds);
     if (atom->type != CT_U64 && ct_mapped_by(atom, upper ? CT_MIN : CT_MAX)) {
@@ -112,7 +133,7 @@ static bool search(const ct_facts *facts, const ct_linear *goal, int depth)
         return true;
 
     bound bounds[MAX_BOUNDS];
-    int count = depth > 0 ? symbolic_bounds(term.atom, term.factor < 0, bounds) : 0;
+    int count = depth > 0 ? symbolic_bounds(facts, term.atom, term.factor < 0, bounds) : 0;
     for (int i = 0; i < count; i++) {
         next = rest;
         if (ct_linear_add_value(facts, &next, bounds[i].value, term.factor) &&

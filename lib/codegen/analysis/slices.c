@@ -38,8 +38,8 @@ static bool can_replay(const ct_slicer *s, const ct_value *value)
     if (op->code == CT_OP_LOAD)
         return s->facts->kernel->params.at[op->param].mode == CT_IN;
     return op->code == CT_OP_CONST || op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT ||
-           op->code == CT_OP_PARTITION || op->code == CT_OP_AXIS || op->code == CT_OP_MAP ||
-           ct_is_control(op);
+           op->code == CT_OP_PARTITION || ct_reads_offsets(op) || op->code == CT_OP_AXIS ||
+           op->code == CT_OP_MAP || ct_is_control(op);
 }
 
 static bool need_sources(ct_slicer *s, const ct_value *value, const ct_op *within)

@@ -122,10 +122,21 @@ static bool widen(unsigned *depends, const ct_value *value, unsigned more)
     return changes;
 }
 
+static bool spread_from_segment_tile(unsigned *depends, const ct_op *op)
+{
+    bool changed = false;
+    for (int i = 0; i < op->result_count; i++)
+        changed |= widen(depends, op->results[i],
+                         i < CT_SEGMENT_NUMBER ? 1U << op->index : ct_segment_bit(op->index));
+    return changed;
+}
+
 static bool spread(unsigned *depends, const ct_op *op, bool counts_limits)
 {
     if (op->code == CT_OP_AXIS && !counts_limits)
         return widen(depends, op->results[0], depends[op->operands[0]->id]);
+    if (op->code == CT_OP_SEGMENT_TILE)
+        return spread_from_segment_tile(depends, op);
     bool changed = false, is_merge = ct_is_control(op) || op->code == CT_OP_YIELD;
     unsigned steering = op->code == CT_OP_PARTITION ? 1U << op->index : 0;
     for (int i = 0; i < op->operand_count; i++) {

@@ -44,7 +44,8 @@ int ct_second_part(const ct_op *loop, const ct_buffer *pipeline, ct_op **reader)
 /* Whether an MMA_ASYNC can add to an earlier one's accumulators without a wait. */
 bool ct_can_continue(const ct_op *op, const ct_op *earlier);
 
-/* By value: the partition dimensions, as bits, that it varies with. */
+/* By value: the partition dimensions, as bits, that it varies with. What varies only from
+ * segment to segment of a ragged one has its ct_segment_bit instead. */
 unsigned *ct_partition_dependences(const ct_kernel *kernel);
 /* The same, but tiles that start at one place are alike, wherever their ranges end. */
 unsigned *ct_address_dependences(const ct_kernel *kernel);

@@ -32,6 +32,7 @@ ct_amount ct_multiply_amounts(ct_amount x, ct_amount y);
 ct_amount ct_guess_amount(const ct_value *value);
 /* The length of a PARTITION's range. */
 ct_amount ct_guess_blocks(const ct_op *partition);
+ct_amount ct_guess_segments(const ct_kernel *kernel, const ct_op *segment_tile);
 /* That of a FOR's. `depends` is from ct_partition_dependences. */
 ct_amount ct_guess_length(const ct_kernel *kernel, const unsigned *depends, const ct_op *loop,
                           bool *is_triangular);

@@ -326,13 +326,17 @@ void ct_count_cost(const ct_gpu_kernel *g, const ct_kernel *source, ct_cost *cos
                       .warps = config->warps,
                       .consumer_groups = config->consumer_groups,
                       .cluster = config->cluster,
-                      .is_persistent = config->persistent,
+                      .is_persistent = config->producer_warps > 0,
                       .pairs_only_if_ragged = config->pairs_only_if_ragged,
                       .has_raster = config->raster_group > 1};
     for (int d = 0; d < cost->dimension_count; d++) {
         const ct_op *partition = source->partition.at[d].op;
         cost->partition[d] =
             (ct_tiling){ct_guess_blocks(partition), partition->width * config->merged_blocks[d]};
+        if (ct_is_ragged(source, d)) {
+            cost->ragged = 1 + d;
+            cost->segments = ct_guess_segments(source, partition);
+        }
     }
     for (int i = 0; i < config->multicast.count; i++)
         cost->multicast |= 1U << config->multicast.at[i];

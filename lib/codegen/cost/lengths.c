@@ -87,6 +87,8 @@ static ct_amount at_most(const ct_value *value, int depth)
     case CT_OP_EXTENT:
         return (ct_amount){.factor = 1, .divisor = 1, .times = UINT64_C(1) << op->index};
     case CT_OP_PARTITION:
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
     case CT_OP_AXIS:
         return at_most(op->operands[1], depth);
     case CT_OP_MAP:
@@ -109,6 +111,15 @@ ct_amount ct_guess_blocks(const ct_op *partition)
         return constant((int64_t)lo < (int64_t)hi && hi - lo < CT_MAX_EXTENT ? (int64_t)(hi - lo)
                                                                              : 0);
     return ct_guess_amount(partition->operands[1]);
+}
+
+ct_amount ct_guess_segments(const ct_kernel *kernel, const ct_op *segment_tile)
+{
+    const ct_value *offsets = kernel->params.at[segment_tile->param].extents[0];
+    ct_amount count = ct_guess_amount(offsets);
+    return is_constant(count) && count.factor > count.divisor
+               ? constant(count.factor / count.divisor - 1)
+               : count;
 }
 
 /* The extent of the first tensor's dimension that a tiled loop walks. */
@@ -147,12 +158,14 @@ ct_amount ct_guess_length(const ct_kernel *kernel, const unsigned *depends, cons
         return constant((int64_t)offset);
     ct_amount length = at_most(hi, SEARCH_DEPTH);
     /* Between two bounds that data gives, a scalar loop is likely to pick a few of many. */
-    if (loop->width == 1 && !ct_is_constant(lo, &offset))
+    if (loop->width == 1 && !ct_is_constant(lo, &offset) && !ct_reads_offsets(lo->op))
         return constant(1);
     if (!is_known(length))
         length = walked_extent(kernel, loop);
     for (int d = 0; d < kernel->partition.count; d++) {
         const ct_partition *dimension = &kernel->partition.at[d];
+        if (depends[lo->id] & ct_segment_bit(d))
+            length = divide(length, ct_guess_segments(kernel, dimension->op));
         if (dimension->axis)
             *is_triangular |= (depends[lo->id] | depends[hi->id]) >> d & 1;
         else if (depends[lo->id] >> d & 1 && d == 31 - __builtin_clz(depends[lo->id]))

@@ -44,6 +44,11 @@ static void explain_vectors(const ct_subject *s, const ct_op *op, ct_entry *entr
         ct_note(s, entry, "not TMA: only the results of wgmma are stored that way");
 }
 
+static const char *clipped_name(const ct_op *access)
+{
+    return access->operands[access->gpu->box.clipped - 1]->axes.at[0]->name;
+}
+
 static void explain_copy(const ct_subject *s, const ct_op *copy, ct_entry *entry)
 {
     const ct_buffer *buffer = ct_buffer_of(copy->operands[copy->operand_count - 1]);
@@ -66,6 +71,8 @@ static void explain_copy(const ct_subject *s, const ct_op *copy, ct_entry *entry
                 : loop->code != CT_OP_FOR
                     ? "cp.async runs ahead only in a loop over a range"
                     : "where or whether it reads depends on what the loop computes");
+    if (box->clipped)
+        ct_note(s, entry, "TMA fills with zeros past the end of '%s'", clipped_name(copy));
     if (box->multicast)
         ct_note(s, entry, "neighbours along '%s' share it by multicast, if they run in pairs%s",
                 s->kernel->partition.at[s->g->config.multicast.at[box->multicast - 1]].name,
@@ -89,6 +96,8 @@ void ct_explain_access(const ct_subject *s, const ct_op *op, ct_entries *entries
         ct_add_path(s, entry, ", ", "then to registers");
     } else if (op->code == CT_OP_STORE_ASYNC) {
         entry->path = "TMA from shared memory, where each warp stages its rows";
+        if (op->gpu->box.clipped)
+            ct_note(s, entry, "TMA leaves out the rows past the end of '%s'", clipped_name(op));
     } else if (op->code == CT_OP_PREFETCH) {
         ct_note(s, entry, "the loop's last iterations prefetch it into the L2 cache");
     } else if (!ct_is_materialised(op)) {

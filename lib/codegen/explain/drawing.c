@@ -75,6 +75,8 @@ typedef struct {
 static block_strip strip_of(const ct_subject *s, int dimension, int most)
 {
     int64_t blocks = dimension < 0 ? 1 : s->launch->blocks[dimension];
+    if (blocks > 1 && ct_is_ragged(s->kernel, dimension)) /* only the offsets say how many */
+        blocks = -1;
     if (blocks >= 0 && blocks <= most)
         return (block_strip){dimension, (int)blocks, -1};
     return (block_strip){dimension, most, blocks < 0 ? most - 1 : most - 2};
@@ -87,7 +89,7 @@ static int64_t block_at(const ct_subject *s, block_strip strip, int place)
 
 static const char *positions_text(const ct_subject *s, block_strip strip, int place)
 {
-    if (strip.dimension < 0 || place == strip.gap)
+    if (strip.dimension < 0 || place == strip.gap || ct_is_ragged(s->kernel, strip.dimension))
         return "";
     const ct_op *op = s->kernel->partition.at[strip.dimension].op;
     int64_t lo, hi, first = block_at(s, strip, place) * op->width;

@@ -81,7 +81,8 @@ static const char *const plain_texts[] = {
     [CT_MASKED] = "it is under a tile's condition; store every position, and choose with '?:'",
     [CT_MAY_BE_NEGATIVE] = "an index may be negative; bound what is added to the axes with "
                            "'max(..., 0)'",
-    [CT_RANGE_ENDS_EARLY] = "an axis may end inside '@', where TMA would write on; let each range "
+    [CT_RANGE_ENDS_EARLY] = "an axis may end inside '@', and TMA can stop there only in tensors of "
+                            "up to 3 dimensions, and not along the contiguous one; let each range "
                             "end at the tensor's extent",
     [CT_NOT_LAST_ACCESS] = "TMA's writes are not ordered, so it must be the only store to '@' and "
                            "its last access, outside any loop, in a kernel with no 'atomic_' calls",

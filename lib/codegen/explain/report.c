@@ -19,13 +19,30 @@ static void tell_blocks(report *r)
     int64_t total = 1;
     for (int d = 0; d < dimensions; d++) {
         int64_t blocks = s->launch->blocks[d];
-        ct_append(r->c, &r->text, "  %s%s%s\n", ct_range_text(s, d), blocks < 0 ? "" : ", in ",
+        ct_append(r->c, &r->text, "  %s%s%s\n", ct_range_text(s, d),
+                  blocks < 0                   ? ""
+                  : ct_is_ragged(s->kernel, d) ? ", in at most "
+                                               : ", in ",
                   blocks < 0 ? "" : ct_counted(r->c, blocks, "block"));
         if (total < 0 || blocks < 0 || __builtin_mul_overflow(total, blocks, &total))
             total = -1;
     }
     if (total >= 0 && dimensions != 1)
-        say(r, "%s in all.", ct_counted(r->c, total, "block"));
+        say(r, "%s%s in all.", ct_has_ragged_range(s->kernel) ? "At most " : "",
+            ct_counted(r->c, total, "block"));
+}
+
+static void tell_scans(report *r)
+{
+    const ct_gpu_kernel *g = r->s->g;
+    for (int i = 0; i < g->segment_tables.count; i++) {
+        const ct_segment_table *table = &g->segment_tables.at[i];
+        say(r,
+            "Each thread block first scans '%s' for the segments of '%s'. With up to %d segments, "
+            "it never reads the offsets again.",
+            g->kernel->params.at[table->param].name, g->kernel->partition.at[table->dimension].name,
+            CT_SEGMENT_ENTRIES);
+    }
 }
 
 static void tell_split(report *r, const ct_split *split)
@@ -72,6 +89,7 @@ static void tell_tile_threads(report *r)
         say(r, "Tiles are large, so a cluster of %d thread blocks runs each.", config->cluster);
     if (config->persistent)
         say(r, "It is persistent: as many start as fit the GPU, and each runs many work tiles.");
+    tell_scans(r);
     if (s->g->split)
         tell_split(r, s->g->split);
     if (config->longest_first >= 0)
@@ -91,6 +109,8 @@ static void tell_threads(report *r)
     if (threads % CT_WARP)
         say(r, "Its last warp has %s; make the widths' product a multiple of %d.",
             ct_counted(r->c, CT_WARP - threads % CT_WARP, "idle lane"), CT_WARP);
+    if (r->s->g)
+        tell_scans(r);
 }
 
 /* "c[m, n] (128 x 256 bf16, line 9)" for each place that writes it; NULL if there is none. */

@@ -66,6 +66,10 @@ static const char *shared_text(const ct_subject *s)
         ct_append(s->c, &text, "; %d for staging stores", staging);
     if (conversion)
         ct_append(s->c, &text, "; %d for the largest conversion buffer", conversion);
+    for (int i = 0; g && i < g->segment_tables.count; i++)
+        ct_append(s->c, &text, "; %d for the segments of '%s'",
+                  ct_segment_table_bytes(g, &g->segment_tables.at[i]),
+                  s->kernel->params.at[g->segment_tables.at[i].param].name);
     return text.data;
 }
 

@@ -202,6 +202,9 @@ static void run_region(const walk *w, const ct_region *region, lane_set active)
         } else if (op->code == CT_OP_PARTITION) {
             set_all(w, op->results[0], 0);
             *value_of(w, op->results[1]) = *value_of(w, op->operands[0]);
+        } else if (ct_reads_offsets(op)) { /* the first segment, as if it were the only one */
+            for (int i = 0; i < op->result_count; i++)
+                set_all(w, op->results[i], i + 1 < op->result_count ? 0 : LARGE_EXTENT);
         } else if (op->code == CT_OP_LANE) {
             find_lanes(w, op);
         } else if (op->code == CT_OP_MAP) {

@@ -137,15 +137,27 @@ static const char *expression_text(const ct_subject *s, const ct_value *value, i
     return ct_format(s->c, "%s(%s)", ct_arith_name(op->fn), text.data);
 }
 
+static const char *limit_text(const ct_subject *s, int dimension)
+{
+    const ct_partition *range = &s->kernel->partition.at[dimension];
+    CT_EACH_OP (op, s->kernel->body)
+        if (ct_reads_offsets(op) && op->index == dimension)
+            return expression_text(s, op->operands[1], 0);
+    /* A kernel that never asks where its segments lie has lost their limit. */
+    return range->offsets ? "..." : expression_text(s, range->op->operands[1], 0);
+}
+
 const char *ct_range_text(const ct_subject *s, int dimension)
 {
     const ct_partition *range = &s->kernel->partition.at[dimension];
     ct_text text = {0};
     int64_t lo;
     ct_append(s->c, &text, "%s: ", range->name);
-    if (!ct_launch_value(s, range->op->operands[0], &lo) || lo != 0)
+    if (range->offsets)
+        ct_append(s->c, &text, "segments(%s, ", s->kernel->params.at[range->offsets - 1].name);
+    else if (!ct_launch_value(s, range->op->operands[0], &lo) || lo != 0)
         ct_append(s->c, &text, "%s..", expression_text(s, range->op->operands[0], 0));
-    ct_append(s->c, &text, "%s", expression_text(s, range->op->operands[1], 0));
+    ct_append(s->c, &text, "%s%s", limit_text(s, dimension), range->offsets ? ")" : "");
     if (range->axis || range->op->width > 1)
         ct_append(s->c, &text, " by %" PRId64, range->op->width);
     return text.data;

@@ -163,7 +163,7 @@ void ct_refuse_tile(ct_compilation *c, const ct_op *op, const char *need)
     /* The axes of partitions and loops are in pieces already. */
     const ct_axis *widest = NULL;
     for (int i = 0; i < axes.count; i++)
-        if (!ct_given_by(axes.at[i]->op->operands[0], CT_OP_PARTITION) &&
+        if (!ct_is_partition(axes.at[i]->op->operands[0]->op) &&
             !axes.at[i]->op->operands[0]->is_argument &&
             (!widest || axes.at[i]->width > widest->width))
             widest = axes.at[i];

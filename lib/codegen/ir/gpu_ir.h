@@ -16,6 +16,8 @@
  * WARPGROUP      -> the u32 number of this warpgroup in its thread block
  * SET_REGISTERS  gives each thread `count` registers
  * INIT_BARRIERS  sets up every mbarrier, for the thread block and its cluster
+ * SCAN_OFFSETS   (limit) `index`, `param`, `width`: all the thread block's warps fill that
+ *                dimension's segment table, which its SEGMENT or SEGMENT_TILE ops then search
  * WAIT_CLUSTER_START  waits until the cluster's other blocks, if any, have done so
  * WAIT_DEPENDENCY, LAUNCH_DEPENDENTS  the two halves of programmatic dependent launch
  *
@@ -96,6 +98,7 @@ enum {
     CT_RESERVED_SHARED_BYTES = 1024, /* by the driver, for each thread block */
     CT_STORE_ROWS = 16,              /* of an accumulator, in each warp */
     CT_STORE_SHAPES = 4,             /* boxes of 128, 64, 32 and 16 bytes */
+    CT_SEGMENT_ENTRIES = 256,
     CT_LANE_MASK = (1 << CT_LANE_DIGITS) - 1,
 };
 
@@ -199,6 +202,7 @@ typedef struct {
     ct_axes summed;           /* positions that these lack must read as zero */
     int multicast;            /* 1 + the entry of `multicast` along which it is one tile; or 0 */
     bool is_cropped;          /* rows past the tensor's end may hold anything */
+    int clipped;              /* 1 + the dimension along which TMA stops at the tile's end; or 0 */
 } ct_box;
 
 /* A warp's boxes are 128 bytes wide, but for what is left over, which goes in narrower ones. */
@@ -286,6 +290,27 @@ typedef struct {
     bool zeroed; /* false if no thread can read an element before it is written */
 } ct_array_place;
 
+/* What a thread block keeps of its scan of one dimension's offsets: see lower/segments.c. */
+typedef struct {
+    int dimension, param;
+    int64_t width; /* of a tile; 0 if each segment is one block */
+    ct_dtype type; /* of every number in it: u32 or u64 */
+    int offset;
+} ct_segment_table;
+
+/* An entry's columns have a row for each entry and for the end, and the others one for each warp. A
+ * table without a width has none from CT_ENTRY_BEFORE on. */
+typedef enum {
+    CT_ENTRY_CUT,
+    CT_WARP_LARGEST,
+    CT_KEPT_SEGMENT,
+    CT_KEPT_CUT,
+    CT_ENTRY_BEFORE,
+    CT_WARP_TILES,
+    CT_KEPT_BEFORE,
+    CT_SEGMENT_COLUMNS
+} ct_segment_column;
+
 /* What a pass wants to tell the kernel's author about one op of the source. */
 typedef struct {
     const ct_op *about; /* an op that is, or once was, in the kernel; NULL for the kernel itself */
@@ -304,6 +329,7 @@ typedef struct ct_gpu_kernel {
     CT_LIST(ct_buffer *) buffers;
     CT_LIST(ct_tensor_map) reserved_maps; /* so that passes keep within a launch's limit */
     ct_array_place *arrays;               /* by entry of the kernel's `shared` */
+    CT_LIST(ct_segment_table) segment_tables;
     int spare_offset;
     int shared_bytes;
     CT_LIST(ct_remark) remarks;
@@ -379,6 +405,32 @@ static inline int ct_half_shared_limit(const ct_gpu_kernel *g)
 static inline bool ct_loops_over_tiles(const ct_gpu_kernel *g)
 {
     return g->config.persistent || g->key->wide;
+}
+
+/* segment_table.c */
+
+/* NULL if the dimension has no segments, or nothing asks where they lie. */
+const ct_segment_table *ct_segment_table_of(const ct_gpu_kernel *g, int dimension);
+/* Or single threads, if the thread block's last warp is short. */
+int ct_scanning_warps(const ct_gpu_kernel *g);
+int ct_segment_column_offset(const ct_gpu_kernel *g, const ct_segment_table *table,
+                             ct_segment_column column);
+int ct_segment_table_bytes(const ct_gpu_kernel *g, const ct_segment_table *table);
+/* Places them in shared memory from `end` on, and gives the new end. */
+int ct_place_segment_tables(ct_gpu_kernel *g, int end);
+
+/* Whether only the device knows how many work tiles lie along a dimension. */
+static inline bool ct_is_ragged(const ct_kernel *kernel, int dimension)
+{
+    return kernel->partition.at[dimension].op->code == CT_OP_SEGMENT_TILE;
+}
+
+static inline bool ct_has_ragged_range(const ct_kernel *kernel)
+{
+    for (int d = 0; d < kernel->partition.count; d++)
+        if (ct_is_ragged(kernel, d))
+            return true;
+    return false;
 }
 
 /* build.c */

@@ -4,6 +4,7 @@ ir_sources = files(
   'layout.c',
   'ops.c',
   'print.c',
+  'segment_table.c',
   'shared_layout.c',
   'verify.c',
   'verify_copies.c',

@@ -100,6 +100,7 @@ static const char *annotate_op(void *data, const ct_op *op)
     } flags[] = {
         {a->box.multicast != 0, "multicast"},
         {a->box.is_cropped, "cropped"},
+        {a->box.clipped != 0, "clipped"},
         {a->staging && op->code == CT_OP_STORE, "staged"},
         {a->always_holds, "always_holds"},
         {a->is_predicated, "predicated"},
@@ -160,6 +161,11 @@ const char *ct_print_gpu_kernel(const ct_gpu_kernel *g)
         if (buffer->stages)
             PUT(text, " stages(%d) offset(%d)", buffer->stages, buffer->offset);
         PUT(text, "\n");
+    }
+    for (int i = 0; i < g->segment_tables.count; i++) {
+        const ct_segment_table *table = &g->segment_tables.at[i];
+        PUT(text, "segment_table<%d> %s bytes(%d) offset(%d)\n", table->dimension,
+            ct_dtype_name(table->type), ct_segment_table_bytes(g, table), table->offset);
     }
     if (g->split)
         PUT(text, "%s", split_text(c, g->split));

@@ -16,6 +16,23 @@ static void check_start(const ct_verifier *v)
     }
 }
 
+static void check_scans(const ct_verifier *v)
+{
+    const ct_gpu_kernel *g = v->g;
+    unsigned scanned = 0;
+    bool has_waited = !g->key->overlapped;
+    CT_EACH_NESTED_OP (op, g->kernel) {
+        has_waited |= op->code == CT_OP_WAIT_DEPENDENCY && op->parent == g->kernel->body;
+        if (op->code == CT_OP_SCAN_OFFSETS) {
+            ct_require_rule(v, op, op->parent == g->kernel->body, "every warp takes part");
+            ct_require_rule(v, op, has_waited, "the earlier kernel has been waited for");
+            scanned |= 1U << op->index;
+        } else if (ct_reads_offsets(op)) {
+            ct_require_rule(v, op, scanned >> op->index & 1, "its offsets have been scanned");
+        }
+    }
+}
+
 /* Under programmatic dependent launch. Only a producer may go without the wait: the kernel after
  * this one counts on this one to outlast the one before. */
 static void check_dependency(const ct_verifier *v, const ct_region *tile, bool is_consumer)
@@ -79,6 +96,7 @@ void ct_verify_roles(const ct_verifier *v)
     const ct_gpu_kernel *g = v->g;
     const ct_op *consumers = ct_consumer_tile(g)->owner;
     check_start(v);
+    check_scans(v);
     CT_EACH_NESTED_OP (op, g->kernel)
         for (int r = 0; g->key->overlapped && op->code == CT_OP_FOR_TILES && r < 2; r++)
             if (op->regions[r])

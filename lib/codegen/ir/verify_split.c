@@ -58,9 +58,9 @@ static bool waits_for_cluster(const ct_region *region, const ct_op *end)
 static void check_start(const ct_verifier *v, const ct_op *exchange)
 {
     const ct_op *tiles = exchange->parent->owner, *role = tiles->parent->owner;
-    bool has_started =
-        role ? waits_for_cluster(tiles->parent, tiles) && waits_for_cluster(role->regions[0], NULL)
-             : waits_for_cluster(exchange->parent, exchange);
+    const ct_op *first_use = v->g->config.persistent ? tiles : exchange;
+    bool has_started = waits_for_cluster(first_use->parent, first_use) &&
+                       (!role || waits_for_cluster(role->regions[0], NULL));
     ct_require_rule(v, exchange, has_started, "every role waits until the cluster has started");
 }
 

@@ -175,6 +175,29 @@ int ct_map_number(ct_lowerer *l, ct_tensor_map map)
     return number;
 }
 
+/* See `clipped_at`. */
+static void clip(ct_lowerer *l, const ct_op *access, const ct_tensor_map *map,
+                 const ct_point *point, ct_box_place *place)
+{
+    ct_machine *m = l->m;
+    int dim = map->dims[map->clipped_at];
+    const ct_axis *axis = access->operands[dim]->axes.at[0];
+    int i = ct_axes_find(&point->axes, axis);
+    ct_reg **row = &place->coordinates[map->clipped_at];
+    ct_reg *rows = ct_m_binary(m, CT_SUB, l->lengths[axis->id],
+                               ct_m_with(m, CT_ADD, point->base[i], point->offset[i]));
+    if (needs_check(access, dim)) {
+        const ct_value *extent = l->kernel->params.at[access->param].extents[dim];
+        rows = ct_m_binary(m, CT_MIN, rows,
+                           ct_m_binary(m, CT_SUB, ct_element_as(l, CT_I32, extent, NULL), *row));
+    }
+    rows = ct_m_with(m, CT_MAX, rows, 0);
+    ct_reg *extent = ct_m_int(m, CT_I32, CT_CLIP_EXTENT);
+    place->coordinates[place->rank++] = ct_m_binary(m, CT_ADD, *row, rows);
+    place->coordinates[place->rank++] = extent;
+    *row = ct_m_binary(m, CT_SUB, extent, rows);
+}
+
 ct_box_place ct_box_place_of(ct_lowerer *l, const ct_op *access, int map, const ct_point *point)
 {
     const ct_tensor_map *shape = &l->maps.at[map];
@@ -191,5 +214,7 @@ ct_box_place ct_box_place_of(ct_lowerer *l, const ct_op *access, int map, const 
         if (i == 0 && ct_dtype_bits(l->kernel->params.at[access->param].type) < 8)
             place.coordinates[i] = ct_m_with(l->m, CT_SHR, place.coordinates[i], 1);
     }
+    if (shape->clipped_at)
+        clip(l, access, shape, point, &place);
     return place;
 }

@@ -87,6 +87,9 @@ static void lower_simple(ct_lowerer *l, const ct_op *op)
 
 static ct_lowering *const lowerings[CT_OP_COUNT] = {
     [CT_OP_PARTITION] = ct_emit_partition,
+    [CT_OP_SEGMENT] = ct_emit_segment,
+    [CT_OP_SEGMENT_TILE] = ct_emit_segment,
+    [CT_OP_SCAN_OFFSETS] = ct_emit_scan_offsets,
     [CT_OP_AXIS] = ct_emit_axis,
     [CT_OP_MAP] = ct_emit_map,
     [CT_OP_BROADCAST] = ct_emit_map,

@@ -51,6 +51,7 @@ typedef struct {
     ct_reg *warp;         /* u32, in its consumer group */
     ct_reg *block_warp;   /* u32, in its thread block */
     ct_reg *work_tile[CT_MAX_PARTITION];
+    ct_reg *ragged_tiles[CT_MAX_PARTITION]; /* along a ragged dimension; else NULL */
     ct_reg *guard;                    /* of the predicated arm that is being lowered; else true */
     ct_reg *is_split, *finishes_tile; /* the work tile; and after its EXCHANGE, this warp */
 
@@ -255,6 +256,7 @@ typedef void ct_lowering(ct_lowerer *l, const ct_op *op);
 ct_lowering ct_emit_axis, ct_emit_partition, ct_emit_map, ct_emit_call;
 ct_lowering ct_emit_if, ct_emit_for, ct_emit_loop;
 ct_lowering ct_emit_role, ct_emit_for_tiles, ct_emit_init_barriers, ct_emit_wait_cluster_start;
+ct_lowering ct_emit_scan_offsets, ct_emit_segment;
 ct_lowering ct_emit_load, ct_emit_store, ct_emit_atomic, ct_emit_thread_access;
 ct_lowering ct_emit_lane, ct_emit_shuffle;
 ct_lowering ct_emit_view, ct_emit_next_stage, ct_emit_release;

@@ -19,6 +19,7 @@ lower_sources = files(
   'reduce.c',
   'roles.c',
   'scores.c',
+  'segments.c',
   'split.c',
   'store_async.c',
   'swizzle.c',

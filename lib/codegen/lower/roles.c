@@ -135,6 +135,10 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
     ct_m_loop *loop = ct_m_begin_loop(l->m, carried.regs.count, carried.regs.at);
     ct_take_values(l, &carried, op, NULL);
     ct_reg *number = carried.regs.at[carried.taken], *group = carried.regs.at[carried.taken + 1];
+    /* Only where a launch has counted the work tiles is each thread block sure of a first one. */
+    bool tests_first = ct_has_ragged_range(l->kernel);
+    if (tests_first)
+        ct_m_loop_while(l->m, loop, ct_m_binary(l->m, CT_LT, number, total));
     ct_reg *chosen = ct_tile_of_turn(l, number, ct_pair_tiles(l, number, block, blocks));
     if (op->regions[1])
         lower_alternate_tile(l, op, chosen, group);
@@ -143,9 +147,10 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
 
     number = ct_m_binary(l->m, CT_ADD, number, blocks);
     group = ct_m_with(l->m, CT_REM, ct_m_with(l->m, CT_ADD, group, 1), l->config->consumer_groups);
-    carried = carry_round(l, op, number, group);
-    ct_m_loop_while(l->m, loop, ct_m_binary(l->m, CT_LT, number, total));
-    ct_m_end_loop(l->m, loop, carried.regs.at);
-    ct_take_values(l, &carried, op, NULL);
-    ct_define_scalar(l, op->results[0], group);
+    ct_carried next = carry_round(l, op, number, group), *last = tests_first ? &carried : &next;
+    if (!tests_first)
+        ct_m_loop_while(l->m, loop, ct_m_binary(l->m, CT_LT, number, total));
+    ct_m_end_loop(l->m, loop, next.regs.at);
+    ct_take_values(l, last, op, NULL);
+    ct_define_scalar(l, op->results[0], last->regs.at[last->taken + 1]);
 }

@@ -9,6 +9,8 @@ ct_reg *ct_as_tile_number(ct_lowerer *l, ct_reg *x)
 
 static ct_reg *tiles_along(ct_lowerer *l, int dimension)
 {
+    if (l->ragged_tiles[dimension])
+        return l->ragged_tiles[dimension];
     return ct_as_tile_number(l, ct_kernel_argument(l, (ct_slot){CT_SLOT_TILES, dimension, 0}));
 }
 
@@ -54,7 +56,7 @@ static ct_reg *take_digit(ct_lowerer *l, ct_reg **number, base b)
 static ct_reg *take_dimension(ct_lowerer *l, ct_reg **number, int dimension)
 {
     ct_machine *m = l->m;
-    if (l->kernel->kind != CT_SIMT_KERNEL || l->key->wide)
+    if (l->kernel->kind != CT_SIMT_KERNEL || l->key->wide || l->ragged_tiles[dimension])
         return take_digit(l, number, base_of(l, tiles_along(l, dimension)));
     ct_reg *reciprocal = ct_kernel_argument(l, (ct_slot){CT_SLOT_RECIPROCAL, dimension, 0});
     ct_reg *product = ct_m_binary(m, CT_MUL, ct_m_cast(m, CT_U64, *number),

@@ -5,7 +5,8 @@
     CT_EACH_OP (copy, (commit)->regions[0]) \
         if ((copy)->code == CT_OP_COPY_ASYNC)
 
-/* TMA zeroes only what is outside the tensor, so it cannot load a summed range that ends inside. */
+/* TMA zeroes only what is outside the tensor, so it cannot load a summed range that ends inside,
+ * unless its boxes are clipped. */
 static ct_reg *ends_inside(ct_lowerer *l, const ct_op *copy)
 {
     const ct_param *param = &l->kernel->params.at[copy->param];

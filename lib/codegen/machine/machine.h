@@ -100,6 +100,8 @@ ct_reg *ct_m_shared_base(ct_machine *m); /* dynamic shared memory, aligned to 10
 ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask);
 ct_reg *ct_m_shuffle_xor_by(ct_machine *m, ct_reg *x, ct_reg *mask);
 ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane);
+/* From the lane that is `distance` lower; the lowest lanes keep their own. */
+ct_reg *ct_m_shuffle_up(ct_machine *m, ct_reg *x, int distance);
 ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition);
 ct_reg *ct_m_ballot(ct_machine *m, ct_reg *condition);
 void ct_m_sync_block(ct_machine *m); /* on barrier 0 */

@@ -39,19 +39,21 @@ static ct_reg *collective(ct_machine *m, const char *name, const char *kind, ct_
                                operands);
 }
 
-static ct_reg *shuffle(ct_machine *m, const char *kind, ct_reg *x, ct_reg *lane)
+/* `last` is the furthest lane that can be read, in the direction of `kind`. */
+static ct_reg *shuffle(ct_machine *m, const char *kind, int last, ct_reg *x, ct_reg *lane)
 {
     ct_require_in_scope(m, x);
     if (x->kind == CT_NODE_CONSTANT)
         return x;
     if (ct_dtype_bits(x->type) == 64) {
         ct_reg *bits = ct_retype(m, CT_U64, x);
-        ct_reg *low = shuffle(m, kind, ct_m_cast(m, CT_U32, bits), lane);
-        ct_reg *high = shuffle(m, kind, ct_m_cast(m, CT_U32, ct_m_with(m, CT_SHR, bits, 32)), lane);
+        ct_reg *low = shuffle(m, kind, last, ct_m_cast(m, CT_U32, bits), lane);
+        ct_reg *high =
+            shuffle(m, kind, last, ct_m_cast(m, CT_U32, ct_m_with(m, CT_SHR, bits, 32)), lane);
         bits = ct_m_with(m, CT_SHL, ct_m_cast(m, CT_U64, high), 32);
         return ct_retype(m, x->type, ct_m_binary(m, CT_OR, bits, ct_m_cast(m, CT_U64, low)));
     }
-    ct_reg *operands[] = {full_warp(m), ct_pack_some(m, 1, &x), lane, ct_m_const(m, CT_U32, 31)};
+    ct_reg *operands[] = {full_warp(m), ct_pack_some(m, 1, &x), lane, ct_m_int(m, CT_U32, last)};
     ct_reg *word = collective(m, "nvvm.shfl.sync", kind, CT_U32, CT_COUNT_OF(operands), operands);
     return ct_m_unpack(m, word, x->type, 0);
 }
@@ -63,12 +65,17 @@ ct_reg *ct_m_shuffle_xor(ct_machine *m, ct_reg *x, int mask)
 
 ct_reg *ct_m_shuffle_xor_by(ct_machine *m, ct_reg *x, ct_reg *mask)
 {
-    return ct_reg_is(mask, 0) ? x : shuffle(m, "{kind = #nvvm<shfl_kind bfly>}", x, mask);
+    return ct_reg_is(mask, 0) ? x : shuffle(m, "{kind = #nvvm<shfl_kind bfly>}", 31, x, mask);
 }
 
 ct_reg *ct_m_shuffle(ct_machine *m, ct_reg *x, ct_reg *lane)
 {
-    return shuffle(m, "{kind = #nvvm<shfl_kind idx>}", x, ct_m_cast(m, CT_U32, lane));
+    return shuffle(m, "{kind = #nvvm<shfl_kind idx>}", 31, x, ct_m_cast(m, CT_U32, lane));
+}
+
+ct_reg *ct_m_shuffle_up(ct_machine *m, ct_reg *x, int distance)
+{
+    return shuffle(m, "{kind = #nvvm<shfl_kind up>}", 0, x, ct_m_int(m, CT_U32, distance));
 }
 
 ct_reg *ct_m_in_any_lane(ct_machine *m, ct_reg *condition)

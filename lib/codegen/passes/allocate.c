@@ -118,7 +118,8 @@ static bool fits(const allocator *a, stage_limits limits)
     int stride = g->config.consumer_groups > 1 ? ct_round_up(own, CT_SWIZZLE_ALIGNMENT) : 0;
     for (int r = 0; r < a->ranges.count; r++)
         a->ranges.at[r].buffer->group_stride = stride;
-    g->shared_bytes = place_mbarriers(g, end + (g->config.consumer_groups - 1) * stride + own);
+    end = place_mbarriers(g, end + (g->config.consumer_groups - 1) * stride + own);
+    g->shared_bytes = ct_place_segment_tables(g, end);
     return g->shared_bytes <= g->target.shared_limit;
 }
 

@@ -61,7 +61,7 @@ static void wait_for_cluster(ct_gpu_kernel *g)
 static void wait_for_split_cluster(ct_gpu_kernel *g)
 {
     const ct_region *tile = ct_consumer_tile(g);
-    ct_op *op = g->config.producer_warps ? tile->owner : tile->first;
+    ct_op *op = g->config.persistent ? tile->owner : tile->first;
     while (op != tile->owner && op->code != CT_OP_EXCHANGE)
         op = op->next;
     ct_builder b = ct_builder_before(g->kernel, op);
@@ -117,7 +117,7 @@ static void order_shared_arrays(ct_gpu_kernel *g)
         ct_builder b = ct_builder_before(g->kernel, op);
         ct_build_barrier(&b);
     }
-    if (g->shared_bytes && ct_loops_over_tiles(g)) {
+    if (g->kernel->shared.count && ct_loops_over_tiles(g)) {
         ct_builder b = ct_builder_in(g, tile, g->kernel->loc);
         ct_build_barrier(&b);
     }

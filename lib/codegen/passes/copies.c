@@ -84,6 +84,9 @@ static ct_obstacle tma_obstacle(chooser *c, const ct_op *load, const ct_shared_l
         return obstacle;
     if (!ct_can_run_ahead(&c->slicer, load, NULL))
         return CT_UNKNOWN_AHEAD;
+    for (int i = 0; i < shape->axes.count && !load->gpu->box.clipped; i++)
+        if (!ct_is_zero_filled(g->facts, load, dims[i]) && ct_can_clip(g->facts, load, dims[i]))
+            load->gpu->box.clipped = 1 + dims[i];
     return ct_reserve_map(g, load, shape, ct_box_rows(shape), MAX_LOAD_MAPS) ? CT_NO_OBSTACLE
                                                                              : CT_TOO_MANY_MAPS;
 }
@@ -105,6 +108,8 @@ static void take(chooser *c, ct_op *load, ct_copy_engine engine, const ct_shared
     load->gpu->engine = engine;
     load->gpu->shape = *shape;
     load->gpu->box.rows = engine == CT_BY_TMA ? ct_box_rows(shape) : 0;
+    if (engine != CT_BY_TMA)
+        load->gpu->box.clipped = 0;
     *bytes_round(c, load) += (ct_loop_of(load) ? 2 : 1) * ct_shared_tile_bytes(shape);
 }
 

@@ -154,6 +154,8 @@ bool ct_merge_blocks(ct_gpu_kernel *g)
 
     int last = kernel->partition.count - 1;
     ct_partition *dimension = &kernel->partition.at[last];
+    if (dimension->offsets)
+        return false;
     merging m = {kernel, dimension->op, CT_NEW_ARRAY(kernel->c, bool, kernel->value_count), false};
     if (dimension->axis && ignores_tile_edges(kernel, dimension))
         dimension->axis->width *= count;

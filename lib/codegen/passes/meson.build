@@ -25,6 +25,7 @@ passes_sources = files(
   'rescales.c',
   'rewrite_dots.c',
   'scores.c',
+  'segments.c',
   'shared_arrays.c',
   'sink_exits.c',
   'specialise.c',

@@ -126,10 +126,11 @@ bool ct_multicast_loads(ct_gpu_kernel *g)
     const unsigned *depends = ct_partition_dependences(g->kernel);
     int dimensions = g->kernel->partition.count;
     for (int d = ct_max(dimensions - MAX_DIMENSIONS, 0); d < dimensions; d++)
-        if (run_in_step(producers, depends, d))
+        if (!ct_is_ragged(g->kernel, d) && run_in_step(producers, depends, d))
             share_along(g, producers, depends, d);
     for (int d = ct_max(dimensions - MAX_DIMENSIONS, 0); d < dimensions; d++)
-        remark_on_unshared(g, producers, depends, d);
+        if (!ct_is_ragged(g->kernel, d))
+            remark_on_unshared(g, producers, depends, d);
     for (ct_op *op = producers->first; op != producers->last; op = ct_next_op(op))
         if (op->code == CT_OP_FOR_TILES)
             outlive_partners(g, op);

@@ -24,6 +24,7 @@ bool ct_choose_config(ct_gpu_kernel *g);
 bool ct_shape_dots(ct_gpu_kernel *g);
 
 /* Place. */
+bool ct_add_segment_tables(ct_gpu_kernel *g);
 bool ct_choose_copies(ct_gpu_kernel *g);
 bool ct_assign_layouts(ct_gpu_kernel *g);
 bool ct_form_pipelines(ct_gpu_kernel *g);

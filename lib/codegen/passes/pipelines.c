@@ -296,11 +296,11 @@ static void add_producers(ct_gpu_kernel *g)
     for (int i = 0; i < g->buffers.count; i++)
         has[g->buffers.at[i]->is_settled] |= g->buffers.at[i]->kind == CT_TMA_PIPELINE;
     g->config.producer_warps = has[0] + has[1];
-    g->config.persistent = has[0] || has[1];
+    g->config.persistent |= has[0] || has[1];
     /* Registers can move between whole warpgroups only, and few warps need none moved. */
     int consumers = ct_consumer_warps(&g->config);
-    if (g->config.persistent && consumers >= 2 * CT_WARPGROUP && consumers % CT_WARPGROUP == 0 &&
-        ct_has(&g->target, CT_HAS_SETMAXNREG))
+    if (g->config.producer_warps && consumers >= 2 * CT_WARPGROUP &&
+        consumers % CT_WARPGROUP == 0 && ct_has(&g->target, CT_HAS_SETMAXNREG))
         g->config.producer_warps = CT_WARPGROUP;
 }
 

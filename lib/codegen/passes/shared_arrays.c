@@ -217,10 +217,13 @@ static void add_spare(ct_gpu_kernel *g)
 bool ct_place_shared_arrays(ct_gpu_kernel *g)
 {
     const ct_kernel *kernel = g->kernel;
-    if (kernel->shared.count == 0)
+    int table_bytes = ct_place_segment_tables(g, 0);
+    if (kernel->shared.count == 0) {
+        g->shared_bytes = table_bytes;
         return false;
+    }
     g->arrays = CT_NEW_ARRAY(g->c, ct_array_place, kernel->shared.count);
-    int total = 0, largest = 0, limit = g->target.shared_limit;
+    int total = 0, largest = 0, limit = g->target.shared_limit - table_bytes;
     for (int i = 0; i < kernel->shared.count; i++) {
         g->arrays[i].bytes =
             ct_round_up((int)ct_shared_bytes(&kernel->shared.at[i]), CT_VECTOR_BYTES);
@@ -240,5 +243,6 @@ bool ct_place_shared_arrays(ct_gpu_kernel *g)
     place_arrays(g, false);
     if (total + CT_VECTOR_BYTES <= limit)
         add_spare(g);
+    g->shared_bytes = ct_place_segment_tables(g, g->shared_bytes);
     return g->buffers.count > 0;
 }

@@ -28,6 +28,9 @@ static void move_body(ct_gpu_kernel *g, ct_op *tile)
     for (int d = 0; d < kernel->partition.count; d++)
         for (int i = 0; i < 2; i++)
             mark_launch_value(stays, kernel->partition.at[d].op->operands[i]);
+    CT_EACH_OP (op, kernel->body)
+        if (ct_reads_offsets(op))
+            mark_launch_value(stays, op->operands[1]);
     ct_builder b = ct_builder_for_region(g, tile);
     for (ct_op *op = kernel->body->first, *next; op != tile; op = next) {
         next = op->next;
@@ -157,6 +160,22 @@ static void split_roles(ct_gpu_kernel *g, ct_op *tiles)
         add_skipping(g, tiles);
 }
 
+/* Even settled offsets wait for the earlier kernel: there may turn out to be no work tile, and the
+ * kernel after this one counts on this one to outlast the one before. */
+static void scan_offsets(ct_gpu_kernel *g, ct_builder *b, const ct_region *tile)
+{
+    if (g->segment_tables.count && g->key->overlapped)
+        CT_BUILD(b, CT_OP_WAIT_DEPENDENCY, NULL);
+    CT_EACH_OP (op, tile) {
+        if (!ct_reads_offsets(op))
+            continue;
+        ct_op *scan = CT_BUILD(b, CT_OP_SCAN_OFFSETS, op->operands[1]);
+        scan->index = op->index;
+        scan->param = op->param;
+        scan->width = op->width;
+    }
+}
+
 bool ct_specialise_warps(ct_gpu_kernel *g)
 {
     ct_builder b = ct_builder_in(g, g->kernel->body, g->kernel->loc);
@@ -165,6 +184,7 @@ bool ct_specialise_warps(ct_gpu_kernel *g)
     b.before = tiles;
     if (g->config.producer_warps || g->config.cluster > 1 || g->split)
         CT_BUILD(&b, CT_OP_INIT_BARRIERS, NULL);
+    scan_offsets(g, &b, tiles->regions[0]);
     if (g->config.producer_warps)
         split_roles(g, tiles);
     follow_earlier_kernel(g, tiles->regions[0]);

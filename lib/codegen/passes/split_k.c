@@ -23,6 +23,8 @@ static const char *obstacle_in_variant(const ct_gpu_kernel *g)
         return "results must not depend on the number of work tiles";
     if (g->key->wide)
         return "a size or stride is 2^30 or more";
+    if (ct_has_ragged_range(g->kernel))
+        return "a launch cannot count the tiles of segments";
     return g->config.cluster > 1 ? "a cluster shares each tile already" : NULL;
 }
 

@@ -61,9 +61,10 @@ static ct_obstacle tma_obstacle(const ct_gpu_kernel *g, const ct_op *store, cons
     for (int d = 0; d < param->rank; d++)
         if (ct_facts_of(g->facts, store->operands[d])->range.lo < 0)
             return CT_MAY_BE_NEGATIVE;
-    if (!ct_range_ends_with_tensor(g->facts, store, dims[0]) ||
-        !ct_range_ends_with_tensor(g->facts, store, dims[1]))
-        return CT_RANGE_ENDS_EARLY;
+    for (int i = 0; i < axes.count; i++)
+        if (!ct_range_ends_with_tensor(g->facts, store, dims[i]) &&
+            !ct_can_clip(g->facts, store, dims[i]))
+            return CT_RANGE_ENDS_EARLY;
     return is_last_access(g, store) ? CT_NO_OBSTACLE : CT_NOT_LAST_ACCESS;
 }
 
@@ -73,6 +74,9 @@ static void shape_boxes(ct_gpu_kernel *g, ct_op *store, const ct_mma *dot, ct_bu
     ct_dtype type = g->kernel->params.at[store->param].type;
     ct_axes axes = ct_working_axes(store);
     store->gpu->buffer = buffer;
+    for (int d = 0; d < g->kernel->params.at[store->param].rank; d++)
+        if (store->operands[d]->axes.count && !ct_range_ends_with_tensor(g->facts, store, d))
+            store->gpu->box.clipped = 1 + d;
     for (int left = ct_bytes_of(type, dot->n_share), bytes = CT_WIDEST_SWIZZLE; left;
          left %= bytes, bytes /= 2) {
         if (left < bytes)

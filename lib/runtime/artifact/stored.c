@@ -107,7 +107,7 @@ const ct_field ct_hint_fields[] = {
     {0},
 };
 
-COVERS(ct_tensor_map, 0, 0, {0}, {0}, 0, 0, 0, 0);
+COVERS(ct_tensor_map, 0, 0, {0}, {0}, 0, 0, 0, 0, 0);
 static const ct_field map_fields[] = {
     CT_FIELD(1, ct_tensor_map, param, NUMBER),
     CT_FIELD(2, ct_tensor_map, rank, NUMBER),
@@ -117,6 +117,7 @@ static const ct_field map_fields[] = {
     CT_FIELD(6, ct_tensor_map, rows_at, NUMBER),
     CT_FIELD(7, ct_tensor_map, multicast, NUMBER),
     CT_FIELD(8, ct_tensor_map, is_last, NUMBER),
+    CT_FIELD(9, ct_tensor_map, clipped_at, NUMBER),
     {0},
 };
 
@@ -173,7 +174,7 @@ static const ct_field phase_fields[] = {
     {0},
 };
 
-COVERS(ct_cost, 0, 0, {{{0}, 0}}, {{.dots = 0}}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_cost, 0, 0, {{{0}, 0}}, {{.dots = 0}}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0});
 const ct_field ct_cost_fields[] = {
     CT_FIELD(1, ct_cost, dimension_count, NUMBER),
     CT_FIELD(2, ct_cost, phase_count, NUMBER),
@@ -190,6 +191,8 @@ const ct_field ct_cost_fields[] = {
     CT_FIELD(13, ct_cost, spilled_registers, NUMBER),
     CT_FIELD(14, ct_cost, pairs_only_if_ragged, BOOL),
     CT_FIELD(15, ct_cost, has_raster, BOOL),
+    CT_FIELD(16, ct_cost, ragged, NUMBER),
+    CT_FIELD(17, ct_cost, segments, STRUCT(amount_fields)),
     {0},
 };
 

@@ -156,6 +156,7 @@ static bool is_valid_cost(const ct_contract *contract, const ct_cost *cost)
          cost->multicast >> cost->dimension_count == 0);
     WANT(cost->warps > 0 && cost->cluster > 0 &&
          is_index(cost->resident_blocks - 1, CT_MAX_THREADS));
+    WANT(cost->ragged == 0 || is_valid_amount(contract, &cost->segments));
     for (int d = 0; d < cost->dimension_count; d++)
         WANT(is_valid_tiling(contract, &cost->partition[d]));
     for (const ct_phase *phase = cost->phases; phase < cost->phases + cost->phase_count; phase++)
@@ -183,6 +184,8 @@ static bool is_valid_image(const ct_contract *contract, const ct_image *image)
              is_index(map->rank, CT_COUNT_OF(map->dims) + 1));
         WANT(map->rows_at == 0 ||
              (is_index(map->rows_at, map->rank) && map->box[map->rows_at] > 1));
+        WANT(map->clipped_at == 0 || (is_index(map->clipped_at, map->rank) &&
+                                      map->rank + CT_CLIP_DIMENSIONS <= CT_COUNT_OF(map->dims)));
         WANT(is_index(map->multicast, contract->partition_count + 1));
         for (int d = 0; d < map->rank; d++)
             WANT(is_index(map->dims[d], contract->params[map->param].rank));

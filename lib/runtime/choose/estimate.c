@@ -45,9 +45,10 @@ typedef struct {
     const ct_sizes *sizes;
     const int *clusters;
     double along[CT_MAX_PARTITION], filled[CT_MAX_PARTITION], work_tiles;
-    double memory_rate; /* of the whole card */
-    int nearest;        /* the dimension along which neighbouring work tiles differ */
-    unsigned paired;    /* the dimensions along which an unsplit launch multicasts */
+    double segments[CT_MAX_PARTITION]; /* that have tiles; 1 unless the dimension is ragged */
+    double memory_rate;                /* of the whole card */
+    int nearest;     /* the dimension along which neighbouring work tiles differ */
+    unsigned paired; /* the dimensions along which an unsplit launch multicasts */
     iteration phases[CT_MAX_PHASES];
 } launch;
 
@@ -89,7 +90,8 @@ static double count_trips(const launch *l, const ct_phase *phase, iteration *it)
     int last = l->cost->dimension_count - 1;
     if (phase->is_triangular && last >= 0) {
         int64_t height = l->cost->partition[last].width;
-        skipped = (l->along[last] - 1) * (l->filled[last] - 0.5) * (double)height / width -
+        skipped = (l->along[last] / l->segments[last] - 1) * (l->filled[last] - 0.5) *
+                      (double)height / width -
                   (height % phase->tiling.width ? 0.5 : 0);
     }
     it->most_trips = trips * repeats;
@@ -116,7 +118,8 @@ static double count_loads(const launch *l, const ct_phase *phase, double filled,
             bool varies = s->dimensions >> d & 1;
             bytes *= varies ? l->filled[d] : 1;
             fullest *= varies && l->along[d] == 1 ? l->filled[d] : 1;
-            sharers *= varies ? 1 : l->along[d];
+            sharers *=
+                varies ? 1 : l->along[d] / (s->dimensions & ct_segment_bit(d) ? l->segments[d] : 1);
         }
         int alignment = row_alignment(l, s);
         double waste = alignment < CT_SECTOR_BYTES ? m->unaligned_waste
@@ -417,9 +420,11 @@ ct_estimate ct_estimate_time(const ct_model *model, const ct_target *target, con
                 .work_tiles = 1,
                 .memory_rate = target->memory_rate * 1e9 * model->memory_efficiency / hertz};
     for (int d = 0; d < cost->dimension_count; d++) {
-        double tiles =
-            evaluate(&cost->partition[d].length, sizes) / (double)cost->partition[d].width;
-        l.along[d] = ceil(tiles);
+        double length = evaluate(&cost->partition[d].length, sizes);
+        double tiles = length / (double)cost->partition[d].width;
+        /* Each further segment leaves half a tile empty, on average. */
+        l.segments[d] = cost->ragged == 1 + d ? least(evaluate(&cost->segments, sizes), length) : 1;
+        l.along[d] = ceil(most(tiles + (l.segments[d] - 1) / 2, l.segments[d]));
         l.filled[d] = tiles / l.along[d];
         l.work_tiles = least(l.work_tiles * l.along[d], (double)CT_MAX_EXTENT);
         bool is_behind_raster = cost->has_raster && d > 0 && d == cost->dimension_count - 1 &&

@@ -41,6 +41,22 @@ static uint64_t stride_after(uint64_t stride, uint64_t extent)
     return next < STRIDE_LIMIT ? next : STRIDE_UNIT;
 }
 
+/* See `clipped_at`. TMA checks each coordinate against its own extent, and its addresses wrap. */
+static void add_clipping(const ct_tensor_map *map, cuuint64_t *extents, cuuint64_t *strides,
+                         cuuint32_t *box)
+{
+    int at = map->clipped_at;
+    if (extents[at] == 1) /* any small stride will do */
+        strides[at] = STRIDE_UNIT;
+    extents[at] = CT_CLIP_EXTENT;
+    for (int i = map->rank; i < map->rank + CT_CLIP_DIMENSIONS; i++) {
+        extents[i] = CT_CLIP_EXTENT + CT_CLIP_EXTENT / 2;
+        box[i] = 1;
+    }
+    strides[map->rank] = strides[at];
+    strides[map->rank + 1] = (UINT64_MAX / CT_CLIP_EXTENT + 1) * strides[0] - strides[at];
+}
+
 static CUresult encode(const ct_driver *cu, const ct_call *call, const ct_tensor_map *map, int rows,
                        CUtensorMap *encoded)
 {
@@ -61,9 +77,12 @@ static CUresult encode(const ct_driver *cu, const ct_call *call, const ct_tensor
         else
             strides[i] = (cuuint64_t)arg->strides[dim] * size;
     }
+    if (map->clipped_at)
+        add_clipping(map, extents, strides, box);
+    int rank = map->rank + (map->clipped_at ? CT_CLIP_DIMENSIONS : 0);
     /* The driver takes no stride for the innermost dimension. */
     return cu->cuTensorMapEncodeTiled(
-        encoded, data_type(size), (cuuint32_t)map->rank, arg->data, extents, strides + 1, box,
+        encoded, data_type(size), (cuuint32_t)rank, arg->data, extents, strides + 1, box,
         every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(map->swizzle_bytes),
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
