@@ -58,53 +58,85 @@ void ct_cpu_run_reduce(ct_frame *frame, const ct_op *op)
         ct_state_of(frame, op->over.at[i])->length = lengths[i];
 }
 
-static ct_bits combine(ct_frame *frame, const ct_region *combiner, ct_bits x, ct_bits y)
+enum { MOST_SCANNED = 64, MOST_LEVELS = 49 /* for an axis of 2^48 */ };
+
+/* Replaces `later` with the combination of the two. */
+static void combine(ct_frame *frame, const ct_region *combiner, const ct_bits *earlier,
+                    ct_bits *later)
 {
-    ct_tile_of(frame, combiner->arguments[0])->bits = x;
-    ct_tile_of(frame, combiner->arguments[1])->bits = y;
+    int count = combiner->last->operand_count;
+    for (int i = 0; i < count; i++) {
+        ct_tile_of(frame, combiner->arguments[i])->bits = earlier[i];
+        ct_tile_of(frame, combiner->arguments[count + i])->bits = later[i];
+    }
     ct_cpu_run_region(frame, combiner);
-    return ct_tile_of(frame, combiner->last->operands[0])->bits;
+    for (int i = 0; i < count; i++)
+        later[i] = ct_tile_of(frame, combiner->last->operands[i])->bits;
+}
+
+static void read_at(const ct_frame *frame, ct_value *const *values, int count, uint64_t empty,
+                    ct_bits *bits)
+{
+    for (int i = 0; i < count; i++)
+        bits[i] = empty >> i & 1 ? 0 : ct_element_of(frame, values[i]);
 }
 
 /* Pairwise too: `totals` holds one total for each set bit of the number of elements so far. */
-static void scan_row(ct_frame *frame, const ct_op *op, int64_t length)
+static void scan_row(ct_frame *frame, const ct_op *op, int64_t length, uint64_t empty)
 {
-    const ct_tile *x = ct_tile_of(frame, op->operands[0]);
-    const ct_tile *out = ct_tile_of(frame, op->results[0]);
-    const char *from = ct_address(frame, x);
-    char *to = ct_address(frame, out);
-    int64_t from_step = ct_cpu_step_along(x, op->axis);
-    int64_t to_step = ct_cpu_step_along(out, op->axis);
-    ct_bits totals[64] = {0};
+    int count = op->operand_count;
+    int64_t *lane = &ct_state_of(frame, op->axis)->lane;
+    ct_bits totals[MOST_LEVELS][MOST_SCANNED], total[MOST_SCANNED], earlier[MOST_SCANNED];
     for (int64_t i = 0; i < length; i++) {
-        ct_bits total = ct_read_element(from + i * from_step, x->bytes);
+        *lane = i;
+        read_at(frame, op->operands, count, empty, total);
         int level = 0;
         for (; i >> level & 1; level++)
-            total = combine(frame, op->regions[0], totals[level], total);
-        totals[level] = total;
-        int64_t before = i - (INT64_C(1) << level);
-        if (before >= 0)
-            total = combine(frame, op->regions[0], ct_read_element(to + before * to_step, x->bytes),
-                            total);
-        ct_write_element(to + i * to_step, x->bytes, total);
+            combine(frame, op->regions[0], totals[level], total);
+        memcpy(totals[level], total, (size_t)count * sizeof *total);
+        *lane = i - (INT64_C(1) << level);
+        if (*lane >= 0) {
+            read_at(frame, op->results, count, empty, earlier);
+            combine(frame, op->regions[0], earlier, total);
+        }
+        *lane = i;
+        for (int r = 0; r < count; r++)
+            if (!(empty >> r & 1))
+                ct_set_element(frame, op->results[r], total[r]);
     }
+    *lane = 0;
 }
 
+/* A result with fewer axes than the others is written again, with the same bits. */
 void ct_cpu_run_scan(ct_frame *frame, const ct_op *op)
 {
-    const ct_tile *out = ct_cpu_place(frame, op->results[0], ct_tile_of(frame, op->operands[0]));
-    ct_rows rows = ct_cpu_rows_along(frame, out->axes, op->axis);
+    ct_axes axes = {0};
+    uint64_t empty = 0;
+    for (int i = 0; i < op->result_count; i++) {
+        const ct_tile *out =
+            ct_cpu_place(frame, op->results[i], ct_tile_of(frame, op->operands[i]));
+        if (ct_cpu_count_positions(frame, out->axes) > 0)
+            ct_axes_unite(&axes, out->axes);
+        else
+            empty |= UINT64_C(1) << i;
+    }
+    if (axes.count == 0)
+        return;
+    ct_rows rows = ct_cpu_rows_along(frame, &axes, op->axis);
     CT_EACH_POSITION (frame, &rows.outer)
-        scan_row(frame, op, rows.length);
+        scan_row(frame, op, rows.length, empty);
 }
 
 void ct_cpu_run_apply(ct_frame *frame, const ct_op *op)
 {
+    const ct_region *region = op->regions[0];
     const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
-    CT_EACH_POSITION (frame, out->axes)
-        ct_set_element(frame, op->results[0],
-                       combine(frame, op->regions[0], ct_element_of(frame, op->operands[0]),
-                               ct_element_of(frame, op->operands[1])));
+    CT_EACH_POSITION (frame, out->axes) {
+        for (int i = 0; i < op->operand_count; i++)
+            ct_tile_of(frame, region->arguments[i])->bits = ct_element_of(frame, op->operands[i]);
+        ct_cpu_run_region(frame, region);
+        ct_set_element(frame, op->results[0], ct_tile_of(frame, region->last->operands[0])->bits);
+    }
 }
 
 static uint64_t sort_key(ct_dtype type, ct_bits bits)

@@ -10,15 +10,17 @@ typedef struct ct_expr ct_expr;
 typedef struct ct_stmt ct_stmt;
 typedef struct ct_decl ct_decl;
 typedef struct ct_definition ct_definition;
+typedef struct ct_struct ct_struct;
 typedef CT_LIST(ct_expr *) ct_exprs;
 typedef CT_LIST(ct_decl *) ct_decls;
 
 typedef struct {
-    enum { CT_TYPE_AUTO, CT_TYPE_VOID, CT_TYPE_FIXED, CT_TYPE_GENERIC } kind;
+    enum { CT_TYPE_AUTO, CT_TYPE_VOID, CT_TYPE_FIXED, CT_TYPE_GENERIC, CT_TYPE_STRUCT } kind;
     ct_loc loc;
     ct_dtype fixed;
     const ct_name *name;
-    const ct_decl *generic; /* resolved */
+    const ct_decl *generic;     /* resolved */
+    const ct_struct *structure; /* resolved, from what was read as a generic's name */
 } ct_type_ref;
 
 typedef enum {
@@ -36,6 +38,9 @@ typedef enum {
     CT_EXPR_MEMBER,      /* left.name */
     CT_EXPR_INDEX,       /* left[arguments] */
     CT_EXPR_CALL,        /* left<generics>(arguments) */
+    CT_EXPR_BRACES,      /* {arguments}, as an initial value or after a cast's type */
+    CT_EXPR_DESIGNATED,  /* arguments = right, in braces; each is a field or an index */
+    CT_EXPR_FIELD,       /* .name */
 } ct_expr_kind;
 
 /* A binary operator and its right operand. A list of these keeps a long sum from nesting. */
@@ -98,8 +103,11 @@ struct ct_decl {
 
     /* A file-level constant's value, once ct_parse has evaluated it. */
     enum { CT_CONSTANT_PENDING, CT_CONSTANT_KNOWN, CT_CONSTANT_INVALID } state;
-    ct_dtype constant_type;
-    ct_bits constant_bits;
+    struct {
+        ct_dtype type;
+        const ct_struct *structure;
+        const ct_bits *bits; /* of each leaf */
+    } constant;
 
     /* The resolver's own. */
     ct_decl *shadowed;
@@ -164,7 +172,22 @@ struct ct_definition {
     const ct_definition *reached_from; /* the resolver's own */
 };
 
+/* A field of an element type, at any depth. */
+typedef struct {
+    const char *path; /* such as "range.low" */
+    ct_dtype type;
+} ct_leaf;
+
+struct ct_struct {
+    ct_name *name, *tag; /* they differ only after `typedef` */
+    ct_loc loc;
+    ct_decls fields;         /* the `slot` of each is its first leaf */
+    CT_LIST(ct_leaf) leaves; /* resolved */
+    int depth;               /* resolved: 0 if it holds no struct */
+};
+
 struct ct_unit {
+    CT_LIST(ct_struct *) structs;
     ct_decls constants;
     CT_LIST(ct_definition *) kernels;
     CT_LIST(ct_definition *) functions;
@@ -182,6 +205,12 @@ void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *
 struct ct_importer;
 const ct_lexed *ct_read_files(ct_compilation *c, const struct ct_importer *importer,
                               struct ct_unit *unit);
+
+/* ---- struct_layout.c ---- */
+
+/* Finds its leaves, once the types of its fields are resolved. */
+void ct_lay_out_struct(ct_compilation *c, ct_struct *structure);
+const ct_decl *ct_find_field(const ct_struct *structure, const char *name);
 
 /* ---- segments.c ---- */
 

@@ -118,7 +118,7 @@ static ct_value *merge_by_result(merger *m, const ct_operand *arms, ct_dtype typ
 }
 
 /* Only a hidden variable can differ in type or axes between the arms, or be unset in one. */
-static ct_operand merge(merger *m, ct_operand yes, ct_operand no)
+static ct_operand merge_values(merger *m, ct_operand yes, ct_operand no)
 {
     ct_lowering *l = m->l;
     if (yes.kind == CT_IS_INVALID || no.kind == CT_IS_INVALID)
@@ -143,6 +143,24 @@ static ct_operand merge(merger *m, ct_operand yes, ct_operand no)
     return ct_value_operand(
         ct_build_ternary(ct_at(l, m->op->loc), CT_SELECT, m->op->operands[0], if_true, if_false),
         given.loc);
+}
+
+static ct_operand leaf_of(ct_operand x, int leaf)
+{
+    return x.kind == CT_IS_STRUCT ? ct_value_operand(x.fields->leaves[leaf], x.loc) : x;
+}
+
+static ct_operand merge(merger *m, ct_operand yes, ct_operand no)
+{
+    if (yes.kind != CT_IS_STRUCT && no.kind != CT_IS_STRUCT)
+        return merge_values(m, yes, no);
+    const ct_struct *type = ct_choice_struct(m->l, m->op->loc, yes, no);
+    if (!type)
+        return ct_value_operand(NULL, m->op->loc);
+    ct_value **leaves = ct_new_leaves(m->l, type);
+    for (int i = 0; i < type->leaves.count; i++)
+        leaves[i] = merge_values(m, leaf_of(yes, i), leaf_of(no, i)).value;
+    return ct_struct_operand(m->l, type, leaves, (yes.kind == CT_IS_STRUCT ? yes : no).loc);
 }
 
 static void merge_variables(merger *m, ct_fork *fork)

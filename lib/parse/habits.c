@@ -105,7 +105,8 @@ static const habit habits[] = {
     {" template typename ", "; generics follow the name, as in 'kernel add<type T>(...)'"},
     {" constexpr ", "; use 'const', or a generic such as 'kernel k<int B = 128>(...)'"},
     {" import from using ", "; at file level, write 'import NAME;' or 'import \"file.tile\";'"},
-    {" struct typedef enum union class ", "; the only types are the element types"},
+    {" struct typedef enum union class ",
+     "; besides the element types there are only structs, as in 'struct pair { f32 a, b; };'"},
     {" segments ",
      "; 'segments' can only be the whole of a partition's range, as in 'partition(m: "
      "segments(offsets, M) by 128)'; a loop can take 'm.segment_start..m.segment_end'"},

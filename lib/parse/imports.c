@@ -61,6 +61,8 @@ static void inherit_meanings(ct_name *name, const ct_name *theirs)
 {
     INHERIT(function, rival_function);
     INHERIT(decl, rival_constant);
+    INHERIT(structure, rival_struct);
+    name->is_struct |= theirs->structure != NULL;
     name->is_callable |= theirs->is_callable;
 }
 

@@ -100,7 +100,9 @@ typedef struct ct_name {
     const ct_builtin *builtin;
     struct ct_definition *function; /* hides `builtin` */
     struct ct_definition *kernel;
+    const struct ct_struct *structure, *rival_struct;
     int function_index;   /* among the names that a `fn` generic can take */
+    bool is_struct;       /* known before `structure` is */
     bool is_callable;     /* may be followed by generic arguments */
     struct ct_decl *decl; /* the innermost declaration, while names are being resolved */
     /* Another import's meaning, which makes the name ambiguous unless the file hides both. */

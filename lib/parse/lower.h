@@ -30,6 +30,12 @@ typedef struct {
     ct_segment segment; /* that it is or lies in; else NULLs */
 } ct_span;
 
+/* The value of a struct, which never changes. */
+typedef struct {
+    const ct_struct *type;
+    ct_value *const *leaves;
+} ct_fields;
+
 /* What an expression or a name stands for. */
 typedef struct {
     enum {
@@ -41,6 +47,8 @@ typedef struct {
         CT_IS_STEP, /* of a thread's loop with a width: it has a span, and no value */
         CT_IS_TYPE,
         CT_IS_FUNCTION,
+        CT_IS_STRUCT,
+        CT_IS_STRUCT_TYPE,
     } kind;
     uint32_t auto_generics; /* that its expression follows; only ct_lower_expr sets this */
     ct_loc loc;
@@ -50,6 +58,8 @@ typedef struct {
         int param;
         ct_dtype type;
         const ct_name *function;
+        const ct_fields *fields;
+        const ct_struct *structure;
     };
     const ct_span *span; /* if the value is an axis or a scalar index itself */
 } ct_operand;
@@ -64,9 +74,11 @@ typedef struct ct_mask {
 typedef struct ct_branch ct_branch;
 
 /* What one declaration holds now. Lowering also makes hidden ones, for jumps and results. */
-typedef struct {
+typedef struct ct_variable {
     const ct_decl *decl; /* NULL if hidden */
     ct_operand held;
+    /* Of a declared struct, whose `held` then gives only its type: see ct_read_variable. */
+    struct ct_variable **leaves;
     bool is_mutable;
     int serial;             /* in order of creation */
     const ct_mask *mask;    /* in force at its declaration */
@@ -160,6 +172,8 @@ ct_builder *ct_at(ct_lowering *l, ct_loc loc);
 bool ct_check_tile_size(ct_lowering *l, ct_loc loc, const ct_axes *axes);
 
 ct_variable *ct_hidden_variable(ct_lowering *l, ct_operand held);
+ct_variable *ct_new_variable(ct_lowering *l, const ct_decl *decl, ct_operand held);
+/* The same, and its name now stands for it. */
 ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held);
 /* Changes a variable at every position, whatever the mask. */
 void ct_set_variable(ct_lowering *l, ct_variable *variable, ct_operand held);
@@ -244,8 +258,8 @@ ct_value *ct_fit_axes(ct_lowering *l, ct_loc loc, ct_value *value, const char *n
 /* ---- lower_call.c, and the built-ins ---- */
 
 ct_operand ct_lower_call(ct_lowering *l, const ct_expr *call);
-/* Calls a function or per-element built-in on two values. */
-ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_value *x, ct_value *y);
+/* Calls a function or per-element built-in on two values or structs. */
+ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_operand x, ct_operand y);
 /* Checks a generic's setting, and makes an `int` one an i64 constant. */
 ct_operand ct_check_generic(ct_lowering *l, const ct_decl *generic, ct_operand setting);
 
@@ -256,6 +270,65 @@ ct_operand ct_apply_per_element(ct_lowering *l, const ct_builtin *builtin, ct_lo
 ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
                               const ct_operand *arguments);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
+
+/* ---- lower_combiner.c: `x` is a value or struct of the combiner's type, with the axis ---- */
+
+ct_operand ct_lower_scan(ct_lowering *l, ct_loc loc, ct_operand x, ct_axis *axis,
+                         ct_operand combiner);
+ct_operand ct_lower_fold(ct_lowering *l, ct_loc loc, ct_operand x, const ct_span *span,
+                         ct_operand combiner, ct_operand identity);
+
+/* ---- lower_struct.c ---- */
+
+ct_value **ct_new_leaves(ct_lowering *l, const ct_struct *type);
+/* It keeps `leaves`. Invalid if any is NULL. */
+ct_operand ct_struct_operand(ct_lowering *l, const ct_struct *type, ct_value *const *leaves,
+                             ct_loc loc);
+/* The struct that `ref` names, directly or as a generic; else NULL. */
+const ct_struct *ct_struct_named(const ct_lowering *l, const ct_type_ref *ref);
+/* Such as "f32" or "struct 'pair'", for a literal, value, struct or type. */
+const char *ct_type_text(ct_lowering *l, ct_operand x);
+/* Whether it is such a struct; reports anything else. */
+bool ct_check_struct(ct_lowering *l, ct_operand x, const ct_struct *type);
+/* A value or struct of a declared type, which may be `auto`. */
+ct_operand ct_convert_to(ct_lowering *l, ct_operand x, const ct_type_ref *ref);
+/* A value's axes, or all those of a struct's fields. */
+ct_axes ct_axes_of(ct_lowering *l, ct_operand x);
+/* NULL after an error. */
+const ct_decl *ct_require_field(ct_lowering *l, const ct_struct *type, const ct_name *name,
+                                ct_loc loc);
+ct_operand ct_lower_field(ct_lowering *l, const ct_expr *member, ct_operand base);
+/* The type of `c ? x : y`, where one is a struct and the other may be nothing; NULL after an error.
+ */
+const ct_struct *ct_choice_struct(ct_lowering *l, ct_loc loc, ct_operand x, ct_operand y);
+ct_operand ct_select_struct(ct_lowering *l, ct_loc loc, ct_value *condition, ct_operand x,
+                            ct_operand y);
+
+void ct_declare_leaves(ct_lowering *l, ct_variable *variable);
+/* Lists a struct's leaves, or else the variable itself, and gives their number. */
+int ct_leaf_variables(ct_variable *const *variable, ct_variable *const **leaves);
+/* What any variable holds now. */
+ct_operand ct_read_variable(ct_lowering *l, const ct_variable *variable);
+/* The part of `whole` that a valid `member` names. */
+ct_variable *ct_field_variable(ct_lowering *l, const ct_variable *whole, const ct_expr *member);
+
+/* ---- lower_initialiser.c ---- */
+
+/* An element or a struct, or a table of them. */
+typedef struct {
+    ct_dtype element;
+    const ct_struct *structure;
+    int rank;
+    const int *extents;
+} ct_object_type;
+
+typedef CT_LIST(ct_value *) ct_leaves;
+
+int ct_leaf_count(const ct_object_type *type);
+/* Lists the leaves up to the last that the braces reach, with NULL for a zero. */
+bool ct_lower_leaves(ct_lowering *l, const ct_expr *braces, const ct_object_type *type,
+                     ct_leaves *leaves);
+ct_operand ct_lower_braces(ct_lowering *l, const ct_expr *braces, const ct_type_ref *ref);
 
 /* ---- segments.c ---- */
 
@@ -315,7 +388,7 @@ ct_flow ct_lower_statements(ct_lowering *l, const ct_stmt *first);
 ct_flow ct_lower_statement(ct_lowering *l, const ct_stmt *stmt);
 ct_flow ct_lower_loop(ct_lowering *l, const ct_stmt *stmt);
 /* A variable's or constant's initial value, with its declared type and axes. */
-ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl);
+ct_operand ct_lower_initial(ct_lowering *l, const ct_decl *decl);
 /* 0 if the hint is absent or ignored. */
 int ct_lower_hint(ct_lowering *l, const ct_expr *value, const char *name, int most);
 

@@ -1,4 +1,6 @@
 /* Indexing and assignment: loads, stores, atomics, re-indexing and changes to variables. */
+#include <string.h>
+
 #include "parse/distinct.h"
 #include "parse/lower.h"
 
@@ -79,71 +81,80 @@ static ct_value *load(ct_lowering *l, const place *at)
 
 /* Lowers the axis that one index of a tile names: the `j` of `v[j]` or `v[j = e]`. */
 static ct_axis *lower_tile_axis(ct_lowering *l, const ct_expr *expr, const ct_expr *index,
-                                const ct_value *tile)
+                                const ct_axes *axes)
 {
     const ct_expr *named = is_reindexing(index) ? index->left : index;
     ct_operand x = ct_lower_expr(l, named);
     ct_axis *axis = x.span ? x.span->axis : NULL;
-    if (x.kind == CT_IS_INVALID || (axis && ct_axes_has(&tile->axes, axis)))
+    if (x.kind == CT_IS_INVALID || (axis && ct_axes_has(axes, axis)))
         return axis;
     const char *name = ct_excerpt(l->c, expr->left->loc), *text = ct_excerpt(l->c, named->loc);
     if (named == index)
         ct_error(l, index->loc,
                  "'%s' is a tile over %s, not a tensor; to read it at '%s', write '%s[%s = %s]'",
-                 name, ct_describe_axes(l, &tile->axes), text, name, tile->axes.at[0]->name, text);
+                 name, ct_describe_axes(l, axes), text, name, axes->at[0]->name, text);
     else
         ct_error(l, named->loc, "'%s' has no axis '%s'; its axes are %s", name, text,
-                 ct_describe_axes(l, &tile->axes));
+                 ct_describe_axes(l, axes));
     return NULL;
 }
 
-static ct_value *index_tile(ct_lowering *l, const ct_expr *expr, ct_value *tile)
+static ct_operand index_tile(ct_lowering *l, const ct_expr *expr, ct_operand tile,
+                             const ct_axes *axes)
 {
     ct_axes named = {0}, moved = {0};
     ct_value *positions[CT_MAX_AXES] = {0}; /* by the axis's place in the tile */
     for (int i = 0; i < expr->arguments.count; i++) {
         const ct_expr *index = expr->arguments.at[i];
-        ct_axis *axis = lower_tile_axis(l, expr, index, tile);
+        ct_axis *axis = lower_tile_axis(l, expr, index, axes);
         if (!axis)
-            return NULL;
+            return ct_value_operand(NULL, expr->loc);
         if (ct_axes_has(&named, axis)) {
             ct_error(l, index->loc, "axis '%s' is given twice", axis->name);
-            return NULL;
+            return ct_value_operand(NULL, expr->loc);
         }
         ct_axes_add(&named, axis);
         if (!is_reindexing(index))
             continue;
         ct_value *position = ct_as_i64(l, ct_lower_expr(l, index->right), "a position");
         if (!position)
-            return NULL;
+            return ct_value_operand(NULL, expr->loc);
         ct_axes_add(&moved, axis);
-        positions[ct_axes_find(&tile->axes, axis)] = position;
+        positions[ct_axes_find(axes, axis)] = position;
     }
-    if (moved.count == 0 && named.count < tile->axes.count) {
+    if (moved.count == 0 && named.count < axes->count) {
         ct_error(l, expr->loc, "'%s' is a tile over %s; list all of those axes, or none",
-                 ct_excerpt(l->c, expr->left->loc), ct_describe_axes(l, &tile->axes));
-        return NULL;
+                 ct_excerpt(l->c, expr->left->loc), ct_describe_axes(l, axes));
+        return ct_value_operand(NULL, expr->loc);
     }
     for (int i = 0; i < moved.count; i++)
-        positions[i] = positions[ct_axes_find(&tile->axes, moved.at[i])];
-    return ct_build_reindex(ct_at(l, expr->loc), tile, &moved, positions);
+        positions[i] = positions[ct_axes_find(axes, moved.at[i])];
+    ct_builder *b = ct_at(l, expr->loc);
+    if (tile.kind == CT_IS_VALUE)
+        return ct_value_operand(ct_build_reindex(b, tile.value, &moved, positions), expr->loc);
+    ct_value **leaves = ct_new_leaves(l, tile.fields->type);
+    for (int i = 0; i < tile.fields->type->leaves.count; i++)
+        leaves[i] = ct_build_reindex(b, ct_build_broadcast(b, tile.fields->leaves[i], &moved),
+                                     &moved, positions);
+    return ct_struct_operand(l, tile.fields->type, leaves, expr->loc);
 }
 
-static ct_value *index_value(ct_lowering *l, const ct_expr *expr, ct_operand base)
+static ct_operand index_value(ct_lowering *l, const ct_expr *expr, ct_operand base)
 {
-    if (!ct_check_value(l, base))
-        return NULL;
-    if (base.kind == CT_IS_VALUE && base.value->axes.count > 0)
-        return index_tile(l, expr, base.value);
-    ct_error(l, expr->loc, "'%s' is a scalar, so it cannot be indexed", ct_excerpt(l->c, base.loc));
-    return NULL;
+    if (base.kind != CT_IS_STRUCT && !ct_check_value(l, base))
+        return ct_value_operand(NULL, expr->loc);
+    ct_axes axes = ct_axes_of(l, base);
+    if (axes.count > 0)
+        return index_tile(l, expr, base, &axes);
+    return ct_error(l, expr->loc, "'%s' is a scalar, so it cannot be indexed",
+                    ct_excerpt(l->c, base.loc));
 }
 
 ct_operand ct_lower_index(ct_lowering *l, const ct_expr *expr)
 {
     ct_operand base = ct_lower_expr(l, expr->left);
     if (base.kind != CT_IS_TENSOR)
-        return ct_value_operand(index_value(l, expr, base), expr->loc);
+        return index_value(l, expr, base);
     place at;
     return ct_value_operand(lower_place(l, expr, base.param, &at) ? load(l, &at) : NULL, expr->loc);
 }
@@ -158,6 +169,14 @@ ct_value *ct_fit_axes(ct_lowering *l, ct_loc loc, ct_value *value, const char *n
     const char *axis = first_missing(&value->axes, axes);
     ct_axes all = *axes;
     ct_axes_unite(&all, &value->axes);
+    if (strchr(name, '.')) {
+        ct_error(l, loc,
+                 "the value has axis '%s', which '%s' lacks; reduce over it, as in 'sum<%s>(...)', "
+                 "or give that field a tile as its initial value, or declare all with their axes, "
+                 "as in '%.*s[%s]'",
+                 axis, name, axis, (int)strcspn(name, "."), name, ct_list_axes(l, &all));
+        return NULL;
+    }
     ct_error(l, loc,
              "the value has axis '%s', which '%s' lacks; reduce over it, as in 'sum<%s>(...)', or "
              "declare '%s' with its axes, as in '%s[%s]'",
@@ -214,13 +233,24 @@ static ct_variable *mutable_variable(ct_lowering *l, const ct_expr *name, ct_ope
     return NULL;
 }
 
+static bool is_field(const ct_lowering *l, const ct_expr *expr)
+{
+    const ct_expr *root = expr;
+    while (root->kind == CT_EXPR_MEMBER || root->kind == CT_EXPR_INDEX)
+        root = root->left;
+    if (expr->kind != CT_EXPR_MEMBER || root->kind != CT_EXPR_NAME)
+        return false;
+    return root->decl->kind == CT_DECL_CONSTANT || l->frame->slots[root->decl->slot]->leaves;
+}
+
 ct_variable *ct_assignable(ct_lowering *l, const ct_expr *target)
 {
     const ct_expr *name = target->kind == CT_EXPR_INDEX ? target->left : target;
     ct_operand held = ct_lower_expr(l, name);
     if (held.kind == CT_IS_INVALID)
         return NULL;
-    if (name->kind != CT_EXPR_NAME || (name != target && held.kind == CT_IS_TENSOR)) {
+    if ((name->kind != CT_EXPR_NAME && !is_field(l, name)) ||
+        (name != target && held.kind == CT_IS_TENSOR)) {
         ct_error(l, target->loc, "'%s' is not a variable, so it cannot change here",
                  ct_excerpt(l->c, target->loc));
         return NULL;
@@ -234,9 +264,12 @@ ct_variable *ct_assignable(ct_lowering *l, const ct_expr *target)
             return NULL;
         }
     }
-    if (name != target && !index_value(l, target, held))
+    if (name != target && index_value(l, target, held).kind == CT_IS_INVALID)
         return NULL;
-    return mutable_variable(l, name, held);
+    if (name->kind == CT_EXPR_NAME)
+        return mutable_variable(l, name, held);
+    const ct_variable *whole = ct_assignable(l, name->left);
+    return whole ? ct_field_variable(l, whole, name) : NULL;
 }
 
 /* The new value of a target that holds `old`. */
@@ -267,9 +300,9 @@ static void warn_of_inferred_integer(ct_lowering *l, const ct_variable *variable
                           ct_dtype_name(ct_promoted(ct_own_type(right))));
 }
 
-static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand right)
+static ct_value *assign_value(ct_lowering *l, const ct_expr *expr, ct_variable *variable,
+                              ct_operand right)
 {
-    ct_variable *variable = ct_assignable(l, expr->left);
     if (!variable || variable->held.kind != CT_IS_VALUE)
         return NULL;
     ct_value *old = variable->held.value;
@@ -287,6 +320,25 @@ static ct_value *assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand
     variable->auto_generics |= l->followed;
     ct_watch(l, variable, expr->loc);
     return expr->gives_old_value ? old : value;
+}
+
+static ct_operand assign_variable(ct_lowering *l, const ct_expr *expr, ct_operand right)
+{
+    ct_variable *variable = ct_assignable(l, expr->left);
+    if (!variable || !variable->leaves)
+        return ct_value_operand(assign_value(l, expr, variable, right), expr->loc);
+    const ct_struct *type = variable->held.fields->type;
+    if (expr->op != CT_TOKEN_ASSIGN)
+        return ct_error(l, expr->op_loc,
+                        "a struct has no arithmetic; update a field, as in '%s.%s'",
+                        ct_excerpt(l->c, expr->left->loc), type->leaves.at[0].path);
+    if (!ct_check_struct(l, right, type))
+        return ct_value_operand(NULL, expr->loc);
+    ct_value **leaves = ct_new_leaves(l, type);
+    for (int i = 0; i < type->leaves.count; i++)
+        leaves[i] = assign_value(l, expr, variable->leaves[i],
+                                 ct_value_operand(right.fields->leaves[i], right.loc));
+    return ct_struct_operand(l, type, leaves, expr->loc);
 }
 
 static bool check_stored_axes(ct_lowering *l, const place *at, const ct_value *value, ct_loc loc)
@@ -405,7 +457,7 @@ ct_operand ct_lower_assignment(ct_lowering *l, const ct_expr *expr)
     ct_operand right = ct_lower_expr(l, expr->right);
     int tensor = indexed_tensor(l, expr->left);
     if (tensor < 0)
-        return ct_value_operand(assign_variable(l, expr, right), expr->loc);
+        return assign_variable(l, expr, right);
     place at;
     if (!lower_place(l, expr->left, tensor, &at))
         return ct_value_operand(NULL, expr->loc);

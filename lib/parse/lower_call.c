@@ -29,6 +29,10 @@ ct_operand ct_check_generic(ct_lowering *l, const ct_decl *generic, ct_operand s
     case CT_DECL_AXIS_GENERIC:
         return ct_as_axis(l, setting) ? setting : ct_value_operand(NULL, setting.loc);
     default:
+        if (setting.kind == CT_IS_STRUCT_TYPE && generic->kind == CT_DECL_TYPE_GENERIC)
+            return l->frame->caller
+                       ? setting
+                       : ct_error(l, setting.loc, "a kernel's generic cannot be a struct");
         if (setting.kind == (generic->kind == CT_DECL_TYPE_GENERIC ? CT_IS_TYPE : CT_IS_FUNCTION))
             return setting;
         return ct_error(l, setting.loc, "generic '%s' takes a %s, and '%s' is not one",
@@ -47,6 +51,10 @@ static ct_operand deduce_type(ct_lowering *l, const call_site *site, const ct_de
         ct_operand x = site->arguments[i].operand;
         if (site->function->parameters.at[i]->type.generic != generic)
             continue;
+        /* The other arguments are checked against a struct as they are bound. */
+        if (x.kind == CT_IS_STRUCT)
+            return (ct_operand){
+                .kind = CT_IS_STRUCT_TYPE, .loc = x.loc, .structure = x.fields->type};
         if (!ct_check_value(l, x))
             return ct_value_operand(NULL, x.loc);
         if (is_firm && x.kind == CT_IS_VALUE && x.value->type != deduced.type)
@@ -80,19 +88,24 @@ static bool bind_parameter(ct_lowering *l, const ct_decl *parameter, argument gi
     ct_operand x = given.operand;
     ct_dtype type = CT_BOOL;
     bool is_typed = parameter->type.kind != CT_TYPE_AUTO;
-    if (x.kind == CT_IS_INVALID || (is_typed && !ct_value_type(l, &parameter->type, &type)))
+    const ct_struct *structure = ct_struct_named(l, &parameter->type);
+    if (x.kind == CT_IS_INVALID ||
+        (structure ? !ct_check_struct(l, x, structure)
+                   : is_typed && !ct_value_type(l, &parameter->type, &type)))
         return false;
+    is_typed &= !structure;
     if (given.variable) {
         l->frame->slots[parameter->slot] = given.variable;
-        if (!is_typed || x.value->type == type)
+        if (!is_typed || (x.kind == CT_IS_VALUE && x.value->type == type))
             return true;
         ct_error(l, x.loc, "'%s' is %s, but 'inout' parameter '%s' is %s", ct_excerpt(l->c, x.loc),
-                 ct_dtype_name(x.value->type), parameter->name->text, ct_dtype_name(type));
+                 ct_type_text(l, x), parameter->name->text, ct_dtype_name(type));
         return false;
     }
     if (is_typed)
         x = ct_value_operand(ct_convert(l, x, type), x.loc);
-    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_STEP)
+    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_STEP &&
+             x.kind != CT_IS_STRUCT)
         x = ct_value_operand(ct_as_value(l, x), x.loc);
     ct_declare(l, parameter, x)->auto_generics = given.operand.auto_generics;
     return x.kind != CT_IS_INVALID;
@@ -121,7 +134,8 @@ static ct_operand lower_body(ct_lowering *l, const call_site *site)
     if (flow.falls_through || result.kind == CT_IS_NOTHING)
         return ct_error(l, function->end_loc, "'%s' can end without returning a value",
                         function->name->text);
-    return ct_value_operand(ct_as_value(l, result), site->loc);
+    return result.kind == CT_IS_STRUCT ? result
+                                       : ct_value_operand(ct_as_value(l, result), site->loc);
 }
 
 /* Its place in the kernel's list, which it joins at its first call. */
@@ -218,7 +232,7 @@ static argument lower_argument(ct_lowering *l, const ct_decl *parameter, const c
     if (parameter->mode != CT_INOUT)
         return (argument){ct_lower_expr(l, expr), NULL};
     ct_variable *variable = ct_assignable(l, expr);
-    ct_operand held = variable ? variable->held : ct_value_operand(NULL, expr->loc);
+    ct_operand held = variable ? ct_read_variable(l, variable) : ct_value_operand(NULL, expr->loc);
     held.loc = expr->loc;
     return (argument){held, variable};
 }
@@ -253,9 +267,9 @@ static bool can_combine(const ct_name *name)
            parameters->at[1]->mode != CT_INOUT;
 }
 
-ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_value *x, ct_value *y)
+ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_operand x, ct_operand y)
 {
-    ct_operand operands[] = {ct_value_operand(x, function.loc), ct_value_operand(y, function.loc)};
+    ct_operand operands[] = {x, y};
     const ct_name *name = function.function;
     if (!can_combine(name))
         return ct_error(l, function.loc, "a combiner maps two values to one, and '%s' does not",

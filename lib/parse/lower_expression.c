@@ -18,17 +18,22 @@ static ct_operand lower_constant(ct_lowering *l, const ct_expr *expr)
                         decl->name->text);
     if (decl->state == CT_CONSTANT_INVALID)
         return ct_value_operand(NULL, expr->loc);
-    return ct_value_operand(
-        ct_build_const(ct_at(l, expr->loc), decl->constant_type, decl->constant_bits), expr->loc);
+    const ct_struct *type = decl->constant.structure;
+    ct_builder *b = ct_at(l, expr->loc);
+    if (!type)
+        return ct_value_operand(ct_build_const(b, decl->constant.type, decl->constant.bits[0]),
+                                expr->loc);
+    ct_value **leaves = ct_new_leaves(l, type);
+    for (int i = 0; i < type->leaves.count; i++)
+        leaves[i] = ct_build_const(b, type->leaves.at[i].type, decl->constant.bits[i]);
+    return ct_struct_operand(l, type, leaves, expr->loc);
 }
 
 static ct_operand lower_name(ct_lowering *l, const ct_expr *expr)
 {
     if (expr->decl->kind == CT_DECL_CONSTANT)
         return lower_constant(l, expr);
-    const ct_variable *variable = l->frame->slots[expr->decl->slot];
-    ct_follow_variable(l, variable);
-    return variable->held;
+    return ct_read_variable(l, l->frame->slots[expr->decl->slot]);
 }
 
 static ct_operand reject_float(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_dtype type)
@@ -56,7 +61,11 @@ static ct_operand lower_unary(ct_lowering *l, const ct_expr *expr)
 
 static ct_operand lower_cast(ct_lowering *l, const ct_expr *expr)
 {
+    if (expr->left->kind == CT_EXPR_BRACES)
+        return ct_lower_braces(l, expr->left, expr->type);
     ct_operand x = ct_lower_expr(l, expr->left);
+    if (ct_struct_named(l, expr->type))
+        return ct_convert_to(l, x, expr->type);
     ct_dtype type = CT_BOOL;
     return ct_value_operand(ct_value_type(l, expr->type, &type) ? ct_cast(l, x, type) : NULL,
                             expr->loc);
@@ -177,7 +186,7 @@ static ct_operand lower_arm(ct_lowering *l, choice_arm arm, ct_loc loc)
     if (arm.is_truth)
         return ct_value_operand(ct_as_bool(l, x), x.loc);
     x.span = NULL;
-    return ct_check_value(l, x) ? x : ct_value_operand(NULL, x.loc);
+    return x.kind == CT_IS_STRUCT || ct_check_value(l, x) ? x : ct_value_operand(NULL, x.loc);
 }
 
 static ct_operand choose_per_element(ct_lowering *l, ct_loc loc, ct_value *condition,
@@ -190,6 +199,8 @@ static ct_operand choose_per_element(ct_lowering *l, ct_loc loc, ct_value *condi
     ct_operand no = lower_arm(l, arms[1], loc);
     l->mask = mask.outer;
 
+    if (yes.kind == CT_IS_STRUCT || no.kind == CT_IS_STRUCT)
+        return ct_select_struct(l, loc, condition, yes, no);
     ct_dtype type = CT_BOOL;
     if (!ct_choice_type(l, loc, yes, no, &type))
         return ct_value_operand(NULL, loc);
@@ -259,7 +270,7 @@ static ct_operand reject_member(ct_lowering *l, const ct_expr *expr, ct_operand 
     if (!base.span) {
         const char *advice =
             ct_habit_advice(strcmp(name, "T") == 0 ? "transpose" : name, ct_is_per_thread(l));
-        return ct_error(l, expr->op_loc, "'%s' is not an axis, so it has no '.%s'%s",
+        return ct_error(l, expr->op_loc, "'%s' is not an axis or a struct, so it has no '.%s'%s",
                         ct_excerpt(l->c, base.loc), name, advice ? advice : "");
     }
     ct_speller speller = {.written = name};
@@ -298,6 +309,8 @@ static ct_operand lower_member(ct_lowering *l, const ct_expr *expr)
     ct_operand base = ct_lower_expr(l, expr->left);
     if (base.kind == CT_IS_INVALID)
         return base;
+    if (base.kind == CT_IS_STRUCT)
+        return ct_lower_field(l, expr, base);
     const ct_span *span = base.span;
     const char *name = expr->name->text;
     if (span && strcmp(name, "start") == 0)
@@ -335,6 +348,8 @@ static ct_operand lower_any(ct_lowering *l, const ct_expr *expr)
         return ct_value_operand(ct_build_int(ct_at(l, expr->loc), CT_I64, CT_AUTO_DEFAULT),
                                 expr->loc);
     case CT_EXPR_TYPE:
+        if (expr->type->structure)
+            return (ct_operand){.kind = CT_IS_STRUCT_TYPE, .structure = expr->type->structure};
         return (ct_operand){.kind = CT_IS_TYPE, .type = expr->type->fixed};
     case CT_EXPR_NAME:
         return lower_name(l, expr);
@@ -356,6 +371,10 @@ static ct_operand lower_any(ct_lowering *l, const ct_expr *expr)
         return ct_lower_index(l, expr);
     case CT_EXPR_CALL:
         return ct_lower_call(l, expr);
+    case CT_EXPR_BRACES:
+    case CT_EXPR_DESIGNATED:
+    case CT_EXPR_FIELD:
+        ct_fault(l->c, "part of an initialiser stands alone");
     case CT_EXPR_STRING:
         break;
     }

@@ -20,13 +20,18 @@ static void find_carried(ct_lowering *l, loop_builder *loop)
 {
     const ct_decls *assigned = &loop->stmt->assigned;
     for (int i = 0; i < assigned->count; i++) {
-        ct_variable *variable = l->frame->slots[assigned->at[i]->slot];
-        /* Two `inout` parameters may be one variable. */
-        if (variable->is_mutable && variable->held.kind == CT_IS_VALUE &&
-            variable->carried_by != loop->stmt) {
-            variable->carried_by = loop->stmt;
-            CT_PUSH(l->c, loop->carried, variable);
+        ct_variable *const *leaves;
+        int count = ct_leaf_variables(&l->frame->slots[assigned->at[i]->slot], &leaves);
+        for (int f = 0; f < count; f++) {
+            ct_variable *variable = leaves[f];
+            /* Two `inout` parameters may be one variable. */
+            if (variable->is_mutable && variable->held.kind == CT_IS_VALUE &&
+                variable->carried_by != loop->stmt) {
+                variable->carried_by = loop->stmt;
+                CT_PUSH(l->c, loop->carried, variable);
+            }
         }
+        l->inlined_nodes += count - 1;
     }
     if (l->frame->caller)
         l->inlined_nodes += assigned->count;
@@ -68,12 +73,23 @@ static void carry_out(ct_lowering *l, loop_builder *loop, ct_variable *variable,
     CT_PUSH(l->c, loop->carried, variable);
 }
 
+/* The same for a struct, whose leaves then end the loop's results. */
+static const ct_struct *carry_out_struct(ct_lowering *l, loop_builder *loop, ct_operand x)
+{
+    for (int i = 0; i < x.fields->type->leaves.count; i++)
+        carry_out(l, loop, ct_hidden_variable(l, ct_value_operand(x.fields->leaves[i], x.loc)), 0);
+    return x.fields->type;
+}
+
 static void leave_body(ct_lowering *l, loop_builder *loop)
 {
     ct_frame *frame = l->frame;
+    const ct_struct *returned = NULL;
     if (loop->jumps.returns) {
         carry_out(l, loop, frame->running, 1);
         carry_out(l, loop, frame->result, 0);
+        if (frame->result->held.kind == CT_IS_STRUCT)
+            returned = carry_out_struct(l, loop, frame->result->held);
     }
     bool result_is_invalid = frame->result->held.kind == CT_IS_INVALID;
     ct_value **next = CT_NEW_ARRAY(l->c, ct_value *, 1 + loop->carried.count);
@@ -88,6 +104,13 @@ static void leave_body(ct_lowering *l, loop_builder *loop)
     for (int i = 0; i < loop->carried.count; i++)
         ct_set_variable(l, loop->carried.at[i],
                         ct_value_operand(loop->op->results[i], loop->op->loc));
+    if (returned) {
+        int count = returned->leaves.count;
+        ct_value **leaves = ct_new_leaves(l, returned);
+        for (int i = 0; i < count; i++)
+            leaves[i] = loop->op->results[loop->carried.count - count + i];
+        ct_set_variable(l, frame->result, ct_struct_operand(l, returned, leaves, loop->op->loc));
+    }
     if (result_is_invalid)
         ct_set_variable(l, frame->result, ct_value_operand(NULL, loop->op->loc));
     if (loop->jumps.returns && frame->loop) {
@@ -118,6 +141,9 @@ static ct_flow lower_range_loop(ct_lowering *l, loop_builder *loop, const ct_ran
 
 static bool is_steady(const ct_lowering *l, const ct_stmt *loop, const ct_variable *variable)
 {
+    for (int i = 0; variable->leaves && i < variable->held.fields->type->leaves.count; i++)
+        if (variable->leaves[i]->carried_by == loop)
+            return false;
     if (variable->held.kind != CT_IS_TENSOR)
         return variable->carried_by != loop;
     if (ct_is_shared(l->kernel, variable->held.param))

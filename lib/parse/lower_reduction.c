@@ -120,75 +120,81 @@ static ct_value *build_cumulative(const reduction *r, ct_value *x)
     return scan->results[0];
 }
 
-static ct_value *build_scan(const reduction *r, ct_value *x, ct_axis *axis, ct_operand combiner)
-{
-    ct_lowering *l = r->l;
-    ct_op *scan = ct_build_scan(ct_at(l, r->loc), x, axis);
-    ct_builder outside = l->b;
-    const ct_mask *mask = l->mask;
-    l->b.region = scan->regions[0];
-    l->mask = NULL;
-    l->in_combiner = true;
-
-    ct_value **pair = scan->regions[0]->arguments;
-    ct_value *combined = ct_convert(l, ct_call_combiner(l, combiner, pair[0], pair[1]), x->type);
-    if (combined)
-        ct_build_yield(&l->b, 1, &combined);
-
-    l->in_combiner = false;
-    l->mask = mask;
-    l->b = outside;
-    return combined ? scan->results[0] : NULL;
-}
-
 /* The type that a combiner works in: its declared result's, else that of the operands. */
-static bool combining_type(const reduction *r, ct_operand combiner, int count, const ct_operand *xs,
-                           ct_dtype *type)
+static bool combining_type(const reduction *r, const ct_definition *function, int count,
+                           const ct_operand *xs, ct_dtype *type)
 {
-    if (combiner.kind != CT_IS_FUNCTION)
-        return false;
-    const ct_definition *function = combiner.function->function;
     if (function && function->result.kind == CT_TYPE_FIXED)
         return ct_value_type(r->l, &function->result, type);
     return ct_common_type(r->l, r->loc, count, xs, type);
 }
 
-static ct_value *lower_scan(const reduction *r, const ct_operand *arguments)
-{
-    ct_dtype type = CT_BOOL;
-    if (!combining_type(r, arguments[1], 1, arguments, &type))
-        return NULL;
-    ct_value *x = operand_over(r, arguments[0], type);
-    return x ? build_scan(r, x, r->spans[0]->axis, arguments[1]) : NULL;
-}
-
-/* The last position of a scan, for each axis in turn; the first one written is outermost. */
-static ct_value *lower_reduce(const reduction *r, const ct_operand *arguments)
+/* One field must have each axis, unless all are constants. The others then take it. */
+static ct_operand struct_over(const reduction *r, ct_operand x)
 {
     ct_lowering *l = r->l;
+    const ct_struct *type = x.fields->type;
+    ct_axes axes = ct_axes_of(l, x);
+    bool is_constant = true;
+    for (int i = 0; i < type->leaves.count; i++)
+        is_constant &= ct_given_by(x.fields->leaves[i], CT_OP_CONST) != NULL;
+    if (!is_constant && !ct_axes_within(&r->over, &axes))
+        return ct_error(l, x.loc, "'%s' works over axis '%s', but no field of '%s' has it",
+                        r->builtin->name, ct_axes_without(&r->over, &axes).at[0]->name,
+                        ct_excerpt(l->c, x.loc));
+    ct_value **leaves = ct_new_leaves(l, type);
+    for (int i = 0; i < type->leaves.count; i++)
+        leaves[i] = ct_build_broadcast(ct_at(l, r->loc), x.fields->leaves[i], &r->over);
+    return ct_check_tile_size(l, x.loc, &axes) ? ct_struct_operand(l, type, leaves, x.loc)
+                                               : ct_value_operand(NULL, x.loc);
+}
+
+/* Gives the operand, and any identity, the type that the combiner works in. */
+static bool prepare_combined(const reduction *r, ct_operand combiner, ct_operand *x,
+                             ct_operand *identity)
+{
+    ct_lowering *l = r->l;
+    if (combiner.kind != CT_IS_FUNCTION)
+        return false;
+    const ct_definition *function = combiner.function->function;
+    const ct_struct *structure = function && function->result.structure ? function->result.structure
+                                 : x->kind == CT_IS_STRUCT              ? x->fields->type
+                                                                        : NULL;
+    if (structure) {
+        if (!ct_check_struct(l, *x, structure) ||
+            (identity && !ct_check_struct(l, *identity, structure)))
+            return false;
+        *x = struct_over(r, *x);
+        return x->kind != CT_IS_INVALID;
+    }
     ct_dtype type = CT_BOOL;
-    if (!combining_type(r, arguments[1], 2, (ct_operand[]){arguments[0], arguments[2]}, &type))
-        return NULL;
-    ct_value *identity = ct_convert(l, arguments[2], type);
-    ct_value *x = identity ? operand_over(r, arguments[0], type) : NULL;
-    if (!x)
-        return NULL;
-    if (identity->axes.count > 0) {
-        ct_error(l, arguments[2].loc, "an identity must be a scalar, but this has axes %s",
-                 ct_describe_axes(l, &identity->axes));
-        return NULL;
-    }
-    for (int i = r->over.count - 1; i >= 0; i--) {
-        const ct_span *span = r->spans[i];
-        x = build_scan(r, x, span->axis, arguments[1]);
-        if (!x)
-            return NULL;
-        ct_builder *b = &l->b;
-        ct_value *last = ct_build_binary(b, CT_SUB, span->end, ct_build_int(b, CT_I64, 1));
-        x = ct_build_reindex(b, x, &(ct_axes){1, {span->axis}}, &last);
-        x = ct_build_ternary(b, CT_SELECT, ct_build_binary(b, CT_LT, span->start, span->end), x,
-                             identity);
-    }
+    if (!combining_type(r, function, identity ? 2 : 1,
+                        (ct_operand[]){*x, identity ? *identity : *x}, &type))
+        return false;
+    if (identity &&
+        (*identity = ct_value_operand(ct_convert(l, *identity, type), identity->loc)).kind ==
+            CT_IS_INVALID)
+        return false;
+    *x = ct_value_operand(operand_over(r, *x, type), x->loc);
+    return x->kind != CT_IS_INVALID;
+}
+
+/* `reduce` folds each axis in turn; the first one written is outermost. */
+static ct_operand lower_combined(const reduction *r, const ct_operand *arguments)
+{
+    ct_lowering *l = r->l;
+    bool scans = r->builtin->kind == CT_BUILTIN_SCAN;
+    ct_operand x = arguments[0], combiner = arguments[1], identity = arguments[2];
+    if (!prepare_combined(r, combiner, &x, scans ? NULL : &identity))
+        return ct_value_operand(NULL, r->loc);
+    if (scans)
+        return ct_lower_scan(l, r->loc, x, r->spans[0]->axis, combiner);
+    ct_axes axes = ct_axes_of(l, identity);
+    if (axes.count > 0)
+        return ct_error(l, identity.loc, "an identity must be a scalar, but this has axes %s",
+                        ct_describe_axes(l, &axes));
+    for (int i = r->over.count - 1; i >= 0 && x.kind != CT_IS_INVALID; i--)
+        x = ct_lower_fold(l, r->loc, x, r->spans[i], combiner, identity);
     return x;
 }
 
@@ -223,33 +229,37 @@ static ct_value *lower_plain(const reduction *r, ct_operand operand)
     }
 }
 
-static ct_value *lower_any(const reduction *r, const ct_operand *arguments)
+static ct_operand lower_any(const reduction *r, const ct_operand *arguments)
 {
-    switch (r->builtin->kind) {
-    case CT_BUILTIN_DOT:
-        return lower_dot(r, arguments[0], arguments[1]);
-    case CT_BUILTIN_SCAN:
-        return lower_scan(r, arguments);
-    case CT_BUILTIN_REDUCE:
-        return lower_reduce(r, arguments);
-    default:
-        return lower_plain(r, arguments[0]);
-    }
+    if (ct_builtin_takes_combiner(r->builtin))
+        return lower_combined(r, arguments);
+    if (!ct_check_value(r->l, arguments[0]))
+        return ct_value_operand(NULL, r->loc);
+    bool is_dot = r->builtin->kind == CT_BUILTIN_DOT;
+    return ct_value_operand(
+        is_dot ? lower_dot(r, arguments[0], arguments[1]) : lower_plain(r, arguments[0]), r->loc);
 }
 
 ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
                               const ct_operand *arguments)
 {
     reduction r = {.l = l, .builtin = builtin, .loc = call->loc};
-    if (!lower_axes(&r, call) || !ct_check_value(l, arguments[0]))
+    if (!lower_axes(&r, call))
         return ct_value_operand(NULL, call->loc);
-    ct_value *result = lower_any(&r, arguments);
+    ct_operand result = lower_any(&r, arguments);
+    ct_at(l, call->loc);
+    if (result.kind == CT_IS_STRUCT) {
+        int count = result.fields->type->leaves.count;
+        for (int i = 0; i < count; i++)
+            ct_check_for_nan(l, result.fields->leaves[i], count, arguments[0].fields->leaves,
+                             &r.over);
+        return result;
+    }
     ct_value *operands[2] = {0};
     int count = 0;
     for (int i = 0; i < (builtin->kind == CT_BUILTIN_DOT ? 2 : 1); i++)
         if (arguments[i].kind == CT_IS_VALUE)
             operands[count++] = arguments[i].value;
-    ct_at(l, call->loc);
-    ct_check_for_nan(l, result, count, operands, &r.over);
-    return ct_value_operand(result, call->loc);
+    ct_check_for_nan(l, result.kind == CT_IS_VALUE ? result.value : NULL, count, operands, &r.over);
+    return result;
 }

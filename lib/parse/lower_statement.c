@@ -20,26 +20,38 @@ static bool lower_declared_axes(ct_lowering *l, const ct_decl *decl, ct_axes *ax
     return ct_check_tile_size(l, decl->loc, axes);
 }
 
-ct_value *ct_lower_initial(ct_lowering *l, const ct_decl *decl)
+static ct_operand lower_typed(ct_lowering *l, const ct_expr *expr, const ct_type_ref *type)
+{
+    if (expr->kind == CT_EXPR_BRACES)
+        return ct_lower_braces(l, expr, type);
+    return ct_convert_to(l, ct_lower_expr(l, expr), type);
+}
+
+ct_operand ct_lower_initial(ct_lowering *l, const ct_decl *decl)
 {
     ct_axes axes = {0};
-    ct_dtype type = CT_BOOL;
-    bool is_auto = decl->type.kind == CT_TYPE_AUTO;
-    bool is_valid =
-        (is_auto || ct_value_type(l, &decl->type, &type)) && lower_declared_axes(l, decl, &axes);
-    ct_operand initial = ct_lower_expr(l, decl->initial);
-    if (!is_valid)
-        return NULL;
-    ct_value *value = is_auto ? ct_as_value(l, initial) : ct_convert(l, initial, type);
-    return axes.count > 0 ? ct_fit_axes(l, initial.loc, value, decl->name->text, &axes) : value;
+    bool is_valid = lower_declared_axes(l, decl, &axes);
+    ct_operand x = lower_typed(l, decl->initial, &decl->type);
+    const char *name = decl->name->text;
+    if (!is_valid || x.kind == CT_IS_INVALID)
+        return ct_value_operand(NULL, x.loc);
+    if (axes.count == 0)
+        return x;
+    if (x.kind == CT_IS_VALUE)
+        return ct_value_operand(ct_fit_axes(l, x.loc, x.value, name, &axes), x.loc);
+    ct_value **leaves = ct_new_leaves(l, x.fields->type);
+    for (int i = 0; i < x.fields->type->leaves.count; i++)
+        leaves[i] = ct_fit_axes(l, x.loc, x.fields->leaves[i], name, &axes);
+    return ct_struct_operand(l, x.fields->type, leaves, x.loc);
 }
 
 static void lower_variable(ct_lowering *l, const ct_decl *decl)
 {
     uint32_t outer = l->followed;
     l->followed = 0;
-    ct_value *initial = ct_lower_initial(l, decl);
-    ct_declare(l, decl, ct_value_operand(initial, decl->loc))->auto_generics = l->followed;
+    ct_operand initial = ct_lower_initial(l, decl);
+    initial.loc = decl->loc;
+    ct_declare(l, decl, initial)->auto_generics = l->followed;
     l->followed |= outer;
 }
 
@@ -282,20 +294,17 @@ static ct_operand lower_result(ct_lowering *l, const ct_expr *expr)
     const ct_definition *function = l->frame->definition;
     ct_operand x = ct_lower_expr(l, expr);
     x.span = NULL;
-    if (!ct_check_value(l, x))
+    if (x.kind != CT_IS_STRUCT && !ct_check_value(l, x))
         return ct_value_operand(NULL, x.loc);
-    const ct_axes *axes = x.kind == CT_IS_VALUE ? &x.value->axes : &(ct_axes){0};
+    ct_axes all = ct_axes_of(l, x);
+    const ct_axes *axes = &all;
     if (axes->count > 0 && axes->at[axes->count - 1]->id >= l->frame->first_axis)
         return ct_error(l, x.loc,
                         "the result has axis '%s', which exists only inside '%s'; reduce over it, "
                         "or take it as a generic, as in '%s<axis %s>'",
                         axes->at[axes->count - 1]->name, function->name->text, function->name->text,
                         axes->at[axes->count - 1]->name);
-    if (function->result.kind == CT_TYPE_AUTO)
-        return x;
-    ct_dtype type = CT_BOOL;
-    return ct_value_operand(
-        ct_value_type(l, &function->result, &type) ? ct_convert(l, x, type) : NULL, x.loc);
+    return function->result.kind == CT_TYPE_AUTO ? x : ct_convert_to(l, x, &function->result);
 }
 
 static ct_flow lower_jump(ct_lowering *l, const ct_stmt *stmt)

@@ -121,15 +121,20 @@ static const char *instead_with_tiles(const ct_builtin *builtin)
     return "reduce a tile, as in 'sum<j>(v)', or read its other positions, as in 'v[j = j ^ 1]'";
 }
 
-static ct_value *lower_shuffle(ct_lowering *l, ct_opcode code, ct_loc loc,
-                               const ct_operand *arguments)
+static ct_operand lower_shuffle(ct_lowering *l, ct_opcode code, ct_loc loc,
+                                const ct_operand *arguments)
 {
-    ct_value *x = ct_as_value(l, arguments[0]);
+    ct_operand x = ct_convert_to(l, arguments[0], &(ct_type_ref){.kind = CT_TYPE_AUTO});
     ct_operand lane = arguments[1];
-    if (!ct_as_i64(l, lane, code == CT_OP_SHUFFLE ? "a lane" : "a mask") || !x)
-        return NULL;
+    if (!ct_as_i64(l, lane, code == CT_OP_SHUFFLE ? "a lane" : "a mask") || x.kind == CT_IS_INVALID)
+        return ct_value_operand(NULL, loc);
     ct_value *narrow = ct_cast(l, lane, CT_I32);
-    return ct_build_shuffle(ct_at(l, loc), code, x, narrow);
+    if (x.kind == CT_IS_VALUE)
+        return ct_value_operand(ct_build_shuffle(ct_at(l, loc), code, x.value, narrow), loc);
+    ct_value **leaves = ct_new_leaves(l, x.fields->type);
+    for (int i = 0; i < x.fields->type->leaves.count; i++)
+        leaves[i] = ct_build_shuffle(ct_at(l, loc), code, x.fields->leaves[i], narrow);
+    return ct_struct_operand(l, x.fields->type, leaves, loc);
 }
 
 ct_operand ct_lower_collective(ct_lowering *l, const ct_builtin *builtin, ct_loc loc,
@@ -147,5 +152,5 @@ ct_operand ct_lower_collective(ct_lowering *l, const ct_builtin *builtin, ct_loc
         return ct_value_operand(condition ? ct_build_ballot(ct_at(l, loc), condition) : NULL, loc);
     }
     ct_opcode code = builtin->kind == CT_BUILTIN_SHUFFLE ? CT_OP_SHUFFLE : CT_OP_SHUFFLE_XOR;
-    return ct_value_operand(lower_shuffle(l, code, loc, arguments), loc);
+    return lower_shuffle(l, code, loc, arguments);
 }

@@ -120,17 +120,24 @@ static void name_value(const ct_variable *variable)
         variable->held.value->name = variable->decl->name->text;
 }
 
-ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held)
+ct_variable *ct_new_variable(ct_lowering *l, const ct_decl *decl, ct_operand held)
 {
     ct_variable *variable = ct_hidden_variable(l, held);
     variable->decl = decl;
     variable->auto_generics = held.auto_generics | decl->auto_generics;
-    variable->is_mutable = held.kind == CT_IS_VALUE && !decl->is_const &&
+    variable->is_mutable = (held.kind == CT_IS_VALUE || held.kind == CT_IS_STRUCT) &&
+                           !decl->is_const &&
                            (decl->kind == CT_DECL_VARIABLE || decl->kind == CT_DECL_PARAMETER);
     name_value(variable);
-    l->frame->slots[decl->slot] = variable;
     ct_watch(l, variable, decl->loc);
+    if (held.kind == CT_IS_STRUCT)
+        ct_declare_leaves(l, variable);
     return variable;
+}
+
+ct_variable *ct_declare(ct_lowering *l, const ct_decl *decl, ct_operand held)
+{
+    return l->frame->slots[decl->slot] = ct_new_variable(l, decl, held);
 }
 
 void ct_set_variable(ct_lowering *l, ct_variable *variable, ct_operand held)

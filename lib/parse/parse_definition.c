@@ -356,8 +356,9 @@ static bool sees_function(const ct_parser *p)
     if (!ct_sees(p, 0, CT_TOKEN_NAME))
         return ct_sees(p, 0, CT_TOKEN_TYPE) || ct_sees(p, 0, CT_TOKEN_AUTO) ||
                ct_sees(p, 0, CT_TOKEN_VOID);
-    /* Any other result type is one of the function's own generics. */
-    return ct_sees(p, 1, CT_TOKEN_NAME) && ct_sees(p, 2, CT_TOKEN_LESS);
+    /* Any other result type is a struct, or one of the function's own generics. */
+    return ct_sees_struct_tag(p, 0) || (ct_sees(p, 1, CT_TOKEN_NAME) &&
+                                        (p->next->name->is_struct || ct_sees(p, 2, CT_TOKEN_LESS)));
 }
 
 static void parse_constants(ct_parser *p, struct ct_unit *unit)
@@ -369,12 +370,17 @@ static void parse_constants(ct_parser *p, struct ct_unit *unit)
     }
 }
 
-/* item := import | kernel | function | extern-function | variables | ';' */
+/* item := import | struct | kernel | function | extern-function | variables | ';' */
 static void parse_item(ct_parser *p, struct ct_unit *unit)
 {
     p->definition = NULL;
     if (ct_accept(p, CT_TOKEN_SEMICOLON))
         return;
+    if (ct_sees_struct(p)) {
+        ct_struct *structure = ct_parse_struct(p);
+        CT_PUSH(p->c, unit->structs, structure);
+        return;
+    }
     if (ct_sees_import(p)) {
         ct_parse_import(p);
         return;
@@ -411,7 +417,7 @@ static void parse_item(ct_parser *p, struct ct_unit *unit)
         parse_function(p, definition);
         CT_PUSH(p->c, unit->functions, definition);
     } else {
-        ct_expected(p, "a kernel, a function or a constant");
+        ct_expected(p, "a kernel, a function, a struct or a constant");
     }
 }
 
@@ -449,12 +455,29 @@ static void mark_generic_functions(const ct_parser *p)
     }
 }
 
+/* So must a later struct's, which may be a function's result. */
+static void mark_structs(const ct_parser *start)
+{
+    for (ct_parser p = *start; p.next != p.end; p.next++) {
+        if (!ct_sees_struct(&p))
+            continue;
+        bool is_typedef = ct_accept_word(&p, "typedef");
+        if (ct_sees(&p, 1, CT_TOKEN_NAME))
+            p.next[1].name->is_struct = true;
+        while (is_typedef && !ct_sees(&p, 0, CT_TOKEN_CLOSE_BRACE) && p.next + 1 != p.end)
+            p.next++;
+        if (is_typedef && ct_sees(&p, 1, CT_TOKEN_NAME))
+            p.next[1].name->is_struct = true;
+    }
+}
+
 /* file := item* */
 void ct_parse_tokens(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit)
 {
     ct_parser p = {
         .c = c, .next = lexed->tokens.at, .end = &lexed->tokens.at[lexed->tokens.count - 1]};
     mark_generic_functions(&p);
+    mark_structs(&p);
     while (p.next != p.end) {
         const ct_token *first = p.next;
         parse_item(&p, unit);

@@ -29,9 +29,11 @@ static ct_expr *finish(const ct_parser *p, ct_expr *expr)
     return expr;
 }
 
-/* type := 'auto' | 'void' | element-type | name */
+/* type := 'auto' | 'void' | element-type | 'struct'? name */
 ct_type_ref ct_parse_type(ct_parser *p)
 {
+    if (ct_sees_struct_tag(p, 0))
+        ct_advance(p);
     const ct_token *token = ct_peek(p, 0);
     ct_type_ref type = {.kind = CT_TYPE_AUTO, .loc = token->loc};
     if (ct_accept(p, CT_TOKEN_TYPE)) {
@@ -134,16 +136,41 @@ static void reject_primary(ct_parser *p)
         ct_syntax_error(p, token->loc, "there are no pointers; index the tensor, as in 'x[i]'");
     else if (token->kind == CT_TOKEN_AUTO && !ct_sees(p, 1, CT_TOKEN_NAME))
         reject_auto(p, token->loc);
+    else if (token->kind == CT_TOKEN_OPEN_BRACE &&
+             (p->next[-1].kind == CT_TOKEN_ASSIGN || p->next[-1].kind == CT_TOKEN_RETURN ||
+              p->next[-1].kind == CT_TOKEN_COMMA || p->next[-1].kind == CT_TOKEN_OPEN_PAREN))
+        ct_syntax_error(p, token->loc,
+                        "braces here need their struct's name before them, as in '(pair){a, b}'");
     else
         ct_expected(p, "an expression");
 }
 
-/* primary := literal | string+ | name | call | '(' expression ')' */
+static bool sees_compound_literal(const ct_parser *p)
+{
+    int at = 1 + ct_sees_struct_tag(p, 1);
+    return ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) &&
+           (ct_sees(p, at, CT_TOKEN_NAME) || ct_sees(p, at, CT_TOKEN_TYPE)) &&
+           ct_sees(p, at + 1, CT_TOKEN_CLOSE_PAREN) && ct_sees(p, at + 2, CT_TOKEN_OPEN_BRACE);
+}
+
+/* compound-literal := '(' type ')' initialiser */
+static ct_expr *parse_compound_literal(ct_parser *p)
+{
+    ct_expr *expr = new_expr(p, CT_EXPR_CAST, ct_advance(p)->loc);
+    expr->type = parse_boxed_type(p);
+    ct_advance(p);
+    expr->left = ct_parse_initialiser(p);
+    return finish(p, expr);
+}
+
+/* primary := literal | string+ | name | call | compound-literal | '(' expression ')' */
 static ct_expr *parse_primary(ct_parser *p)
 {
     const ct_token *token = ct_peek(p, 0);
     if (token->kind == CT_TOKEN_STRING)
         return parse_strings(p);
+    if (sees_compound_literal(p))
+        return parse_compound_literal(p);
     if (ct_accept(p, CT_TOKEN_OPEN_PAREN)) {
         ct_expr *inner = ct_parse_expression(p);
         ct_expect(p, CT_TOKEN_CLOSE_PAREN);
@@ -160,6 +187,8 @@ static ct_expr *parse_primary(ct_parser *p)
         if (ct_sees(p, 0, CT_TOKEN_COLON) && ct_sees(p, 1, CT_TOKEN_COLON) &&
             ct_sees(p, 2, CT_TOKEN_NAME))
             ct_syntax_error(p, token->loc, "there are no namespaces; call built-ins by name");
+        if (token->name->is_struct && ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
+            ct_syntax_error(p, token->loc, "a struct is made with '(%s){...}'", token->name->text);
         if (ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) || sees_generic_arguments(p, token->name))
             return parse_call(p, expr);
     } else {
@@ -199,7 +228,7 @@ static ct_expr *parse_member(ct_parser *p, ct_expr *base)
 {
     ct_expr *expr = extend(p, CT_EXPR_MEMBER, base);
     if (!ct_sees(p, 0, CT_TOKEN_NAME)) {
-        ct_expected(p, "'start', 'end', 'block' or 'lane'");
+        ct_expected(p, "a field, or 'start', 'end', 'block' or 'lane'");
         return expr;
     }
     expr->op_loc = ct_peek(p, 0)->loc;
@@ -249,7 +278,8 @@ static ct_expr *parse_postfix(ct_parser *p)
 
 static bool sees_cast(const ct_parser *p)
 {
-    if (!ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) || !ct_sees(p, 2, CT_TOKEN_CLOSE_PAREN))
+    if (!ct_sees(p, 0, CT_TOKEN_OPEN_PAREN) || !ct_sees(p, 2, CT_TOKEN_CLOSE_PAREN) ||
+        sees_compound_literal(p))
         return false;
     if (!ct_sees(p, 1, CT_TOKEN_NAME))
         return ct_sees(p, 1, CT_TOKEN_TYPE);

@@ -106,8 +106,8 @@ static ct_stmt *parse_axes(ct_parser *p)
     return stmt;
 }
 
-/* variable := name ('[' axis (',' axis)* ']')? '=' assignment */
-static ct_decl *parse_variable(ct_parser *p)
+/* variable := name ('[' axis (',' axis)* ']')? '=' initialiser */
+static ct_decl *parse_variable(ct_parser *p, const ct_type_ref *type)
 {
     ct_decl *decl = ct_expect_decl(p, CT_DECL_VARIABLE, "the name of a variable");
     if (ct_accept(p, CT_TOKEN_OPEN_BRACKET)) {
@@ -126,12 +126,12 @@ static ct_decl *parse_variable(ct_parser *p)
         ct_expect(p, CT_TOKEN_CLOSE_BRACKET);
     }
     if (ct_sees(p, 0, CT_TOKEN_SEMICOLON) || ct_sees(p, 0, CT_TOKEN_COMMA))
-        ct_syntax_error(p, decl->loc, "'%s' needs an initial value, such as '= 0'",
-                        decl->name->text);
+        ct_syntax_error(p, decl->loc, "'%s' needs an initial value, such as '= %s'",
+                        decl->name->text, type->name && type->name->is_struct ? "{0}" : "0");
     else if (ct_sees(p, 0, CT_TOKEN_OPEN_PAREN))
         ct_syntax_error(p, decl->loc, "a function cannot be defined here; is a '}' missing?");
     ct_expect(p, CT_TOKEN_ASSIGN);
-    decl->initial = ct_parse_assignment(p);
+    decl->initial = ct_parse_initialiser(p);
     return decl;
 }
 
@@ -145,7 +145,7 @@ ct_stmt *ct_parse_variables(ct_parser *p)
                         ct_peek(p, 0)->name->text);
     ct_type_ref type = ct_parse_type(p);
     do {
-        ct_decl *decl = parse_variable(p);
+        ct_decl *decl = parse_variable(p, &type);
         decl->type = type;
         decl->is_const = is_const;
         CT_PUSH(p->c, stmt->decls, decl);
@@ -352,6 +352,8 @@ static ct_stmt *parse_any_statement(ct_parser *p)
             ct_syntax_error(p, token->loc,
                             "'extern' is for functions and kernels, outside any body; a shared "
                             "array has compile-time extents, as in 'shared f32 part[256];'");
+        if (ct_sees_struct(p) && !ct_sees(p, 2, CT_TOKEN_SEMICOLON))
+            ct_syntax_error(p, token->loc, "a struct is defined at file level, outside any body");
         if (ct_sees_word(p, 0, "import") &&
             (ct_sees(p, 1, CT_TOKEN_STRING) ||
              (ct_sees(p, 1, CT_TOKEN_NAME) && ct_sees(p, 2, CT_TOKEN_SEMICOLON))))
@@ -383,7 +385,11 @@ static void resume_after_statement(ct_parser *p, const ct_token *first)
         braces += (kind == CT_TOKEN_OPEN_BRACE) - (kind == CT_TOKEN_CLOSE_BRACE);
         parens += (kind == CT_TOKEN_OPEN_PAREN) - (kind == CT_TOKEN_CLOSE_PAREN);
         in_header = kind == CT_TOKEN_FOR || (in_header && parens > 0);
-        bool ends = kind == CT_TOKEN_CLOSE_BRACE || (kind == CT_TOKEN_SEMICOLON && !in_header);
+        /* The braces of an initialiser do not end their statement. */
+        bool is_followed = ct_sees(p, 0, CT_TOKEN_CLOSE_PAREN) || ct_sees(p, 0, CT_TOKEN_COMMA) ||
+                           ct_sees(p, 0, CT_TOKEN_DOT) || ct_sees(p, 0, CT_TOKEN_COLON);
+        bool ends = (kind == CT_TOKEN_CLOSE_BRACE && !is_followed) ||
+                    (kind == CT_TOKEN_SEMICOLON && !in_header);
         if (ends && braces == 0 && p->next > error && !ct_sees(p, 0, CT_TOKEN_ELSE))
             return;
     }

@@ -57,6 +57,13 @@ void ct_parse_extents(ct_parser *p, ct_decl *array);
 ct_stmt *ct_parse_variables(ct_parser *p);
 ct_stmt *ct_parse_block(ct_parser *p);
 
+/* Whether a struct's definition is next. */
+bool ct_sees_struct(const ct_parser *p);
+/* Whether a type is spelled `struct NAME` there. */
+bool ct_sees_struct_tag(const ct_parser *p, int ahead);
+ct_struct *ct_parse_struct(ct_parser *p);
+ct_expr *ct_parse_initialiser(ct_parser *p);
+
 bool ct_sees_import(const ct_parser *p);
 /* Gives the name or string, or NULL after an error. */
 const ct_token *ct_parse_import(ct_parser *p);

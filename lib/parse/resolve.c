@@ -67,7 +67,8 @@ static bool names_function(const ct_name *name)
 
 static bool names_type(const ct_name *name)
 {
-    return name->kind == CT_TOKEN_TYPE || find_generic(name, CT_DECL_TYPE_GENERIC);
+    return name->kind == CT_TOKEN_TYPE || name->structure ||
+           find_generic(name, CT_DECL_TYPE_GENERIC);
 }
 
 static bool names_value(const ct_name *name)
@@ -89,6 +90,17 @@ static const char *advice_for(const resolver *r, const ct_name *name,
     return ct_speller_advice(r->c, &speller);
 }
 
+static void refuse_clash(resolver *r, ct_loc use, ct_loc first, ct_loc second)
+{
+    if (!ct_source_error(r->c, use,
+                         "'%s' is ambiguous, as two imported files define it; rename one, or "
+                         "define it in this file",
+                         ct_excerpt(r->c, use)))
+        return;
+    ct_report(r->c, CT_NOTE, first, "one is here");
+    ct_report(r->c, CT_NOTE, second, "the other is here");
+}
+
 static void resolve_type(resolver *r, ct_type_ref *type)
 {
     if (type->kind == CT_TYPE_VOID)
@@ -98,8 +110,15 @@ static void resolve_type(resolver *r, ct_type_ref *type)
     type->generic = find_generic(type->name, CT_DECL_TYPE_GENERIC);
     if (type->generic)
         return;
+    type->structure = type->name->structure;
+    if (type->name->rival_struct)
+        refuse_clash(r, type->loc, type->structure->loc, type->name->rival_struct->loc);
+    if (type->structure) {
+        type->kind = CT_TYPE_STRUCT;
+        return;
+    }
     const char *advice = advice_for(r, type->name, names_type);
-    if (!*advice)
+    if (!*advice && r->definition)
         advice = ct_format(r->c, "; a generic type is declared '<type %s>'", type->name->text);
     ct_source_error(r->c, type->loc, "unknown type '%s'%s", type->name->text, advice);
     type->kind = CT_TYPE_AUTO;
@@ -126,17 +145,6 @@ static const char *advice_for_value(const resolver *r, const ct_name *name, name
                      text, text, text);
 }
 
-static void refuse_clash(resolver *r, ct_loc use, ct_loc first, ct_loc second)
-{
-    if (!ct_source_error(r->c, use,
-                         "'%s' is ambiguous, as two imported files define it; rename one, or "
-                         "define it in this file",
-                         ct_excerpt(r->c, use)))
-        return;
-    ct_report(r->c, CT_NOTE, first, "one is here");
-    ct_report(r->c, CT_NOTE, second, "the other is here");
-}
-
 static void resolve_name(resolver *r, ct_expr *expr, name_use use)
 {
     ct_name *name = expr->name;
@@ -153,6 +161,11 @@ static void resolve_name(resolver *r, ct_expr *expr, name_use use)
         ct_source_error(r->c, expr->loc, "'%s' is a function, not a value; call it, as in '%s%s'",
                         name->text, name->text,
                         name->builtin && !name->function ? name->builtin->usage : "(x)");
+        return;
+    }
+    if (name->structure) {
+        ct_source_error(r->c, expr->loc, "'%s' is a struct, not a value; make one with '(%s){...}'",
+                        name->text, name->text);
         return;
     }
     ct_source_error(r->c, expr->loc, "unknown name '%s'%s", name->text,
@@ -193,6 +206,8 @@ static void resolve_function(resolver *r, ct_expr *expr)
     else if (name->kernel)
         ct_source_error(r->c, expr->loc, "'%s' is a kernel; only the host can launch it",
                         name->text);
+    else if (name->structure)
+        ct_source_error(r->c, expr->loc, "a struct is made with '(%s){...}'", name->text);
     else if (find_generic(name, CT_DECL_TYPE_GENERIC))
         ct_source_error(r->c, expr->loc, "a cast is written '(%s)x'", name->text);
     else if (name->decl && name->decl->mode != CT_SCALAR && r->definition->is_kernel)
@@ -211,6 +226,11 @@ static void resolve_generic_value(resolver *r, ct_decl_kind kind, ct_expr *expr)
         ct_type_ref type = {.kind = CT_TYPE_GENERIC, .loc = expr->loc, .name = expr->name};
         resolve_type(r, &type);
         expr->decl = type.generic;
+        if (type.structure) {
+            expr->kind = CT_EXPR_TYPE;
+            expr->type = CT_NEW(r->c, ct_type_ref);
+            *expr->type = type;
+        }
     } else {
         resolve_as(r, expr, kind == CT_DECL_AXIS_GENERIC ? AS_AXIS : AS_OPERAND);
     }
@@ -219,7 +239,7 @@ static void resolve_generic_value(resolver *r, ct_decl_kind kind, ct_expr *expr)
 /* Records that `target` may change, in every loop that began after its declaration. */
 static void note_assignment(resolver *r, const ct_expr *target)
 {
-    if (target->kind == CT_EXPR_INDEX)
+    while (target->kind == CT_EXPR_INDEX || target->kind == CT_EXPR_MEMBER)
         target = target->left;
     ct_decl *decl = target->kind == CT_EXPR_NAME ? target->name->decl : NULL;
     if (!decl || (decl->kind != CT_DECL_VARIABLE && decl->kind != CT_DECL_PARAMETER))
@@ -291,6 +311,10 @@ static void resolve_expr(resolver *r, ct_expr *expr)
         return;
     case CT_EXPR_CAST:
         resolve_type(r, expr->type);
+        break;
+    case CT_EXPR_BRACES:
+    case CT_EXPR_DESIGNATED:
+        resolve_exprs(r, &expr->arguments);
         break;
     default:
         break;
@@ -440,6 +464,9 @@ static void resolve_parameter(resolver *r, ct_decl *parameter)
 {
     r->followed = 0;
     resolve_uses(r, parameter);
+    if (r->definition->is_kernel && parameter->type.structure)
+        ct_source_error(r->c, parameter->type.loc,
+                        "a kernel's parameter cannot be a struct; pass each field by itself");
     if (!r->followed)
         return;
     const ct_decl *generic = r->auto_use->decl;
@@ -499,9 +526,36 @@ static void define(resolver *r, ct_definition **place, ct_definition *definition
         ct_report(r->c, CT_NOTE, (*place)->loc, "it is defined here");
 }
 
+static void define_struct(resolver *r, ct_name *name, const ct_struct *structure)
+{
+    const ct_struct *old = name->structure;
+    if (old && old != structure && (old->name == name || old->tag == name) &&
+        ct_source_error(r->c, structure->loc, "struct '%s' is already defined", name->text))
+        ct_report(r->c, CT_NOTE, old->loc, "it is defined here");
+    name->structure = structure;
+    name->rival_struct = NULL;
+}
+
+static void resolve_structs(resolver *r, const struct ct_unit *unit)
+{
+    for (int i = 0; i < unit->structs.count; i++) {
+        const ct_struct *structure = unit->structs.at[i];
+        define_struct(r, structure->name, structure);
+        if (structure->tag)
+            define_struct(r, structure->tag, structure);
+    }
+    for (int i = 0; i < unit->structs.count; i++) {
+        ct_struct *structure = unit->structs.at[i];
+        for (int f = 0; f < structure->fields.count; f++)
+            resolve_type(r, &structure->fields.at[f]->type);
+        ct_lay_out_struct(r->c, structure);
+    }
+}
+
 void ct_resolve_names(ct_compilation *c, const ct_lexed *lexed, struct ct_unit *unit)
 {
     resolver r = {.c = c, .lexed = lexed};
+    resolve_structs(&r, unit);
     for (int i = 0; i < unit->functions.count; i++)
         define(&r, &unit->functions.at[i]->name->function, unit->functions.at[i]);
     for (int i = 0; i < unit->kernels.count; i++)

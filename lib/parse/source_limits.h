@@ -13,6 +13,8 @@ enum {
     CT_MAX_INLINED_NODES = 500000, /* statements and expressions of inlined functions */
     CT_MAX_KERNEL_OPS = 500000,
     CT_MAX_TILE_ELEMENTS = 1 << 26,
+    CT_MAX_FIELDS = 64, /* with those of nested structs */
+    CT_MAX_STRUCT_DEPTH = 16,
     CT_MAX_PRINT_VALUES = 32,
     CT_MAX_EXTERNS = 256, /* that one kernel calls */
 };

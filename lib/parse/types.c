@@ -24,11 +24,14 @@ bool ct_check_value(ct_lowering *l, ct_operand x)
                  "'%s' would be a tile, but a 'simt kernel' has none; use '%s.start', or loop over "
                  "'%s.start..%s.end'",
                  text, text, text, text);
+    else if (x.kind == CT_IS_STRUCT)
+        ct_error(l, x.loc, "'%s' is %s, not a number; use a field, as in '%s.%s'", text,
+                 ct_type_text(l, x), text, x.fields->type->leaves.at[0].path);
     else if (x.kind == CT_IS_NOTHING)
         ct_error(l, x.loc, "'%s' gives no value", text);
     else
         ct_error(l, x.loc, "'%s' is a %s, not a value", text,
-                 x.kind == CT_IS_TYPE ? "type" : "function");
+                 x.kind == CT_IS_FUNCTION ? "function" : "type");
     return false;
 }
 
@@ -164,6 +167,12 @@ bool ct_choice_type(ct_lowering *l, ct_loc loc, ct_operand x, ct_operand y, ct_d
 bool ct_value_type(ct_lowering *l, const ct_type_ref *ref, ct_dtype *type)
 {
     *type = ref->fixed;
+    const ct_struct *structure = ct_struct_named(l, ref);
+    if (structure) {
+        ct_error(l, ref->loc, "this needs an element type, and '%s' is a struct",
+                 structure->name->text);
+        return false;
+    }
     if (ref->kind == CT_TYPE_GENERIC) {
         ct_operand setting = l->frame->slots[ref->generic->slot]->held;
         if (setting.kind != CT_IS_TYPE)

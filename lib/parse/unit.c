@@ -2,21 +2,30 @@
 #include "parse/lower.h"
 #include "parse/parse.h"
 
-static void evaluate_constant(ct_lowering *l, ct_decl *decl)
+static bool find_constant(ct_lowering *l, ct_decl *decl)
 {
-    const ct_value *value = ct_lower_initial(l, decl);
-    if (value && !ct_given_by(value, CT_OP_CONST)) {
-        ct_error(l, decl->initial->loc,
-                 "constant '%s' must be known at compile time, so it cannot need a loop, a tile or "
-                 "an extern function",
-                 decl->name->text);
-        value = NULL;
+    ct_operand x = ct_lower_initial(l, decl);
+    if (x.kind == CT_IS_INVALID)
+        return false;
+    const ct_struct *structure = x.kind == CT_IS_STRUCT ? x.fields->type : NULL;
+    ct_value *const *leaves = structure ? x.fields->leaves : &x.value;
+    int count = structure ? structure->leaves.count : 1;
+    ct_bits *bits = CT_NEW_ARRAY(l->c, ct_bits, count);
+    for (int i = 0; i < count; i++) {
+        if (!ct_given_by(leaves[i], CT_OP_CONST)) {
+            ct_error(
+                l, decl->initial->loc,
+                "constant '%s' must be known at compile time, so it cannot need a loop, a tile or "
+                "an extern function",
+                decl->name->text);
+            return false;
+        }
+        bits[i] = leaves[i]->op->bits;
     }
-    decl->state = value ? CT_CONSTANT_KNOWN : CT_CONSTANT_INVALID;
-    if (value) {
-        decl->constant_type = value->type;
-        decl->constant_bits = value->op->bits;
-    }
+    decl->constant.type = leaves[0]->type;
+    decl->constant.structure = structure;
+    decl->constant.bits = bits;
+    return true;
 }
 
 static ct_generic describe_generic(ct_lowering *l, const ct_decl *decl)
@@ -141,7 +150,8 @@ const ct_unit *ct_parse(ct_compilation *c, const ct_importer *importer)
     ct_frame frame;
     ct_begin_lowering(&l, ct_kernel_create(c, "", (ct_loc){0}), &frame, NULL);
     for (int i = 0; i < unit->constants.count; i++)
-        evaluate_constant(&l, unit->constants.at[i]);
+        unit->constants.at[i]->state =
+            find_constant(&l, unit->constants.at[i]) ? CT_CONSTANT_KNOWN : CT_CONSTANT_INVALID;
     const char *const *functions = list_passable(c, lexed, unit);
     unit->signatures = CT_NEW_ARRAY(c, ct_signature, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {

@@ -380,36 +380,38 @@ ct_value *ct_build_dot(ct_builder *b, ct_value *x, ct_value *y, ct_value *addend
     return ct_add_result(b->kernel, op, ct_dot_type(x->type), &axes);
 }
 
-ct_op *ct_build_scan(ct_builder *b, ct_value *x, ct_axis *axis)
+ct_op *ct_build_scan_of(ct_builder *b, int count, ct_value *const *xs, ct_axis *axis)
 {
-    ct_op *op = ct_insert_op(b, CT_OP_SCAN, 1, &x);
+    ct_op *op = ct_insert_op(b, CT_OP_SCAN, count, xs);
     op->axis = axis;
     ct_region *combiner = ct_add_region(b->kernel, op);
-    ct_add_argument(b->kernel, combiner, x->type, NULL);
-    ct_add_argument(b->kernel, combiner, x->type, NULL);
-    ct_add_result(b->kernel, op, x->type, &x->axes);
+    for (int i = 0; i < 2 * count; i++)
+        ct_add_argument(b->kernel, combiner, xs[i % count]->type, NULL);
+    for (int i = 0; i < count; i++)
+        ct_add_result(b->kernel, op, xs[i]->type, &xs[i]->axes);
     return op;
 }
 
-ct_value *ct_build_apply_through(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y,
-                                 ct_mapping *scratch)
+ct_op *ct_build_scan(ct_builder *b, ct_value *x, ct_axis *axis)
 {
-    ct_value *operands[] = {x, y};
-    ct_axes axes = all_axes(b, 2, operands);
-    ct_op *op = ct_insert_op(b, CT_OP_APPLY, 2, operands);
-    ct_builder inside = {b->kernel, ct_add_region(b->kernel, op), NULL, b->loc};
-    for (int i = 0; i < 2; i++)
-        ct_map_value(b->kernel->c, scratch, combiner->arguments[i],
-                     ct_add_argument(b->kernel, inside.region, operands[i]->type, NULL));
-    CT_EACH_OP (step, combiner)
-        ct_clone_op(&inside, step, scratch);
-    return ct_add_result(b->kernel, op, combiner->last->operands[0]->type, &axes);
+    return ct_build_scan_of(b, 1, &x, axis);
 }
 
-ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y)
+ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *const *operands,
+                         int result, ct_mapping *scratch)
 {
-    ct_mapping scratch = {0};
-    return ct_build_apply_through(b, combiner, x, y, &scratch);
+    int count = combiner->argument_count;
+    ct_axes axes = all_axes(b, count, operands);
+    ct_op *op = ct_insert_op(b, CT_OP_APPLY, count, operands);
+    ct_builder inside = {b->kernel, ct_add_region(b->kernel, op), NULL, b->loc};
+    for (int i = 0; i < count; i++)
+        ct_map_value(b->kernel->c, scratch, combiner->arguments[i],
+                     ct_add_argument(b->kernel, inside.region, operands[i]->type, NULL));
+    for (const ct_op *step = combiner->first; step != combiner->last; step = step->next)
+        ct_clone_op(&inside, step, scratch);
+    ct_value *yielded = ct_mapped_value(scratch, combiner->last->operands[result]);
+    ct_build_yield(&inside, 1, &yielded);
+    return ct_add_result(b->kernel, op, yielded->type, &axes);
 }
 
 ct_value *ct_build_argsort(ct_builder *b, ct_value *x, ct_axis *axis)

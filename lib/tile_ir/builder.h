@@ -52,8 +52,10 @@ ct_value *ct_build_dot(ct_builder *b, ct_value *x, ct_value *y, ct_value *addend
                        const ct_axes *over);
 /* The region has its two arguments; the caller fills it. */
 ct_op *ct_build_scan(ct_builder *b, ct_value *x, ct_axis *axis);
-/* Applies a copy of `combiner`, per element. */
-ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y);
+/* The same for at most 64 values at once, whose axes fit one tile. Once the region is filled,
+ * ct_widen_scan gives each result the axes of all that it is computed from. */
+ct_op *ct_build_scan_of(ct_builder *b, int count, ct_value *const *xs, ct_axis *axis);
+void ct_widen_scan(ct_kernel *kernel, ct_op *scan);
 ct_value *ct_build_argsort(ct_builder *b, ct_value *x, ct_axis *axis);
 ct_value *ct_build_reindex(ct_builder *b, ct_value *x, const ct_axes *over,
                            ct_value *const *positions);

@@ -24,8 +24,10 @@ static void need_op(liveness *live, ct_op *op)
         for (int i = 0; i < always_needed; i++)
             need_value(live, op->operands[i]);
         if (op->regions[0] && op->code != CT_OP_IF && op->regions[0]->last->operand_count)
-            /* `again`, or the region's one result */
+            /* `again`, or the region's first result */
             need_value(live, op->regions[0]->last->operands[0]);
+        for (int i = 1; op->code == CT_OP_SCAN && i < op->result_count; i++)
+            need_value(live, op->regions[0]->last->operands[i]);
     }
 }
 

@@ -33,15 +33,29 @@ static bool is_straight_line(const ct_region *combiner)
     return true;
 }
 
-static ct_value *combine(expansion *e, const ct_region *combiner, ct_value *x, ct_value *y)
+/* An operand with other axes than the result is one that the result does not depend on. */
+static ct_value *apply(expansion *e, const ct_op *scan, ct_value *const *pairs, int result)
 {
-    ct_value *result = combiner->last->operands[0];
-    if (!is_straight_line(combiner))
-        return ct_build_apply_through(&e->b, combiner, x, y, e->scratch);
+    ct_value **operands = CT_NEW_ARRAY(e->b.kernel->c, ct_value *, 2 * scan->operand_count);
+    for (int i = 0; i < 2 * scan->operand_count; i++)
+        operands[i] = ct_axes_within(&pairs[i]->axes, &scan->results[result]->axes)
+                          ? pairs[i]
+                          : ct_build_int(&e->b, pairs[i]->type, 0);
+    return ct_build_apply(&e->b, scan->regions[0], operands, result, e->scratch);
+}
 
+/* `pairs` holds the earlier values, then the later ones. */
+static void combine(expansion *e, const ct_op *scan, ct_value *const *pairs, ct_value **results)
+{
+    const ct_region *combiner = scan->regions[0];
+    if (!is_straight_line(combiner)) {
+        for (int i = 0; i < scan->result_count; i++)
+            results[i] = apply(e, scan, pairs, i);
+        return;
+    }
     ct_compilation *c = e->b.kernel->c;
-    ct_map_value(c, e->scratch, combiner->arguments[0], x);
-    ct_map_value(c, e->scratch, combiner->arguments[1], y);
+    for (int i = 0; i < combiner->argument_count; i++)
+        ct_map_value(c, e->scratch, combiner->arguments[i], pairs[i]);
     for (const ct_op *op = combiner->first; op->code != CT_OP_YIELD; op = op->next) {
         const ct_value *old = op->results[0];
         ct_value *operands[3];
@@ -51,20 +65,29 @@ static ct_value *combine(expansion *e, const ct_region *combiner, ct_value *x, c
                      op->code == CT_OP_CONST ? ct_build_const(&e->b, old->type, op->bits)
                                              : ct_build_map(&e->b, op->fn, old->type, operands));
     }
-    return ct_mapped_value(e->scratch, result);
+    for (int i = 0; i < scan->result_count; i++)
+        results[i] = ct_mapped_value(e->scratch, combiner->last->operands[i]);
 }
 
 /* Hillis and Steele's scan. */
-static ct_value *expand_scan(expansion *e, ct_value *x, const ct_region *combiner)
+static ct_value **expand_scan(expansion *e, const ct_op *scan)
 {
     ct_builder *b = &e->b;
+    int count = scan->operand_count;
+    ct_value **earlier = CT_NEW_ARRAY(b->kernel->c, ct_value *, 3 * count);
+    ct_value **xs = earlier + count, **combined = xs + count;
+    for (int i = 0; i < count; i++)
+        xs[i] = scan->operands[i];
     for (uint64_t distance = 1; distance < (uint64_t)e->axis->width; distance *= 2) {
-        ct_value *earlier = read_at(e, x, with_int(b, CT_SUB, e->positions, (int64_t)distance));
-        ct_value *combined = combine(e, combiner, earlier, x);
+        ct_value *positions = with_int(b, CT_SUB, e->positions, (int64_t)distance);
+        for (int i = 0; i < count; i++)
+            earlier[i] = read_at(e, xs[i], positions);
+        combine(e, scan, earlier, combined);
         ct_value *is_done = with_int(b, CT_LT, e->lane, (int64_t)distance);
-        x = ct_build_ternary(b, CT_SELECT, is_done, x, combined);
+        for (int i = 0; i < count; i++)
+            xs[i] = ct_build_ternary(b, CT_SELECT, is_done, xs[i], combined[i]);
     }
-    return x;
+    return xs;
 }
 
 /* An integer that orders as the float sorts. */
@@ -165,10 +188,10 @@ void ct_expand_scans_and_sorts(ct_kernel *kernel)
             .scratch = &scratch,
         };
         e.lane = ct_build_binary(&e.b, CT_SUB, e.positions, e.start);
-        ct_value *x = op->operands[0];
-        ct_map_value(kernel->c, &replaced, op->results[0],
-                     op->code == CT_OP_SCAN ? expand_scan(&e, x, op->regions[0])
-                                            : expand_argsort(&e, x));
+        ct_value **scanned = op->code == CT_OP_SCAN ? expand_scan(&e, op) : NULL;
+        for (int r = 0; r < op->result_count; r++)
+            ct_map_value(kernel->c, &replaced, op->results[r],
+                         scanned ? scanned[r] : expand_argsort(&e, op->operands[0]));
         ct_remove_op(op);
     }
     if (found.count)

@@ -11,9 +11,10 @@ ct_value *ct_add_argument(ct_kernel *kernel, ct_region *region, ct_dtype type, c
  * gives NULL. */
 ct_value *ct_fold_map(ct_builder *b, ct_arith fn, ct_dtype type, ct_value *const *operands);
 
-/* As ct_build_apply. A mapping is as long as the kernel, so repeated calls share `scratch`. */
-ct_value *ct_build_apply_through(ct_builder *b, const ct_region *combiner, ct_value *x, ct_value *y,
-                                 ct_mapping *scratch);
+/* Applies a copy of `combiner` per element, for one of its results. A mapping is as long as the
+ * kernel, so repeated calls share `scratch`. */
+ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *const *operands,
+                         int result, ct_mapping *scratch);
 
 /* Follows `mapping` until the value is not mapped. */
 ct_value *ct_final_value(const ct_mapping *mapping, ct_value *value);

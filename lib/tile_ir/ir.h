@@ -66,24 +66,32 @@ enum {
  * SCALAR     -> scalar parameter `param`
  * EXTENT     -> named extent `index`, an i64
  * PARTITION  (lo, hi) `index`, `width` -> (block, start = lo + block * width), with start < hi
- * SEGMENT    (g, limit) `index`, `param` -> (segment_start, segment_end), which are cuts g and g
- * + 1. Cut i is the largest of 0 and elements 0 to i of read-only integer vector `param`, but at
- * most max(limit, 0). g is the start of PARTITION `index`, which runs from 0 up to the vector's
- * last index. SEGMENT_TILE (0, limit) `index`, `width`, `param` -> (block, start, segment,
- * segment_start, segment_end). It stands for a PARTITION whose blocks are the tiles of each such
- * segment in turn: start = segment_start + block * width, with start < segment_end. AXIS (start,
- * limit) `axis` -> (positions, end). Positions run from start up to end = max(start, min(start +
- * width, limit)), computed without wrapping. Dominates every value that has the axis. MAP
- * (operands…) `fn` -> the function, per element BROADCAST  (x) -> x with more axes LOAD (indices…)
- * -> 0 outside the tensor STORE      (indices…, value, mask). The value has the tensor's type. Its
- * axes and the mask's are among the indices'. ATOMIC     (indices…, value, mask[, expected])
- * `atomic`, `ordered` -> the old values, 0 where masked or outside. Axes as for STORE. `ordered` is
- * acquire-release for the block. REDUCE     (x) `fn`, `over` -> x without those axes, which it has.
- * `fn` is add, mul, min or max on an arithmetic type, or and or or on bool. DOT        (a, b[,
- * addend]) `over` -> addend + the sum of products, or with `fn` sub, addend less that sum. Only
- * codegen adds an addend. SCAN       (x) `axis`, regions[0] -> the inclusive scan. The region maps
- * two scalars, the earlier first, to one; it holds only scalars, no effects, and uses nothing from
- * outside it. APPLY      (x, y) regions[0] -> such a region, per element. Only codegen makes these.
+ * SEGMENT    (g, limit) `index`, `param` -> (segment_start, segment_end), which are cut g and the
+ *            next. Cut i is the largest of 0 and elements 0 to i of read-only integer vector
+ *            `param`, but at most max(limit, 0). g is the start of PARTITION `index`, which runs
+ *            from 0 up to the vector's last index.
+ * SEGMENT_TILE (0, limit) `index`, `width`, `param` -> (block, start, segment, segment_start,
+ *            segment_end). It stands for a PARTITION whose blocks are the tiles of each such
+ *            segment in turn: start = segment_start + block * width, with start < segment_end.
+ * AXIS       (start, limit) `axis` -> (positions, end). Positions run from start up to
+ *            end = max(start, min(start + width, limit)), computed without wrapping. Dominates
+ *            every value that has the axis.
+ * MAP        (operands…) `fn` -> the function, per element
+ * BROADCAST  (x) -> x with more axes
+ * LOAD       (indices…) -> 0 outside the tensor
+ * STORE      (indices…, value, mask). The value has the tensor's type. Its axes and the mask's are
+ *            among the indices'.
+ * ATOMIC     (indices…, value, mask[, expected]) `atomic`, `ordered` -> the old values, 0 where
+ *            masked or outside. Axes as for STORE. `ordered` is acquire-release for the block.
+ * REDUCE     (x) `fn`, `over` -> x without those axes, which it has. `fn` is add, mul, min or max
+ *            on an arithmetic type, or and or or on bool.
+ * DOT        (a, b[, addend]) `over` -> addend + the sum of products, or with `fn` sub, addend less
+ *            that sum. Only codegen adds an addend.
+ * SCAN       (x…) `axis`, regions[0] -> the inclusive scan of each, with its axes. The region maps
+ *            the earlier scalars, then the later ones, to one for each x; it holds only scalars, no
+ *            effects, and uses nothing from outside it. No result depends on an x with more axes.
+ * APPLY      (x…) regions[0] -> such a region, per element, with an argument for each x and one
+ *            result. Only codegen makes these.
  * ARGSORT    (x) `axis` -> the absolute i64 positions that sort x: ascending, stable, NaN last,
  *            -0 equal to +0
  * REINDEX    (x, positions…) `over` -> x read at those absolute i64 positions, one operand for each

@@ -278,21 +278,28 @@ static void check_dot(const verifier *v, const ct_op *op)
 
 static void check_along_axis(const verifier *v, const ct_op *op)
 {
-    require_counts(v, 1, 1);
-    const ct_value *x = op->operands[0];
-    require(v, ct_axes_has(&x->axes, op->axis), "its operand has its axis");
-    require_result(v, op->code == CT_OP_SCAN ? x->type : CT_I64, &x->axes);
+    int count = op->code == CT_OP_SCAN && op->operand_count > 1 ? op->operand_count : 1;
+    require_counts(v, count, count);
+    for (int i = 0; i < count; i++) {
+        const ct_value *x = op->operands[i], *result = op->results[i];
+        require(v, ct_axes_has(&x->axes, op->axis), "its operand has its axis");
+        require(v,
+                result->type == (op->code == CT_OP_SCAN ? x->type : CT_I64) &&
+                    ct_axes_equal(&result->axes, &x->axes),
+                "each result has the right type, and its operand's axes");
+    }
 }
 
 static void check_combiner(const verifier *v, const ct_op *op)
 {
     const ct_region *region = op->regions[0];
-    require(v,
-            region->argument_count == 2 && region->arguments[0]->type == op->operands[0]->type &&
-                region->arguments[1]->type == op->operands[op->operand_count - 1]->type &&
-                region->last->operand_count == 1 &&
-                region->last->operands[0]->type == op->results[0]->type,
-            "a combiner maps two elements to one");
+    bool fits = region->argument_count == op->operand_count * (op->code == CT_OP_SCAN ? 2 : 1) &&
+                region->last->operand_count == op->result_count;
+    for (int i = 0; fits && i < region->argument_count; i++)
+        fits = region->arguments[i]->type == op->operands[i % op->operand_count]->type;
+    for (int i = 0; fits && i < op->result_count; i++)
+        fits = region->last->operands[i]->type == op->results[i]->type;
+    require(v, fits, "a combiner maps two elements to one");
 }
 
 static void check_reindex(const verifier *v, const ct_op *op)
@@ -431,8 +438,8 @@ static void check_signature(const verifier *v, const ct_op *op)
         check_combiner(v, op);
         break;
     case CT_OP_APPLY:
-        require_counts(v, 2, 1);
-        axes = united_axes(v, (ct_axes){0}, 0, 2);
+        require_counts(v, op->operand_count, 1);
+        axes = united_axes(v, (ct_axes){0}, 0, op->operand_count);
         require_result(v, op->results[0]->type, &axes);
         check_combiner(v, op);
         break;

@@ -22,6 +22,8 @@ PARSER = "".join(path.read_text() for path in (ROOT / "lib" / "parse").glob("*.c
 # The parser's words that are not reserved, each in its place.
 CONTEXTS = {
     "import": "import common;",
+    "struct": "struct pair { f32 a, b; };",
+    "typedef": "typedef struct { f32 a; } one;",
     "kernel": "kernel k() {}",
     "simt": "simt kernel k() {}",
     "extern": "extern f32 f(f32 x);",

@@ -203,7 +203,7 @@ void ct_emit_partition(ct_lowerer *l, const ct_op *op)
 static ct_reg *apply_region(ct_lowerer *l, const ct_op *op, const ct_point *point)
 {
     const ct_region *region = op->regions[0];
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < op->operand_count; i++)
         l->values[region->arguments[i]->id].scalar =
             as_held(l, region->arguments[i], ct_element(l, op->operands[i], point));
     ct_emit_region(l, region);
