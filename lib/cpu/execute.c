@@ -88,6 +88,14 @@ static void run_affine(const ct_frame *frame, const ct_op *op)
     store_if_needed(frame, op->results[0]);
 }
 
+static void run_lookup(ct_frame *frame, const ct_op *op)
+{
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
+    CT_EACH_POSITION (frame, out->axes)
+        ct_set_element(frame, op->results[0],
+                       ct_table_at(op->table, ct_element_of(frame, op->operands[0])));
+}
+
 static void run_scalar_map(const ct_frame *frame, const ct_op *op)
 {
     ct_dtype types[3] = {0};
@@ -236,6 +244,9 @@ static void run_op(ct_frame *frame, const ct_op *op)
     case CT_OP_MAP:
     case CT_OP_BROADCAST:
         run_per_element(frame, op);
+        break;
+    case CT_OP_LOOKUP:
+        run_lookup(frame, op);
         break;
     case CT_OP_LOAD:
         ct_cpu_run_load(frame, op);

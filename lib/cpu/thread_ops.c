@@ -47,6 +47,15 @@ static void fill(const ct_frame *frame, const ct_value *value, ct_bits bits,
         ct_set_thread_element(&out, thread, bits);
 }
 
+static void run_lookup(const ct_frame *frame, const ct_op *op, const ct_thread_list *threads)
+{
+    const ct_tile *position = ct_tile_of(frame, op->operands[0]);
+    const ct_tile *out = ct_tile_of(frame, op->results[0]);
+    CT_EACH_THREAD (thread, threads)
+        ct_set_thread_element(out, thread,
+                              ct_table_at(op->table, ct_thread_element(position, thread)));
+}
+
 static void run_partition(const ct_frame *frame, const ct_op *op, const ct_thread_list *threads)
 {
     ct_bits number = (ct_bits)frame->block[op->index];
@@ -214,6 +223,9 @@ void ct_cpu_run_thread_op(const ct_frame *frame, const ct_step *step, const ct_t
     switch (op->code) {
     case CT_OP_MAP:
         run_map(frame, step, threads);
+        break;
+    case CT_OP_LOOKUP:
+        run_lookup(frame, op, threads);
         break;
     case CT_OP_CONST:
         fill(frame, op->results[0], op->bits, threads);

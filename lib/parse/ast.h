@@ -89,10 +89,10 @@ struct ct_decl {
     ct_loc loc;
     ct_type_ref type;
     bool is_const, is_optional;
-    ct_param_mode mode;       /* a function's parameter is CT_SCALAR or CT_INOUT */
-    ct_exprs dimensions;      /* an array's extents, or a variable's axes */
-    ct_expr *initial;         /* also a generic's default */
-    ct_exprs choices;         /* a generic's `{…}` */
+    ct_param_mode mode;  /* a function's parameter is CT_SCALAR or CT_INOUT */
+    ct_exprs dimensions; /* an array's extents, or a variable's axes; NULL for a table's `[]` */
+    ct_expr *initial;    /* also a generic's default */
+    ct_exprs choices;    /* a generic's `{…}` */
     ct_expr *lo, *hi, *width; /* a range's; only `hi` is required */
     ct_expr *offsets;         /* resolved: the range is `segments(offsets, hi)` */
 
@@ -106,7 +106,9 @@ struct ct_decl {
     struct {
         ct_dtype type;
         const ct_struct *structure;
-        const ct_bits *bits; /* of each leaf */
+        const ct_bits *bits;           /* of each leaf */
+        const int *extents;            /* a table has these two, and no `type` or `bits` */
+        const struct ct_table *tables; /* for each leaf */
     } constant;
 
     /* The resolver's own. */

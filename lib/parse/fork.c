@@ -34,6 +34,7 @@ static bool may_always_run(const ct_kernel *kernel, const ct_op *op, bool prefer
     switch (op->code) {
     case CT_OP_CONST:
     case CT_OP_MAP:
+    case CT_OP_LOOKUP:
         return prefers_selects || op->results[0]->axes.count == 0;
     case CT_OP_BROADCAST:
     case CT_OP_REINDEX:

@@ -36,6 +36,13 @@ typedef struct {
     ct_value *const *leaves;
 } ct_fields;
 
+/* A constant table, with fewer indices than dimensions. */
+typedef struct {
+    const ct_decl *decl;
+    int count;
+    ct_value *indices[CT_MAX_RANK];
+} ct_table_row;
+
 /* What an expression or a name stands for. */
 typedef struct {
     enum {
@@ -49,6 +56,7 @@ typedef struct {
         CT_IS_FUNCTION,
         CT_IS_STRUCT,
         CT_IS_STRUCT_TYPE,
+        CT_IS_TABLE,
     } kind;
     uint32_t auto_generics; /* that its expression follows; only ct_lower_expr sets this */
     ct_loc loc;
@@ -59,6 +67,7 @@ typedef struct {
         ct_dtype type;
         const ct_name *function;
         const ct_fields *fields;
+        const ct_table_row *row;
         const ct_struct *structure;
     };
     const ct_span *span; /* if the value is an axis or a scalar index itself */
@@ -135,7 +144,7 @@ typedef struct {
     ct_branch *branch;
     bool has_failed, in_combiner, in_body;
     ct_instrumentation instrumentation;
-    int depth, inlined_nodes, variable_count, watched_count;
+    int depth, inlined_nodes, variable_count, watched_count, table_values;
     int64_t shared_bytes;
     CT_LIST(uint8_t) origins; /* by value id; see ct_origin_of */
 
@@ -246,6 +255,8 @@ ct_operand ct_lower_binary(ct_lowering *l, ct_token_kind op, ct_loc loc, ct_oper
 
 /* ---- lower_access.c: indexing and assignment ---- */
 
+/* Whether an index is `j = e`. */
+bool ct_is_reindexing(const ct_expr *index);
 ct_operand ct_lower_index(ct_lowering *l, const ct_expr *expr);
 ct_operand ct_lower_assignment(ct_lowering *l, const ct_expr *expr);
 ct_operand ct_lower_atomic(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call);
@@ -329,6 +340,13 @@ int ct_leaf_count(const ct_object_type *type);
 bool ct_lower_leaves(ct_lowering *l, const ct_expr *braces, const ct_object_type *type,
                      ct_leaves *leaves);
 ct_operand ct_lower_braces(ct_lowering *l, const ct_expr *braces, const ct_type_ref *ref);
+
+/* ---- lower_table.c ---- */
+
+/* Fills in `decl->constant`; false after an error. */
+bool ct_evaluate_table(ct_lowering *l, ct_decl *decl);
+ct_operand ct_table_operand(ct_lowering *l, const ct_decl *decl);
+ct_operand ct_index_table(ct_lowering *l, const ct_expr *expr, const ct_table_row *base);
 
 /* ---- segments.c ---- */
 

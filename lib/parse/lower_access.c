@@ -18,7 +18,7 @@ static const char *first_missing(const ct_axes *needed, const ct_axes *present)
     return ct_axes_without(needed, present).at[0]->name;
 }
 
-static bool is_reindexing(const ct_expr *index)
+bool ct_is_reindexing(const ct_expr *index)
 {
     return index->kind == CT_EXPR_ASSIGN && index->op == CT_TOKEN_ASSIGN &&
            index->left->kind == CT_EXPR_NAME && !index->is_parenthesised;
@@ -39,7 +39,7 @@ static bool lower_place(ct_lowering *l, const ct_expr *expr, int param, place *a
     bool is_valid = true;
     for (int i = 0; i < rank; i++) {
         const ct_expr *index = expr->arguments.at[i];
-        ct_operand x = is_reindexing(index)
+        ct_operand x = ct_is_reindexing(index)
                            ? ct_error(l, index->loc,
                                       "'%s' is a tensor, so its indices go by position; only a "
                                       "tile is read as 'v[j = e]'",
@@ -83,7 +83,7 @@ static ct_value *load(ct_lowering *l, const place *at)
 static ct_axis *lower_tile_axis(ct_lowering *l, const ct_expr *expr, const ct_expr *index,
                                 const ct_axes *axes)
 {
-    const ct_expr *named = is_reindexing(index) ? index->left : index;
+    const ct_expr *named = ct_is_reindexing(index) ? index->left : index;
     ct_operand x = ct_lower_expr(l, named);
     ct_axis *axis = x.span ? x.span->axis : NULL;
     if (x.kind == CT_IS_INVALID || (axis && ct_axes_has(axes, axis)))
@@ -114,7 +114,7 @@ static ct_operand index_tile(ct_lowering *l, const ct_expr *expr, ct_operand til
             return ct_value_operand(NULL, expr->loc);
         }
         ct_axes_add(&named, axis);
-        if (!is_reindexing(index))
+        if (!ct_is_reindexing(index))
             continue;
         ct_value *position = ct_as_i64(l, ct_lower_expr(l, index->right), "a position");
         if (!position)
@@ -153,6 +153,8 @@ static ct_operand index_value(ct_lowering *l, const ct_expr *expr, ct_operand ba
 ct_operand ct_lower_index(ct_lowering *l, const ct_expr *expr)
 {
     ct_operand base = ct_lower_expr(l, expr->left);
+    if (base.kind == CT_IS_TABLE)
+        return ct_index_table(l, expr, base.row);
     if (base.kind != CT_IS_TENSOR)
         return index_value(l, expr, base);
     place at;
@@ -249,6 +251,11 @@ ct_variable *ct_assignable(ct_lowering *l, const ct_expr *target)
     ct_operand held = ct_lower_expr(l, name);
     if (held.kind == CT_IS_INVALID)
         return NULL;
+    if (held.kind == CT_IS_TABLE) {
+        ct_error(l, target->loc, "'%s' is a constant table, so it cannot change",
+                 held.row->decl->name->text);
+        return NULL;
+    }
     if ((name->kind != CT_EXPR_NAME && !is_field(l, name)) ||
         (name != target && held.kind == CT_IS_TENSOR)) {
         ct_error(l, target->loc, "'%s' is not a variable, so it cannot change here",
@@ -256,7 +263,7 @@ ct_variable *ct_assignable(ct_lowering *l, const ct_expr *target)
         return NULL;
     }
     for (int i = 0; name != target && i < target->arguments.count; i++) {
-        if (is_reindexing(target->arguments.at[i])) {
+        if (ct_is_reindexing(target->arguments.at[i])) {
             ct_error(l, target->loc,
                      "'%s' can only be read; to change some positions, assign under a condition, "
                      "as in 'if (j == 0) v = x;'",

@@ -104,8 +104,8 @@ static bool bind_parameter(ct_lowering *l, const ct_decl *parameter, argument gi
     }
     if (is_typed)
         x = ct_value_operand(ct_convert(l, x, type), x.loc);
-    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_STEP &&
-             x.kind != CT_IS_STRUCT)
+    else if (x.kind != CT_IS_TENSOR && x.kind != CT_IS_VALUE && x.kind != CT_IS_TABLE &&
+             x.kind != CT_IS_STEP && x.kind != CT_IS_STRUCT)
         x = ct_value_operand(ct_as_value(l, x), x.loc);
     ct_declare(l, parameter, x)->auto_generics = given.operand.auto_generics;
     return x.kind != CT_IS_INVALID;

@@ -18,6 +18,8 @@ static ct_operand lower_constant(ct_lowering *l, const ct_expr *expr)
                         decl->name->text);
     if (decl->state == CT_CONSTANT_INVALID)
         return ct_value_operand(NULL, expr->loc);
+    if (decl->constant.tables)
+        return ct_table_operand(l, decl);
     const ct_struct *type = decl->constant.structure;
     ct_builder *b = ct_at(l, expr->loc);
     if (!type)

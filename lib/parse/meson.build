@@ -1,7 +1,8 @@
 parse_sources = files(
   'auto_widths.c',
   'imports.c',
-  'lower_combiner.c', 'lower_initialiser.c', 'lower_struct.c', 'parse_struct.c', 'struct_layout.c',
+  'lower_combiner.c', 'lower_initialiser.c', 'lower_struct.c', 'lower_table.c',
+  'parse_struct.c', 'struct_layout.c',
   'builtins.c', 'distinct.c', 'fork.c', 'habits.c', 'instrument.c', 'lexer.c', 'lower_access.c',
   'lower_builtin.c', 'lower_call.c', 'lower_expression.c', 'lower_kernel.c', 'lower_loop.c',
   'lower_print.c', 'lower_reduction.c', 'lower_statement.c', 'lower_threads.c', 'lowering.c',

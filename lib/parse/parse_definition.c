@@ -235,7 +235,8 @@ static void parse_header(ct_parser *p, ct_definition *definition)
         } while (ct_accept(p, CT_TOKEN_COMMA));
         ct_expect(p, CT_TOKEN_GREATER);
     }
-    if (!definition->is_kernel && ct_sees(p, 0, CT_TOKEN_ASSIGN))
+    if (!definition->is_kernel &&
+        (ct_sees(p, 0, CT_TOKEN_ASSIGN) || ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET)))
         ct_syntax_error(p, named->loc, "a variable outside a kernel must be 'const'");
     ct_expect(p, CT_TOKEN_OPEN_PAREN);
     if (ct_sees(p, 1, CT_TOKEN_CLOSE_PAREN))

@@ -106,14 +106,23 @@ static ct_stmt *parse_axes(ct_parser *p)
     return stmt;
 }
 
-/* variable := name ('[' axis (',' axis)* ']')? '=' initialiser */
+/* variable := name ('[' axis (',' axis)* ']')? '=' initialiser | table */
 static ct_decl *parse_variable(ct_parser *p, const ct_type_ref *type)
 {
     ct_decl *decl = ct_expect_decl(p, CT_DECL_VARIABLE, "the name of a variable");
+    if (!p->definition && ct_sees(p, 0, CT_TOKEN_OPEN_BRACKET)) {
+        ct_parse_table(p, decl, type);
+        return decl;
+    }
     if (ct_accept(p, CT_TOKEN_OPEN_BRACKET)) {
+        int at = !ct_sees(p, 0, CT_TOKEN_CLOSE_BRACKET);
+        if (!ct_sees(p, 0, CT_TOKEN_NAME) && ct_sees(p, at + 1, CT_TOKEN_ASSIGN) &&
+            ct_sees(p, at + 2, CT_TOKEN_OPEN_BRACE))
+            ct_syntax_error(p, decl->loc,
+                            "there are no local arrays; a table is a 'const' at file level");
         do {
             ct_expr *axis = ct_parse_assignment(p);
-            if (p->definition && p->definition->kind == CT_SIMT_KERNEL)
+            if (p->definition->kind == CT_SIMT_KERNEL)
                 ct_syntax_error(p, axis->loc,
                                 "there are no local arrays, and a 'simt kernel' has no tiles; use "
                                 "scalars, or an array for the block, as in 'shared f32 v[256];'");

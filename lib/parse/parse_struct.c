@@ -1,4 +1,4 @@
-/* The grammar of struct definitions, and of the braces that initialise structs and tables. */
+/* The grammar of structs and tables, and of the braces that initialise them. */
 #include "parse/parser.h"
 
 bool ct_sees_struct(const ct_parser *p)
@@ -135,4 +135,26 @@ ct_expr *ct_parse_initialiser(ct_parser *p)
     p->depth--;
     braces->loc = ct_loc_since(p, braces->loc);
     return braces;
+}
+
+/* table := name ('[' (assignment (',' assignment)*)? ']')+ '=' initialiser */
+void ct_parse_table(ct_parser *p, ct_decl *table, const ct_type_ref *type)
+{
+    const char *name = table->name->text;
+    while (ct_accept(p, CT_TOKEN_OPEN_BRACKET)) {
+        do {
+            bool is_counted = table->dimensions.count == 0 && ct_sees(p, 0, CT_TOKEN_CLOSE_BRACKET);
+            ct_expr *extent = is_counted ? NULL : ct_parse_assignment(p);
+            CT_PUSH(p->c, table->dimensions, extent);
+        } while (ct_accept(p, CT_TOKEN_COMMA));
+        ct_expect(p, CT_TOKEN_CLOSE_BRACKET);
+    }
+    if (table->dimensions.count > CT_MAX_RANK)
+        ct_syntax_error(p, table->loc, "'%s' has %d dimensions, and the limit is %d", name,
+                        table->dimensions.count, CT_MAX_RANK);
+    else if (type->kind == CT_TYPE_AUTO)
+        ct_syntax_error(p, type->loc, "a table cannot be 'auto'; give the type of its elements");
+    else if (!ct_accept(p, CT_TOKEN_ASSIGN) || !ct_sees(p, 0, CT_TOKEN_OPEN_BRACE))
+        ct_expected(p, "the table's values in braces, as in '= {1, 2, 3}'");
+    table->initial = ct_parse_initialiser(p);
 }

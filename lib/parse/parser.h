@@ -62,6 +62,8 @@ bool ct_sees_struct(const ct_parser *p);
 /* Whether a type is spelled `struct NAME` there. */
 bool ct_sees_struct_tag(const ct_parser *p, int ahead);
 ct_struct *ct_parse_struct(ct_parser *p);
+/* From the bracket after its name. */
+void ct_parse_table(ct_parser *p, ct_decl *table, const ct_type_ref *type);
 ct_expr *ct_parse_initialiser(ct_parser *p);
 
 bool ct_sees_import(const ct_parser *p);

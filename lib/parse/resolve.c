@@ -333,7 +333,10 @@ static void resolve_uses(resolver *r, ct_decl *decl)
 {
     resolve_type(r, &decl->type);
     for (int i = 0; i < decl->dimensions.count; i++)
-        resolve_as(r, decl->dimensions.at[i], decl->kind == CT_DECL_SHARED ? AS_WIDTH : AS_AXIS);
+        resolve_as(r, decl->dimensions.at[i],
+                   decl->kind == CT_DECL_SHARED     ? AS_WIDTH
+                   : decl->kind == CT_DECL_CONSTANT ? AS_OPERAND
+                                                    : AS_AXIS);
     resolve_expr(r, decl->initial);
     resolve_expr(r, decl->offsets);
     resolve_expr(r, decl->lo);

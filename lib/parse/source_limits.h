@@ -15,6 +15,7 @@ enum {
     CT_MAX_TILE_ELEMENTS = 1 << 26,
     CT_MAX_FIELDS = 64, /* with those of nested structs */
     CT_MAX_STRUCT_DEPTH = 16,
+    CT_MAX_TABLE_VALUES = 1 << 17, /* in all of a source's tables */
     CT_MAX_PRINT_VALUES = 32,
     CT_MAX_EXTERNS = 256, /* that one kernel calls */
 };

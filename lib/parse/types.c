@@ -24,6 +24,11 @@ bool ct_check_value(ct_lowering *l, ct_operand x)
                  "'%s' would be a tile, but a 'simt kernel' has none; use '%s.start', or loop over "
                  "'%s.start..%s.end'",
                  text, text, text, text);
+    else if (x.kind == CT_IS_TABLE)
+        ct_error(l, x.loc, "'%s' is %s, not a value; give it %s, as in '%s[%s]'", text,
+                 x.row->count ? "part of a table" : "a table",
+                 x.row->decl->dimensions.count == 1 ? "an index" : "an index for each dimension",
+                 x.row->decl->name->text, x.row->decl->dimensions.count == 1 ? "i" : "i, ...");
     else if (x.kind == CT_IS_STRUCT)
         ct_error(l, x.loc, "'%s' is %s, not a number; use a field, as in '%s.%s'", text,
                  ct_type_text(l, x), text, x.fields->type->leaves.at[0].path);

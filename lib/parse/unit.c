@@ -4,6 +4,8 @@
 
 static bool find_constant(ct_lowering *l, ct_decl *decl)
 {
+    if (decl->dimensions.count > 0)
+        return ct_evaluate_table(l, decl);
     ct_operand x = ct_lower_initial(l, decl);
     if (x.kind == CT_IS_INVALID)
         return false;

@@ -261,6 +261,9 @@ static concrete compute(replay *r, const ct_value *value)
         return ct_axes_has(&r->axes, op->axis) ? known(place) : unknown;
     case CT_OP_MAP:
         return evaluate_map(r, op);
+    case CT_OP_LOOKUP:
+        first = evaluate(r, op->operands[0]);
+        return first.is_known ? known(ct_table_at(op->table, first.bits)) : unknown;
     case CT_OP_BROADCAST:
         return evaluate(r, op->operands[0]);
     case CT_OP_LOAD:

@@ -70,6 +70,8 @@ static void copy_attributes(const copier *copy, const ct_op *from, ct_op *to)
 {
     ct_op fresh = *to;
     *to = *from;
+    if (from->table && copy->is_whole_kernel)
+        to->table = ct_copy_table(copy->kernel->c, from->table);
     to->id = fresh.id;
     to->parent = fresh.parent;
     to->prev = fresh.prev;

@@ -28,7 +28,7 @@ static ct_value *read_at(expansion *e, ct_value *x, ct_value *positions)
 static bool is_straight_line(const ct_region *combiner)
 {
     for (const ct_op *op = combiner->first; op->code != CT_OP_YIELD; op = op->next)
-        if (op->code != CT_OP_CONST && op->code != CT_OP_MAP)
+        if (op->code != CT_OP_CONST && op->code != CT_OP_MAP && op->code != CT_OP_LOOKUP)
             return false;
     return true;
 }
@@ -58,12 +58,13 @@ static void combine(expansion *e, const ct_op *scan, ct_value *const *pairs, ct_
         ct_map_value(c, e->scratch, combiner->arguments[i], pairs[i]);
     for (const ct_op *op = combiner->first; op->code != CT_OP_YIELD; op = op->next) {
         const ct_value *old = op->results[0];
-        ct_value *operands[3];
+        ct_value *operands[3] = {0};
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = ct_mapped_value(e->scratch, op->operands[i]);
         ct_map_value(c, e->scratch, old,
-                     op->code == CT_OP_CONST ? ct_build_const(&e->b, old->type, op->bits)
-                                             : ct_build_map(&e->b, op->fn, old->type, operands));
+                     op->code == CT_OP_CONST    ? ct_build_const(&e->b, old->type, op->bits)
+                     : op->code == CT_OP_LOOKUP ? ct_build_lookup(&e->b, op->table, operands[0])
+                                                : ct_build_map(&e->b, op->fn, old->type, operands));
     }
     for (int i = 0; i < scan->result_count; i++)
         results[i] = ct_mapped_value(e->scratch, combiner->last->operands[i]);

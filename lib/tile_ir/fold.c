@@ -190,7 +190,8 @@ ct_value *ct_fold_map(ct_builder *b, ct_arith fn, ct_dtype type, ct_value *const
 {
     if ((fn == CT_CAST || fn == CT_BITCAST) && operands[0]->type == type)
         return operands[0];
-    ct_value *folded = fold(b, fn, type, operands);
+    ct_value *folded = fn == CT_CAST ? ct_convert_lookup(b, type, operands[0]) : NULL;
+    folded = folded ? folded : fold(b, fn, type, operands);
     if (!folded)
         return NULL;
     ct_axes axes = {0};

@@ -16,6 +16,11 @@ ct_value *ct_fold_map(ct_builder *b, ct_arith fn, ct_dtype type, ct_value *const
 ct_value *ct_build_apply(ct_builder *b, const ct_region *combiner, ct_value *const *operands,
                          int result, ct_mapping *scratch);
 
+/* For the cast of a lookup in a small table, a lookup in the converted table; else NULL. */
+ct_value *ct_convert_lookup(ct_builder *b, ct_dtype type, const ct_value *x);
+/* A large table is shared: only the front end makes one, and its unit outlives its kernels. */
+const ct_table *ct_copy_table(ct_compilation *c, const ct_table *table);
+
 /* Follows `mapping` until the value is not mapped. */
 ct_value *ct_final_value(const ct_mapping *mapping, ct_value *value);
 

@@ -101,6 +101,7 @@ enum {
  * ASSERT     (condition) fails if false at any position; the block carries on
  * CALL       (arguments…) -> extern function `index`, per element. Operands have its parameters'
  *            types. Calls may be merged or removed, but never run where the source does not.
+ * LOOKUP     (position) `table` -> its element at that i64 position, per element; 0 outside it
  * LANE       -> this thread's i64 place, from 0 below the width, along partition dimension `index`.
  *            Its position is the PARTITION's start plus this, and may be `hi` or more.
  * BARRIER    waits for the block's threads, and orders their accesses to every array
@@ -145,6 +146,7 @@ enum {
     X(PRINT, "print", CT_EFFECT)                                    \
     X(ASSERT, "assert", CT_EFFECT)                                  \
     X(CALL, "call", CT_PURE)                                        \
+    X(LOOKUP, "lookup", CT_PURE)                                    \
     X(LANE, "lane", CT_PURE)                                        \
     X(BARRIER, "barrier", CT_EFFECT | CT_COLLECTIVE)                \
     X(SHUFFLE, "shuffle", CT_EFFECT | CT_COLLECTIVE)                \
@@ -207,6 +209,14 @@ typedef enum {
         CT_OP_COUNT
 } ct_opcode;
 
+/* Constants in a row. */
+typedef struct ct_table {
+    const char *name;
+    ct_dtype type;
+    int count;
+    const ct_bits *bits;
+} ct_table;
+
 struct ct_region {
     ct_op *owner; /* NULL for a kernel's body */
     ct_op *first, *last;
@@ -234,6 +244,7 @@ struct ct_op {
     ct_atomic atomic;
     bool ordered;
     const char *text;
+    const ct_table *table;
     int stages;            /* a FOR's hint, or 0 */
     struct ct_gpu_op *gpu; /* only in GPU IR */
 };
@@ -351,6 +362,11 @@ int ct_first_carried(const ct_op *loop);
 ct_dtype ct_dot_type(ct_dtype operand);
 /* An AXIS's end minus its start. */
 int64_t ct_axis_length(int64_t start, int64_t limit, int64_t width);
+
+/* 0 outside the table. */
+ct_bits ct_table_at(const ct_table *table, ct_bits position);
+/* Whether they hold the same elements, or are both NULL. */
+bool ct_tables_equal(const ct_table *a, const ct_table *b);
 
 /* Reports a ct_fault that names `stage` if the kernel breaks a rule of this header. Both of these
  * allocate in the kernel's compilation. */

@@ -101,6 +101,8 @@ static void put_attributes(printer *p, const ct_op *op)
         PUT(p, " %s", p->kernel->extent_names.at[op->index]);
     if (op->code == CT_OP_CHECK)
         PUT(p, ".%s", ct_op_name((ct_opcode)op->index));
+    if (op->table)
+        PUT(p, " %s[%d]", op->table->name, op->table->count);
     if (op->code == CT_OP_CALL)
         PUT(p, " %s", p->kernel->externs.at[op->index].name);
     if (op->code == CT_OP_PARTITION || ct_reads_offsets(op) || op->code == CT_OP_LANE ||

@@ -63,8 +63,9 @@ static uint64_t hash_op(const ct_op *op, int version)
 static bool is_same_op(const ct_op *a, const ct_op *b)
 {
     if (a->code != b->code || a->fn != b->fn || a->bits != b->bits || a->param != b->param ||
-        a->index != b->index || a->axis != b->axis || a->operand_count != b->operand_count ||
-        a->results[0]->type != b->results[0]->type || !ct_axes_equal(&a->over, &b->over) ||
+        a->index != b->index || !ct_tables_equal(a->table, b->table) || a->axis != b->axis ||
+        a->operand_count != b->operand_count || a->results[0]->type != b->results[0]->type ||
+        !ct_axes_equal(&a->over, &b->over) ||
         !ct_axes_equal(&a->results[0]->axes, &b->results[0]->axes))
         return false;
     for (int i = 0; i < a->operand_count; i++)
@@ -254,6 +255,10 @@ static bool fold_op(simplifier *s, ct_op *op)
     switch (op->code) {
     case CT_OP_MAP:
         folded = ct_fold_map(&b, op->fn, op->results[0]->type, op->operands);
+        break;
+    case CT_OP_LOOKUP:
+        if (ct_is_constant(op->operands[0], &chosen))
+            folded = ct_build_lookup(&b, op->table, op->operands[0]);
         break;
     case CT_OP_BROADCAST:
         if (ct_given_by(op->operands[0], CT_OP_BROADCAST) ||

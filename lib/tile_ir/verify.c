@@ -456,6 +456,11 @@ static void check_signature(const verifier *v, const ct_op *op)
         require_counts(v, 1, 0);
         require(v, op->operands[0]->type == CT_BOOL, "its condition is a bool");
         break;
+    case CT_OP_LOOKUP:
+        require_counts(v, 1, 1);
+        require(v, op->table && op->operands[0]->type == CT_I64, "it reads a table at an i64");
+        require_result(v, op->table->type, &op->operands[0]->axes);
+        break;
     case CT_OP_CALL:
         check_call(v, op);
         break;

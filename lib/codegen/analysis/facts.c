@@ -464,6 +464,9 @@ static void learn_results(ct_facts *facts, const ct_op *op)
         if (ct_array(facts->kernel, op->param)->mode == CT_IN)
             learn_elementwise(facts, op);
         break;
+    case CT_OP_LOOKUP:
+        first->range = ct_range_of_table(op->table);
+        break;
     case CT_OP_LANE:
         first->range = (ct_range){0, facts->kernel->partition.at[op->index].op->width - 1};
         break;

@@ -39,7 +39,7 @@ static bool can_replay(const ct_slicer *s, const ct_value *value)
         return s->facts->kernel->params.at[op->param].mode == CT_IN;
     return op->code == CT_OP_CONST || op->code == CT_OP_SCALAR || op->code == CT_OP_EXTENT ||
            op->code == CT_OP_PARTITION || ct_reads_offsets(op) || op->code == CT_OP_AXIS ||
-           op->code == CT_OP_MAP || ct_is_control(op);
+           op->code == CT_OP_MAP || op->code == CT_OP_LOOKUP || ct_is_control(op);
 }
 
 static bool need_sources(ct_slicer *s, const ct_value *value, const ct_op *within)
@@ -82,9 +82,9 @@ static bool is_known_within(const ct_kernel *kernel, const ct_op *loop, const ct
     const ct_op *op = value->op;
     if (op == loop || !ct_is_inside(op, loop))
         return op != loop || value->index < ct_first_carried(loop);
-    bool is_known =
-        depth > 0 && (op->code == CT_OP_MAP || op->code == CT_OP_CONST ||
-                      (op->code == CT_OP_LOAD && kernel->params.at[op->param].mode == CT_IN));
+    bool is_known = depth > 0 &&
+                    (op->code == CT_OP_MAP || op->code == CT_OP_LOOKUP || op->code == CT_OP_CONST ||
+                     (op->code == CT_OP_LOAD && kernel->params.at[op->param].mode == CT_IN));
     for (int i = 0; is_known && i < op->operand_count; i++)
         is_known = is_known_within(kernel, loop, op->operands[i], depth - 1);
     return is_known;

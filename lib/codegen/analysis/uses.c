@@ -20,7 +20,8 @@ static const ct_op *dot_behind(const ct_value *value, int depth)
     if (op->code == CT_OP_IF)
         return dot_behind(op->regions[0]->last->operands[value->index], depth - 1);
     bool is_elementwise = op->code == CT_OP_MAP || op->code == CT_OP_CALL ||
-                          op->code == CT_OP_SCALE_SCORES || op->code == CT_OP_EXP_SCORES;
+                          op->code == CT_OP_LOOKUP || op->code == CT_OP_SCALE_SCORES ||
+                          op->code == CT_OP_EXP_SCORES;
     for (int i = 0; is_elementwise && !found && i < op->operand_count; i++)
         if (op->operands[i]->axes.count == value->axes.count)
             found = dot_behind(op->operands[i], depth - 1);

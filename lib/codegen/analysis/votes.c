@@ -43,6 +43,7 @@ bool ct_stays_in_warp(const ct_gpu_kernel *g, const ct_op *op)
     case CT_OP_EXTENT:
     case CT_OP_AXIS:
     case CT_OP_MAP:
+    case CT_OP_LOOKUP:
     case CT_OP_BROADCAST:
     case CT_OP_SPLIT_SUM:
     case CT_OP_REDUCE_LANES:

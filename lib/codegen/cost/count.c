@@ -244,6 +244,7 @@ static void count_op(counter *n, ct_phase *phase, const ct_op *op)
     case CT_OP_REDUCE:
     case CT_OP_APPLY:
     case CT_OP_CALL:
+    case CT_OP_LOOKUP:
     case CT_OP_RESCALE:
     case CT_OP_READ_PARTIALS:
         add(&phase->instructions, registers);

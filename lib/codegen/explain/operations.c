@@ -1,6 +1,7 @@
 /* The list of operations: one entry for each op of the source, however often the passes copied it.
  */
 #include "codegen/explain/words.h"
+#include "codegen/ir/tables.h"
 #include "codegen/ptx/text.h"
 
 #include <stdarg.h>
@@ -64,6 +65,17 @@ static void explain_tile_op(const ct_subject *s, const ct_op *op, ct_entries *en
                 ? "through shared memory, as a use needs it in another layout"
                 : "through shared memory, as its elements move to other positions";
     }
+}
+
+static void explain_lookup(const ct_subject *s, const ct_op *op, ct_entries *entries)
+{
+    static const char *const paths[] = {
+        [CT_TABLE_IN_CODE] = "a byte permute of constants",
+        [CT_TABLE_IN_LANES] = "a shuffle, from the lanes that hold the table",
+        [CT_TABLE_IN_MEMORY] = "a load for each element, through the read-only cache",
+    };
+    const char *what = ct_format(s->c, "lookup of %s", ct_value_text(s, op->results[0]));
+    ct_entry_for(s, entries, op, what)->path = paths[ct_place_of_table(op)];
 }
 
 /* As a bit, the kind of a PTX instruction that accesses memory; else 0. */
@@ -152,6 +164,9 @@ void ct_explain_operations(const ct_subject *s, ct_text *text)
     else
         CT_EACH_NESTED_OP (op, s->g->kernel)
             explain_tile_op(s, op, &entries);
+    CT_EACH_NESTED_OP (op, s->g->kernel)
+        if (op->code == CT_OP_LOOKUP)
+            explain_lookup(s, op, &entries);
     for (int i = 0; i < s->g->remarks.count; i++) {
         const ct_remark *remark = &s->g->remarks.at[i];
         if (remark->about)

@@ -94,6 +94,7 @@ static ct_lowering *const lowerings[CT_OP_COUNT] = {
     [CT_OP_MAP] = ct_emit_map,
     [CT_OP_BROADCAST] = ct_emit_map,
     [CT_OP_APPLY] = ct_emit_map,
+    [CT_OP_LOOKUP] = ct_emit_lookup,
     [CT_OP_CALL] = ct_emit_call,
     [CT_OP_LOAD] = lower_access,
     [CT_OP_STORE] = lower_access,
@@ -217,6 +218,7 @@ ct_image *ct_lower(const ct_gpu_kernel *g)
     bool has_wgmma = false, has_dots = survey(&l, &has_wgmma, image->multicast_bytes);
     l.guard = ct_bool(&l, true);
     number_threads(&l, has_wgmma);
+    ct_load_tables(&l);
     ct_emit_region(&l, g->kernel->body);
 
     ct_machine_entry entry = {.name = g->kernel->name,

@@ -253,7 +253,9 @@ void ct_emit_region(ct_lowerer *l, const ct_region *region);
 
 typedef void ct_lowering(ct_lowerer *l, const ct_op *op);
 
-ct_lowering ct_emit_axis, ct_emit_partition, ct_emit_map, ct_emit_call;
+ct_lowering ct_emit_axis, ct_emit_partition, ct_emit_map, ct_emit_call, ct_emit_lookup;
+/* At the kernel's start, so that no loop loads the tables that lanes hold. */
+void ct_load_tables(ct_lowerer *l);
 ct_lowering ct_emit_if, ct_emit_for, ct_emit_loop;
 ct_lowering ct_emit_role, ct_emit_for_tiles, ct_emit_init_barriers, ct_emit_wait_cluster_start;
 ct_lowering ct_emit_scan_offsets, ct_emit_segment;

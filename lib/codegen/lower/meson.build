@@ -9,6 +9,7 @@ lower_sources = files(
   'dot_fma.c',
   'exchange.c',
   'global.c',
+  'lookup.c',
   'lower.c',
   'mma_sync.c',
   'multicast.c',

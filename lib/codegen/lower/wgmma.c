@@ -82,7 +82,8 @@ static bool is_new_each_time(const ct_value *value, const ct_region *region, int
     if (ct_is_mma(op) || op->code == CT_OP_EXP_SCORES ||
         (op->code == CT_OP_READ && ct_stage_of(op->operands[0])))
         return true;
-    if (op->code != CT_OP_MAP || op->fn == CT_SELECT) /* a choice may fold to either side */
+    /* A choice may fold to either side. */
+    if (op->code != CT_OP_LOOKUP && (op->code != CT_OP_MAP || op->fn == CT_SELECT))
         return false;
     for (int i = 0; i < op->operand_count; i++)
         if (is_new_each_time(op->operands[i], region, depth - 1))

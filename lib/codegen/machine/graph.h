@@ -10,6 +10,7 @@ typedef enum {
     CT_NODE_CONSTANT,  /* `bits` */
     CT_NODE_PARAMETER, /* number `bits` */
     CT_NODE_GPU_ID,    /* the gpu dialect's operation `text`, along x */
+    CT_NODE_TABLE,     /* the global address of the `bits` bytes that `text` spells */
     CT_NODE_SHARED_BASE,
 
     CT_NODE_RETYPE,    /* the operand's bits as another type */
@@ -87,6 +88,11 @@ struct ct_reg {
     const ct_reg *user; /* one of them */
 };
 
+typedef struct {
+    const ct_table *table;
+    ct_reg *address;
+} ct_stored_table;
+
 struct ct_machine {
     ct_compilation *c;
     ct_codegen_options options;
@@ -107,6 +113,7 @@ struct ct_machine {
     CT_LIST(int) first_lines;      /* of each file */
     CT_LIST(ct_m_variable) variables;
     CT_LIST(int) watched; /* the stack of visible variables */
+    CT_LIST(ct_stored_table) tables;
     bool calls_extern;
 };
 

@@ -9,6 +9,7 @@
 #define CT_CODEGEN_MACHINE_MACHINE_H
 
 #include "codegen/codegen.h"
+#include "codegen/ir/tables.h"
 
 typedef struct ct_machine ct_machine;
 typedef struct ct_reg ct_reg;
@@ -69,6 +70,14 @@ ct_reg *ct_m_unpack(ct_machine *m, ct_reg *word, ct_dtype type, int index);
 ct_reg *ct_m_nibble(ct_machine *m, ct_reg *byte, ct_dtype type, int index);
 /* Byte `index` of `word`, as a u32. `index` is a u32 below 4. */
 ct_reg *ct_m_byte(ct_machine *m, ct_reg *word, ct_reg *index);
+
+/* Constant tables. */
+
+/* The element that this thread's lane holds. */
+ct_reg *ct_m_lane_of_table(ct_machine *m, const ct_table *table);
+/* 0 outside the table; or anything there, if the position is said to be inside. */
+ct_reg *ct_m_look_up(ct_machine *m, const ct_table *table, ct_table_place place, ct_reg *position,
+                     bool is_inside);
 
 /* Control flow. Registers made inside a branch or loop are out of scope after it, except those it
  * gives back, and those a loop made before its ct_m_loop_while. */

@@ -27,7 +27,7 @@ machine_lib = static_library(
   [
     'arith.c', 'cast.c', 'control.c', 'debug_info.c', 'extern.c', 'fast_math.c', 'float.c',
     'graph.c', 'inline_ptx.c', 'integer.c', 'loop_flags.c', 'memory.c', 'mlir.c', 'narrow_float.c',
-    'nibble.c', 'pack.c', 'registration.cpp', 'source.c', 'tensor_core.c', 'threads.c',
+    'nibble.c', 'pack.c', 'registration.cpp', 'source.c', 'table.c', 'tensor_core.c', 'threads.c',
     'toolchain.c',
   ],
   c_args: ['-isystem', llvm_includedir, '-DCT_LIBDEVICE_PATH="@0@"'.format(cuda_libdevice)],

@@ -169,6 +169,18 @@ static MlirValue address_of(writer *w, const char *name, unsigned space)
     return emit(w, "llvm.mlir.addressof", &attributes, &type, 0, NULL);
 }
 
+static MlirValue write_table(writer *w, const ct_reg *node)
+{
+    const char *name = ct_format(w->m->c, "ct_table_%d", node->id);
+    const char *attributes = ct_format(
+        w->m->c,
+        "{addr_space = 1 : i32, alignment = 128, constant, global_type = !llvm.array<%d x i8>, "
+        "linkage = #llvm.linkage<internal>, value = \"%s\"}",
+        (int)node->bits, node->text);
+    add_symbol(w, w->symbols, "llvm.mlir.global", name, parse_dictionary(w, attributes));
+    return address_of(w, name, GLOBAL_SPACE);
+}
+
 static MlirValue entry_value(writer *w, const ct_reg *node)
 {
     const MlirType *type = &w->types[node->type];
@@ -186,6 +198,9 @@ static MlirValue entry_value(writer *w, const ct_reg *node)
         source = emit(w, node->text, dictionary(w, "{dimension = #gpu<dim x>}"), &index, 0, NULL);
         return emit(w, "builtin.unrealized_conversion_cast", NULL, type, 1, &source);
     }
+    case CT_NODE_TABLE:
+        source = write_table(w, node);
+        return emit(w, "llvm.ptrtoint", NULL, type, 1, &source);
     default:
         add_symbol(w, w->symbols, "llvm.mlir.global", "ct_shared",
                    parse_dictionary(w, "{addr_space = 3 : i32, alignment = 1024, global_type = "

@@ -115,7 +115,8 @@ static void take(chooser *c, ct_op *load, ct_copy_engine engine, const ct_shared
 
 static bool is_elementwise(const ct_op *op)
 {
-    return op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST || op->code == CT_OP_CALL;
+    return op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST || op->code == CT_OP_CALL ||
+           op->code == CT_OP_LOOKUP;
 }
 
 /* Backward, so that one walk marks whole chains. */

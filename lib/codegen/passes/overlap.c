@@ -48,7 +48,8 @@ static bool comes_after(const ct_value *value, const ct_value *total, int depth)
         return value == total;
     if (ct_is_mma(op))
         return op->operand_count > 2 && comes_after(op->operands[2], total, depth - 1);
-    for (int i = 0; op->code == CT_OP_MAP && i < op->operand_count; i++)
+    for (int i = 0; (op->code == CT_OP_MAP || op->code == CT_OP_LOOKUP) && i < op->operand_count;
+         i++)
         if (comes_after(op->operands[i], total, depth - 1))
             return true;
     return ct_is_control(op);

@@ -17,7 +17,7 @@ static bool is_quick(const ct_gpu_kernel *g, const ct_op *op)
         return !op->ordered &&
                (!ct_is_shared(g->kernel, op->param) || ct_can_use_spare(g->facts, op));
     if (op->code != CT_OP_MAP)
-        return op->code == CT_OP_LOAD || op->code == CT_OP_STORE;
+        return op->code == CT_OP_LOOKUP || op->code == CT_OP_LOAD || op->code == CT_OP_STORE;
     if (op->fn == CT_DIV || op->fn == CT_REM || op->fn == CT_CDIV) {
         ct_bits divisor;
         return ct_is_constant(op->operands[1], &divisor) &&

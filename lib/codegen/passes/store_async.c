@@ -29,7 +29,7 @@ static void take_epilogue(ct_gpu_kernel *g, ct_op *store)
     for (ct_op *op = store->prev, *earlier; op && !op->regions[0] && !ct_is_mma(op); op = earlier) {
         earlier = op->prev;
         bool is_elementwise = op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST ||
-                              op->code == CT_OP_CALL ||
+                              op->code == CT_OP_CALL || op->code == CT_OP_LOOKUP ||
                               (op->code == CT_OP_LOAD && can_load_late(g, op, store));
         if (is_elementwise && only_feeds(g, op->results[0], store)) {
             ct_builder b = ct_builder_before(g->kernel, store->regions[0]->first);

@@ -15,8 +15,9 @@ static bool is_remakeable(const ct_kernel *kernel, const ct_value *value, const 
     if (!ct_axes_has(&value->axes, axis) || op == axis->op)
         return true;
     bool is_plain =
-        depth > 0 && (op->code == CT_OP_MAP || op->code == CT_OP_BROADCAST ||
-                      (op->code == CT_OP_LOAD && kernel->params.at[op->param].mode == CT_IN));
+        depth > 0 &&
+        (op->code == CT_OP_MAP || op->code == CT_OP_LOOKUP || op->code == CT_OP_BROADCAST ||
+         (op->code == CT_OP_LOAD && kernel->params.at[op->param].mode == CT_IN));
     for (int i = 0; is_plain && i < op->operand_count; i++)
         is_plain = is_remakeable(kernel, op->operands[i], axis, depth - 1);
     return is_plain;

@@ -256,6 +256,11 @@ static void run_op(counter *k, const ct_op *op)
     case CT_OP_MAP:
         run_map(k, op);
         break;
+    case CT_OP_LOOKUP:
+        if (scalar_of(k, op->results[0])->steers)
+            set(k, op->results[0], scalar_of(k, op->operands[0])->is_known,
+                ct_table_at(op->table, scalar_of(k, op->operands[0])->bits));
+        break;
     case CT_OP_LOAD:
         k->loaded[op->param] += operand_positions(k, op);
         if (scalar_of(k, op->results[0])->steers &&
