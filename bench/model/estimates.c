@@ -73,8 +73,7 @@ bool model_describe(cutile_kernel *kernel, const card *on, const char *const *de
     bool fits = false;
     (void)ct_weigh_config(kernel->family, &class, &instance->generics, kernel->hints, &filled->cost,
                           &fits, NULL);
-    filled->cost.spilled_registers = 0;
-    return fits;
+    return fits && !filled->cost.spilled_registers;
 }
 
 void model_estimate(const ct_model *model, const void *rows, size_t count, double *seconds)

@@ -47,7 +47,7 @@ class Estimator:
         ]
 
     def add(self, card: Card, launch: Launch, config: Config) -> bool:
-        """Adds a row to those that `estimate` gives. False if the config does not compile."""
+        """Adds a row to those that `estimate` gives, unless the config spills or does not fit."""
         row = ctypes.create_string_buffer(self.row_bytes)
         fits = self.c.model_describe(*self.arguments(card, launch, config), row) & 0xFF
         self.rows += row.raw if fits else b""

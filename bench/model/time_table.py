@@ -11,6 +11,7 @@ import random
 import re
 import statistics
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -19,7 +20,7 @@ import cutile
 import tables
 import torch
 
-TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "i32": torch.int32}
+TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "u8": torch.uint8, "i4": torch.uint8}
 POOL_BYTES, COLD_BYTES, MOST_COPIES = 1 << 32, 240e6, 48
 BURST_MICROSECONDS, ROUNDS, TOLERANCE = 600, 3, 1e-2
 
@@ -34,29 +35,42 @@ def load(source: str, arch: int) -> cutile.Module:
 @cache
 def pool(type_name: str, is_written: bool) -> torch.Tensor:
     values = torch.empty(POOL_BYTES // TYPES[type_name].itemsize, dtype=TYPES[type_name])
-    return values if is_written else values.normal_()
+    if is_written:
+        return values
+    # Any two of these bytes make a finite scale.
+    return values.normal_() if values.is_floating_point() else values.random_(60)
+
+
+def shapes_of(launch: tables.Launch) -> Iterator[tuple[bool, str, list[int]]]:
+    """For each parameter that is not optional: whether it is written, its type and its shape."""
+    header = rf"kernel {launch.kernel}<.*?>\((.*?)\)\s+(requires|partition)"
+    found = re.search(header, launch.source(), re.DOTALL)
+    assert found
+    sizes = {name: int(value) for name, value in launch.defines.items() if value.isdigit()}
+    names = {"cdiv": lambda a, b: -(-a // b), **sizes}
+    pattern = r"(optional )?(out |inout )?(\w+) \w+(?:\[(.*?)\])?"
+    for optional, mode, type_name, extents in re.findall(pattern, found[1]):
+        shape = list(eval(f"[{extents}]", names)) if not optional else []
+        if type_name == "i4":
+            shape[-1] //= 2
+        if not optional:
+            yield bool(mode), launch.defines["T"] if type_name.isupper() else type_name, shape
 
 
 def make_copies(launch: tables.Launch) -> list[Arguments]:
-    """Scalars are 0.1 and integer tensors 0. Each copy takes the next part of a pool."""
-    found = re.search(rf"kernel {launch.kernel}<.*?>\((.*?)\)", launch.source(), re.DOTALL)
-    assert found
-    parameters = re.findall(r"(out )?(\w+) \w+(?:\[(.*?)\])?", found[1])
+    """Scalars are 0.1 and i32 tensors 0. Each copy takes the next part of a pool."""
+    parameters = list(shapes_of(launch))
     copies: list[Arguments] = []
     taken = 0
     while taken < COLD_BYTES and len(copies) < MOST_COPIES:
         copies.append([])
-        for mode, type_name, extents in parameters:
-            name = launch.defines.get(type_name, type_name)
-            shape = [int(launch.defines[x]) for x in extents.split(", ") if x]
+        for is_written, name, shape in parameters:
             if not shape or name == "i32":
                 copies[-1].append(torch.zeros(shape, dtype=torch.int32) if shape else 0.1)
                 continue
-            size = TYPES[name].itemsize
-            copies[-1].append(
-                pool(name, bool(mode))[taken // size :][: math.prod(shape)].view(shape)
-            )
-            taken += -(-math.prod(shape) * size // 1024) * 1024
+            size, count = TYPES[name].itemsize, math.prod(shape)
+            copies[-1].append(pool(name, is_written)[taken // size :][:count].view(shape))
+            taken += -(-count * size // 1024) * 1024
     return copies
 
 

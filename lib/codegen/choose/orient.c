@@ -40,8 +40,9 @@ static int row_merit(const ct_gpu_kernel *g, const ct_value *operand, const ct_a
         if (op->code == CT_OP_STORE || op->code == CT_OP_ATOMIC)
             stored_along |= ct_contiguity_for_layout(g, op).axis == axis;
     }
-    return 16 * fill_merit(g, axis) + 8 * !chained + 4 * !ct_given_by(operand, CT_OP_LOAD) +
-           2 * !stored_along + (axis->width >= CT_MMA_M);
+    bool needs_no_padding = fill_merit(g, axis) && axis->width % CT_WGMMA_M == 0;
+    return 32 * fill_merit(g, axis) + 16 * !chained + 8 * !ct_given_by(operand, CT_OP_LOAD) +
+           4 * needs_no_padding + 2 * !stored_along + (axis->width >= CT_MMA_M);
 }
 
 static void turn(ct_op *op)

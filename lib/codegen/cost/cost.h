@@ -6,7 +6,7 @@
 
 /* widths.c */
 
-enum { CT_MAX_CANDIDATES = 160 };
+enum { CT_MAX_CANDIDATES = 192 };
 
 typedef struct {
     int32_t values[CT_MAX_GENERICS]; /* of the open generics; 0 for the others */

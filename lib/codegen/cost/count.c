@@ -16,6 +16,7 @@ enum {
     PER_ACCESS = 3,
     PER_SPECIAL_FUNCTION = 4,
     PER_SHUFFLE_STEP = 4,
+    PER_PARTIAL = 2,
 };
 
 typedef struct {
@@ -207,7 +208,8 @@ static void count_op(counter *n, ct_phase *phase, const ct_op *op)
         count_mma(n, phase, op);
         break;
     case CT_OP_FMA_DOT:
-        add(&phase->instructions, registers * ct_tile_size(&own->mma->over));
+        add(&phase->instructions,
+            (registers + CT_FMA_RESULTS_PER_THREAD) * ct_tile_size(&own->mma->over));
         add(&phase->shared_bytes, (CT_FMA_RESULTS_PER_THREAD + registers) *
                                       ct_tile_size(&own->mma->over) * n->g->config.threads / 4);
         break;
@@ -225,6 +227,10 @@ static void count_op(counter *n, ct_phase *phase, const ct_op *op)
     case CT_OP_REDUCE_LANES:
         add(&phase->instructions,
             (registers + 1) * PER_SHUFFLE_STEP * __builtin_popcount(own->digits & CT_LANE_MASK));
+        break;
+    case CT_OP_READ_PARTIALS:
+        add(&phase->instructions, PER_PARTIAL * ct_max((int)registers, 1) *
+                                      ct_digit_values(own->layout, own->digits & ~CT_LANE_MASK));
         break;
     case CT_OP_EXCHANGE:
         for (int i = 0; i < op->operand_count; i++)
@@ -246,7 +252,6 @@ static void count_op(counter *n, ct_phase *phase, const ct_op *op)
     case CT_OP_CALL:
     case CT_OP_LOOKUP:
     case CT_OP_RESCALE:
-    case CT_OP_READ_PARTIALS:
         add(&phase->instructions, registers);
         break;
     default:
@@ -290,7 +295,8 @@ static void count_region(counter *n, ct_phase *phase, const ct_region *region)
         bool is_rare = op->code == CT_OP_IF && follows_reduction(op->operands[0], SEARCH_DEPTH) &&
                        ct_contains(op, CT_OP_FOR) && !ct_contains(op, CT_OP_MMA_ASYNC) &&
                        !ct_contains(op, CT_OP_MMA);
-        if (!is_rare)
+        /* Most tiles of scores need no mask. */
+        if (!is_rare && op->code != CT_OP_SCALE_SCORES)
             count_region(n, ct_is_loop(op) ? phase_of(n, op, phase) : phase, op->regions[0]);
         if (op->regions[1] && op->code != CT_OP_FOR_TILES)
             count_region(n, phase, op->regions[1]);

@@ -24,7 +24,8 @@ typedef struct {
         }                                                  \
     }
 
-static const ladder wgmma_rows = LADDER(8, 16, 32, 48, 64, 128, 192, 256),
+static const ladder wgmma_rows =
+                        LADDER(8, 16, 32, 48, 64, 80, 96, 128, 144, 160, 176, 192, 208, 256),
                     wgmma_columns = LADDER(16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
                                            208, 224, 240, 256),
                     matrix_sides = LADDER(8, 16, 32, 64, 128, 256),
@@ -159,7 +160,7 @@ static bool fills_wgmma(const proposer *p, const ct_axes *x, const ct_axes *y)
     if (!generics_of(p, x) || !generics_of(p, y))
         return true;
     return (x_fills && (a >= b || b >= CT_WGMMA_M || y_fills || a == CT_WGMMA_M)) ||
-           (y_fills && a < CT_WGMMA_M);
+           (y_fills && (a < CT_WGMMA_M || p->dots.count == 1));
 }
 
 static bool suits_dots(proposer *p)

@@ -28,7 +28,8 @@ enum {
 typedef struct {
     double trips, most_trips; /* of the average work tile, and of the longest */
     double busy;              /* the SM's units, which its resident blocks share */
-    double chain;             /* however many others are resident */
+    double chain;             /* of a warp that has its scheduler to itself */
+    double issue;             /* what each other warp there takes of that scheduler */
     struct {
         double bytes, sharers, merging;
     } loads[CT_MAX_STREAMS];
@@ -147,15 +148,15 @@ static double time_chain(const launch *l, const ct_phase *phase, double tensor)
     bool is_loop = phase != cost->phases;
     double dots = most(tensor * SCHEDULERS / cost->warps,
                        phase->dots * (cost->has_wgmma ? m->least_wgmma : m->least_mma));
-    double rest =
-        phase->instructions * (cost->has_wgmma ? m->issue_beside_wgmma : m->dependent_issue) +
-        phase->barriers * m->barrier;
+    double rest = phase->instructions * (cost->has_wgmma ? m->issue_beside_wgmma
+                                         : phase->dots   ? m->issue_beside_mma
+                                                         : m->dependent_issue) +
+                  phase->barriers * m->barrier;
     double chain = phase->is_serial ? dots + rest + m->drain
                                     : most(dots, rest) + m->overlap * least(dots, rest);
     chain += phase->round_trips * m->memory_latency;
     if (phase->boxes && is_loop)
-        chain = slower(chain, m->producer + phase->boxes * m->box +
-                                  (cost->multicast ? m->multicast_producer : 0));
+        chain = slower(chain, m->producer + phase->boxes * m->box);
     double latency = cost->is_persistent ? m->tma_latency : m->copy_latency;
     if (phase->stages == 1 && is_loop)
         chain += latency * m->lone_stage;
@@ -179,13 +180,18 @@ static iteration weigh_phase(const launch *l, const ct_phase *phase)
     double rate = cost->has_wgmma ? WGMMA_RATE * m->wgmma_efficiency
                                   : l->target->mma_rate * m->mma_efficiency;
     double tensor = (double)phase->products / rate;
-    double issue =
-        (phase->instructions + phase->dots) * turns * (cost->has_wgmma ? m->wgmma_issue : m->issue);
+    double issue = (phase->instructions + phase->dots) * turns *
+                   (cost->has_wgmma ? m->wgmma_issue
+                    : phase->dots   ? m->mma_issue
+                                    : m->issue);
+    double computing =
+        slower(tensor, issue) + (cost->has_wgmma ? 0 : m->mma_contention * least(tensor, issue));
     double link =
         fetched / m->fetch_rate + it.stored_bytes / m->store_rate +
         phase->scattered_stores * (cost->has_wgmma ? m->fragment_store : m->scattered_store);
-    it.busy = slower(slower(tensor, issue), slower(phase->shared_bytes / m->shared_rate, link));
-    it.chain = time_chain(l, phase, tensor);
+    it.busy = slower(computing, slower(phase->shared_bytes / m->shared_rate, link));
+    it.issue = issue / turns;
+    it.chain = time_chain(l, phase, tensor) + (phase->round_trips ? fetched / m->fetch_rate : 0);
     it.energy = tensor * m->tensor_energy + phase->shared_bytes * m->shared_energy +
                 it.memory_bytes * m->memory_energy;
     return it;
@@ -282,7 +288,10 @@ static double l2_bytes(const launch *l, int p, const wave *w)
 static double time_iteration(const launch *l, int p, const wave *w)
 {
     const iteration *it = &l->phases[p];
-    double on_chip = slower(ceil(w->blocks / l->target->processors) * it->busy, it->chain);
+    double resident = ceil(w->blocks / l->target->processors);
+    double others = most(resident * l->cost->warps / SCHEDULERS - 1, 0);
+    double on_chip =
+        slower(resident * it->busy, it->chain + others * it->issue * l->model->crowding);
     double l2 = w->group_blocks * l2_bytes(l, p, w) / l->model->group_rate;
     /* Groups of SMs that wait for their links differ in speed, and so drift apart. */
     double passed = w->blocks * it->memory_bytes * it->trips * w->neighbours / w->group_blocks;
@@ -322,7 +331,7 @@ static double time_wave(const launch *l, double tiles, int split, turn when, dou
     else
         rest /= parts;
     if (parts > 1)
-        rest += m->exchange + cost->partial_bytes / m->exchange_rate + parts * m->exchange_block;
+        rest += cost->partial_bytes / m->exchange_rate + parts * m->exchange_block;
     return loops + rest;
 }
 
@@ -349,7 +358,7 @@ static double time_grid(const launch *l, double at_once, int split, double *ener
     for (int p = 1; p < l->cost->phase_count && waves < 2; p++)
         if (l->cost->phases[p].is_triangular) /* the short ones run beside the longest */
             return cycles;
-    return cycles * (waves + (ceil(waves) - waves) * l->model->partial_wave);
+    return cycles * waves;
 }
 
 static double time_launch(const launch *l, double at_once, int split)
