@@ -33,6 +33,7 @@ static const struct pass {
     ct_ir_level level; /* that it reaches */
 } passes[] = {
     {"bind", ct_bind_variant, TILE, CT_TILE_IR},
+    {"top", ct_expand_top, TILE, CT_TILE_IR},
     {"walk-reductions", ct_walk_reductions, TILE, CT_TILE_IR},
     {"merge-blocks", ct_merge_blocks, TILE, CT_TILE_IR},
     {"expand", expand, TILE, CT_TILE_IR},

@@ -181,6 +181,46 @@ void ct_cpu_run_argsort(ct_frame *frame, const ct_op *op)
     }
 }
 
+/* Gathers the entries that could be among the first `wanted`, and cuts them back to that many
+ * whenever there are twice as many. Gives their number. */
+static int64_t select_largest(ct_sort_entry *entries, int64_t wanted, ct_dtype type,
+                              const char *row, int64_t step, const ct_axis_state *axis)
+{
+    int64_t count = 0;
+    bool is_cut = false;
+    for (int64_t i = 0; i < axis->length && wanted > 0; i++) {
+        uint64_t key = ~sort_key(type, ct_read_element(row + i * step, ct_dtype_bytes(type)));
+        if (!is_cut || key < entries[wanted - 1].key)
+            entries[count++] = (ct_sort_entry){key, axis->start + i};
+        if (count == 2 * wanted || i == axis->length - 1) {
+            qsort(entries, (size_t)count, sizeof *entries, compare_entries);
+            count = count < wanted ? count : wanted;
+            is_cut = true;
+        }
+    }
+    return count;
+}
+
+void ct_cpu_run_argtop(ct_frame *frame, const ct_op *op)
+{
+    const ct_tile *x = ct_tile_of(frame, op->operands[0]);
+    const ct_tile *out = ct_cpu_place(frame, op->results[0], NULL);
+    const ct_axis *axis = op->over.at[0], *ranks = op->operands[1]->axes.at[0];
+    ct_rows rows = ct_cpu_rows_along(frame, out->axes, ranks);
+    ct_sort_entry *entries = (void *)frame->scratch;
+    int64_t step = ct_cpu_step_along(out, ranks);
+    ct_state_of(frame, axis)->lane = 0;
+    CT_EACH_POSITION (frame, &rows.outer) {
+        int64_t found =
+            select_largest(entries, rows.length, op->operands[0]->type, ct_address(frame, x),
+                           ct_cpu_step_along(x, axis), ct_state_of(frame, axis));
+        char *row = ct_address(frame, out);
+        for (int64_t i = 0; i < rows.length; i++)
+            ct_write_element(row + i * step, out->bytes,
+                             (ct_bits)(i < found ? entries[i].position : -1));
+    }
+}
+
 static ct_bits reindexed_element(const ct_frame *frame, const ct_op *op)
 {
     const ct_tile *x = ct_tile_of(frame, op->operands[0]);

@@ -272,6 +272,10 @@ static void run_op(ct_frame *frame, const ct_op *op)
     case CT_OP_ARGSORT:
         ct_cpu_run_argsort(frame, op);
         break;
+    case CT_OP_ARGTOP:
+        ct_cpu_run_argtop(frame, op);
+        break;
+    case CT_OP_TOP:
     case CT_OP_REINDEX:
         ct_cpu_run_reindex(frame, op);
         break;

@@ -76,6 +76,8 @@ static int64_t scratch_bytes(const ct_launch *launch, const ct_op *op)
 {
     if (op->code == CT_OP_REDUCE)
         return times(2, buffer_bytes(launch, op->operands[0]));
+    if (op->code == CT_OP_ARGTOP)
+        return times(most_positions(launch, &op->over), sizeof(ct_sort_entry));
     if (op->code == CT_OP_ARGSORT)
         return times(most_positions(launch, &(ct_axes){1, {op->axis}}), sizeof(ct_sort_entry));
     ct_axes left = ct_axes_without(&op->operands[0]->axes, &op->over);

@@ -87,7 +87,8 @@ static void find_lifetimes(planner *p, const ct_region *region)
         define(p, op->results, op->result_count, op);
         p->stack.count--;
 
-        if (op->code == CT_OP_REDUCE || op->code == CT_OP_DOT || op->code == CT_OP_ARGSORT)
+        if (op->code == CT_OP_REDUCE || op->code == CT_OP_DOT || op->code == CT_OP_ARGSORT ||
+            op->code == CT_OP_ARGTOP)
             CT_PUSH(p->c, program->scratch_users, op);
     }
 }

@@ -220,6 +220,7 @@ void ct_cpu_run_reduce(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_scan(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_apply(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_argsort(ct_frame *frame, const ct_op *op);
+void ct_cpu_run_argtop(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_reindex(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_dot(ct_frame *frame, const ct_op *op);
 void ct_cpu_run_print(ct_frame *frame, const ct_op *op);

@@ -19,6 +19,8 @@ typedef enum {
     CT_BUILTIN_SCAN,       /* by a combiner */
     CT_BUILTIN_SORT,
     CT_BUILTIN_ARGSORT,
+    CT_BUILTIN_TOP,
+    CT_BUILTIN_ARGTOP,
     CT_BUILTIN_DOT,
     CT_BUILTIN_ATOMIC,
     CT_BUILTIN_BARRIER,

@@ -77,6 +77,7 @@ static const habit habits[] = {
     {" asin asinf ", "; write 'atan2(x, sqrt(1 - x * x))'"},
     {" acos acosf ", "; write 'atan2(sqrt(1 - x * x), x)'"},
     {" fmodf ", "; use 'fmod'"},
+    {" topk top_k ", "; write 'top<n, k>(x)' or 'argtop<n, k>(x)', with 'axis k: 8;'"},
     {" mean ", "; write 'sum<j>(x) / N'"},
     {" sigmoid relu silu gelu softmax ",
      "; define it in this file, as in 'auto relu(auto x) { return max(x, 0); }'"},

@@ -280,6 +280,9 @@ ct_operand ct_apply_per_element(ct_lowering *l, const ct_builtin *builtin, ct_lo
 /* Reductions, scans, sorts and dots. The call has the right number of arguments. */
 ct_operand ct_lower_over_axes(ct_lowering *l, const ct_builtin *builtin, const ct_expr *call,
                               const ct_operand *arguments);
+/* `x` has `axis`, or is NULL. */
+ct_value *ct_lower_top(ct_lowering *l, const ct_builtin *builtin, ct_loc loc, ct_value *x,
+                       ct_axis *axis, const ct_axis *ranks);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 
 /* ---- lower_combiner.c: `x` is a value or struct of the combiner's type, with the axis ---- */

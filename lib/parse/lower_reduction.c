@@ -17,8 +17,20 @@ static bool takes_one_axis(const ct_builtin *builtin)
            builtin->kind == CT_BUILTIN_ARGSORT;
 }
 
+static bool takes_ranks(const ct_builtin *builtin)
+{
+    return builtin->kind == CT_BUILTIN_TOP || builtin->kind == CT_BUILTIN_ARGTOP;
+}
+
 static bool lower_axes(reduction *r, const ct_expr *call)
 {
+    if (takes_ranks(r->builtin) && call->generics.count != 2) {
+        ct_error(r->l, call->loc,
+                 "'%s' takes the axis to search and an axis for the results, as in 'axis k: 8;' "
+                 "and '%s<n, k>(x)'",
+                 r->builtin->name, r->builtin->name);
+        return false;
+    }
     int most = takes_one_axis(r->builtin) ? 1 : CT_MAX_AXES;
     if (call->generics.count > most) {
         ct_error(r->l, call->generics.at[most]->loc, "'%s' works over at most %d %s",
@@ -37,6 +49,8 @@ static bool lower_axes(reduction *r, const ct_expr *call)
         ct_axes_add(&r->over, axis);
         r->spans[i] = named.span;
     }
+    if (takes_ranks(r->builtin))
+        r->over = (ct_axes){1, {r->spans[0]->axis}};
     return true;
 }
 
@@ -204,6 +218,9 @@ static ct_value *lower_plain(const reduction *r, ct_operand operand)
     bool is_logical =
         builtin->kind == CT_BUILTIN_COUNT || builtin->fn == CT_AND || builtin->fn == CT_OR;
     ct_dtype own = ct_own_type(operand);
+    if (takes_ranks(builtin))
+        return ct_lower_top(r->l, builtin, r->loc, operand_over(r, operand, own), r->spans[0]->axis,
+                            r->spans[1]->axis);
     ct_value *x = operand_over(r, operand, is_logical ? CT_BOOL : ct_promoted(own));
     if (!x)
         return NULL;

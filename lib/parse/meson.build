@@ -7,6 +7,7 @@ parse_sources = files(
   'lower_builtin.c', 'lower_call.c', 'lower_expression.c', 'lower_kernel.c', 'lower_loop.c',
   'lower_print.c', 'lower_reduction.c', 'lower_statement.c', 'lower_threads.c', 'lowering.c',
   'hidden_types.c',
+  'lower_top.c',
   'optional.c',
   'number.c', 'parse_definition.c',
   'parse_expression.c', 'parse_statement.c', 'parser.c', 'report.c', 'resolve.c', 'segments.c',

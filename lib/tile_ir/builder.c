@@ -421,6 +421,23 @@ ct_value *ct_build_argsort(ct_builder *b, ct_value *x, ct_axis *axis)
     return ct_add_result(b->kernel, op, CT_I64, &x->axes);
 }
 
+ct_value *ct_build_argtop(ct_builder *b, ct_value *x, ct_axis *axis, const ct_axis *ranks)
+{
+    ct_op *op = ct_insert_op(b, CT_OP_ARGTOP, 2, (ct_value *[]){x, ranks->op->results[0]});
+    op->over = (ct_axes){1, {axis}};
+    ct_axes axes = ct_axes_without(&x->axes, &op->over);
+    ct_axes_unite(&axes, &op->operands[1]->axes);
+    return ct_add_result(b->kernel, op, CT_I64, &axes);
+}
+
+ct_value *ct_build_top(ct_builder *b, ct_value *argtop)
+{
+    ct_value *x = argtop->op->operands[0];
+    ct_op *op = ct_insert_op(b, CT_OP_TOP, 2, (ct_value *[]){x, argtop});
+    op->over = argtop->op->over;
+    return ct_add_result(b->kernel, op, x->type, &argtop->axes);
+}
+
 ct_value *ct_build_reindex(ct_builder *b, ct_value *x, const ct_axes *over,
                            ct_value *const *positions)
 {

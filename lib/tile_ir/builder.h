@@ -58,6 +58,8 @@ ct_op *ct_build_scan_of(ct_builder *b, int count, ct_value *const *xs, ct_axis *
 void ct_widen_scan(ct_kernel *kernel, ct_op *scan);
 ct_value *ct_build_lookup(ct_builder *b, const ct_table *table, ct_value *position);
 ct_value *ct_build_argsort(ct_builder *b, ct_value *x, ct_axis *axis);
+ct_value *ct_build_argtop(ct_builder *b, ct_value *x, ct_axis *axis, const ct_axis *ranks);
+ct_value *ct_build_top(ct_builder *b, ct_value *argtop);
 ct_value *ct_build_reindex(ct_builder *b, ct_value *x, const ct_axes *over,
                            ct_value *const *positions);
 void ct_build_print(ct_builder *b, const char *format, ct_value *mask, int count,

@@ -94,6 +94,10 @@ enum {
  *            result. Only codegen makes these.
  * ARGSORT    (x) `axis` -> the absolute i64 positions that sort x: ascending, stable, NaN last,
  *            -0 equal to +0
+ * ARGTOP     (x, ranks) `over`, one axis -> x without it, and with the axis whose positions are
+ *            `ranks`: in that one's lanes, the absolute i64 positions of the largest elements, then
+ *            -1. NaN is the largest, -0 equals +0, and ties go to the lower position.
+ * TOP        (x, an ARGTOP of x) `over` -> those elements, and unspecified values after them
  * REINDEX    (x, positions…) `over` -> x read at those absolute i64 positions, one operand for each
  *            of `over` in its order; 0 where the axis lacks the position
  * PRINT      (mask, values…) `text`, a checked printf format. Values are i64, u64 or f64, and the
@@ -142,6 +146,8 @@ enum {
     X(SCAN, "scan", CT_PURE)                                        \
     X(APPLY, "apply", CT_PURE)                                      \
     X(ARGSORT, "argsort", CT_PURE)                                  \
+    X(ARGTOP, "argtop", CT_PURE)                                    \
+    X(TOP, "top", CT_PURE)                                          \
     X(REINDEX, "reindex", CT_PURE)                                  \
     X(PRINT, "print", CT_EFFECT)                                    \
     X(ASSERT, "assert", CT_EFFECT)                                  \

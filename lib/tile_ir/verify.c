@@ -311,6 +311,18 @@ static void check_reindex(const verifier *v, const ct_op *op)
     require_result(v, op->operands[0]->type, &axes);
 }
 
+static void check_argtop(const verifier *v, const ct_op *op)
+{
+    require_counts(v, 2, 1);
+    const ct_op *ranks = ct_given_by(op->operands[1], CT_OP_AXIS);
+    require(v,
+            op->over.count == 1 && ranks && ranks->results[0] == op->operands[1] &&
+                !ct_axes_has(&op->operands[0]->axes, ranks->axis),
+            "it works over one axis, and its ranks are the positions of a new one");
+    ct_axes axes = united_axes(v, remaining_axes(v, 0), 1, 2);
+    require_result(v, CT_I64, &axes);
+}
+
 static void check_print(const verifier *v, const ct_op *op)
 {
     require(v, op->text && op->operand_count > 0 && op->operands[0]->type == CT_BOOL,
@@ -445,6 +457,13 @@ static void check_signature(const verifier *v, const ct_op *op)
         break;
     case CT_OP_ARGSORT:
         check_along_axis(v, op);
+        break;
+    case CT_OP_ARGTOP:
+        check_argtop(v, op);
+        break;
+    case CT_OP_TOP:
+        check_reindex(v, op);
+        require(v, ct_given_by(op->operands[1], CT_OP_ARGTOP), "its positions are an ARGTOP's");
         break;
     case CT_OP_REINDEX:
         check_reindex(v, op);

@@ -40,6 +40,22 @@ class Bind(unittest.TestCase):
             self.assertEqual([op.text.strip() for op in ir.all("extent")], extents)
 
 
+class Top(unittest.TestCase):
+    BOTH = """kernel k(out f32 y[M, K], out i64 at[M, K], f32 x[M, N]) partition(m: M) {
+        axis n: N, k: K;
+        y[m, k] = top<n, k>(x[m, n] / sum<n>(x[m, n]));
+        at[m, k] = argtop<n, k>(x[m, n] / sum<n>(x[m, n])); }"""
+
+    def test_values_and_positions_share_one_loop(self):
+        ir = after("top", self.BOTH, "N=256 K=8")
+        self.assertIs(ir.one("reduce.max").loop, ir.one("for"))
+
+    def test_a_long_row_is_never_held(self):
+        ir = after("walk-reductions", self.BOTH, "N=150000 K=50")
+        self.assertEqual(len(ir.all("reduce.max")), 3)
+        self.assertEqual(max(int(op.text.split("by ")[-1]) for op in ir.all("axis")), 16384)
+
+
 class WalkReductions(unittest.TestCase):
     NORMED = """kernel k(out f32 c[M, N], f16 a[M, K], f16 b[N, K]) partition(n: N by 64) {
         axis m: M; axis whole: K; f32 t[m, n] = 0;

@@ -89,6 +89,12 @@ enum {
     CT_HELD_BESIDE_MMA = 96,
     /* Four warps cannot hold more elements than this, so a larger reduction goes in pieces. */
     CT_MOST_REDUCED_BESIDE_DOTS = 32768,
+    /* `top` looks at every element that it holds for each rank, so it folds a larger tile first. It
+     * then loads this many at a time, which is 32 in each of 512 threads. With few rows in that
+     * step, each thread has whole columns of it. */
+    CT_MOST_HELD_BY_TOP = 8192,
+    CT_TOP_STEP_ELEMENTS = 16384,
+    CT_MOST_TOP_STEP_ROWS = 4,
     /* Scales and the like, loaded an iteration early, may take this many twice. */
     CT_MOST_EARLY_REGISTERS = 4,
 

@@ -330,6 +330,7 @@ typedef struct ct_gpu_kernel {
     CT_LIST(ct_tensor_map) reserved_maps; /* so that passes keep within a launch's limit */
     ct_array_place *arrays;               /* by entry of the kernel's `shared` */
     CT_LIST(ct_segment_table) segment_tables;
+    bool walks_rows; /* `top` reads a long row in pieces, so no other op should hold it */
     int spare_offset;
     int shared_bytes;
     CT_LIST(ct_remark) remarks;

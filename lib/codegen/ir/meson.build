@@ -6,6 +6,7 @@ ir_sources = files(
   'print.c',
   'segment_table.c',
   'shared_layout.c',
+  'top_keys.c',
   'verify.c',
   'verify_copies.c',
   'verify_roles.c',

@@ -76,7 +76,7 @@ ct_axes ct_working_axes(const ct_op *op)
     if (op->code == CT_OP_REDUCE || op->code == CT_OP_ATOMIC || op->code == CT_OP_PACK ||
         !op->result_count)
         return ct_operand_axes(op);
-    return op->results[0]->axes;
+    return op->code == CT_OP_ARGTOP ? op->operands[0]->axes : op->results[0]->axes;
 }
 
 bool ct_is_materialised(const ct_op *op)

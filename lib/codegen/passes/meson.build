@@ -33,6 +33,7 @@ passes_sources = files(
   'split_loops.c',
   'staging.c',
   'store_async.c',
+  'top.c',
   'unroll.c',
   'waits.c',
   'walk_reductions.c',

@@ -9,6 +9,7 @@
 
 /* Rewrites of tile IR. They have no `facts` yet. */
 bool ct_bind_variant(ct_gpu_kernel *g);
+bool ct_expand_top(ct_gpu_kernel *g);
 bool ct_walk_reductions(ct_gpu_kernel *g);
 bool ct_merge_blocks(ct_gpu_kernel *g);
 bool ct_rewrite_dots(ct_gpu_kernel *g);

@@ -1,5 +1,5 @@
-/* Beside dots, whose warps are few, a reduction of a large tile of inputs becomes a loop over its
- * pieces. Tiles that no thread block could hold are then refused.
+/* Beside dots, whose warps are few, or a long row's `top`, a reduction of a large tile of inputs
+ * becomes a loop over its pieces. Tiles that no thread block could hold are then refused.
  *
  *     s = sum<k>(x[m, k] * x[m, k])     ->     for k by 256 (s) { s += sum<k>(x[m, k] * x[m, k]) }
  */
@@ -77,19 +77,43 @@ static int64_t piece_width(const ct_kernel *kernel, const ct_op *op)
     return width ? ct_power_below(width) : 0;
 }
 
+/* An axis that no tile has any more would still count as the kernel's largest tile. */
+static void dissolve_axes(ct_kernel *kernel)
+{
+    bool *is_used = CT_NEW_ARRAY(kernel->c, bool, kernel->axis_count);
+    CT_EACH_NESTED_OP (op, kernel)
+        for (int i = 0; i < op->operand_count; i++)
+            for (int a = 0; a < op->operands[i]->axes.count; a++)
+                is_used[op->operands[i]->axes.at[a]->id] = true;
+    CT_EACH_NESTED_OP (op, kernel) {
+        if (op->code != CT_OP_AXIS || is_used[op->axis->id])
+            continue;
+        ct_builder b = ct_builder_before(kernel, op);
+        ct_value *start = op->operands[0];
+        ct_value *span =
+            ct_build_binary(&b, CT_SUB, ct_build_binary(&b, CT_MAX, start, op->operands[1]), start);
+        span = ct_build_with(&b, CT_MIN, ct_build_cast(&b, CT_U64, span), op->axis->width);
+        ct_replace_from(op, op->results[1],
+                        ct_build_binary(&b, CT_ADD, start, ct_build_cast(&b, CT_I64, span)));
+    }
+    ct_remove_dead_code(kernel);
+}
+
 bool ct_walk_reductions(ct_gpu_kernel *g)
 {
     bool has_dots = false, changed = false;
     CT_EACH_NESTED_OP (op, g->kernel)
         has_dots |= op->code == CT_OP_DOT;
     CT_EACH_NESTED_OP (op, g->kernel) {
-        int64_t width = has_dots ? piece_width(g->kernel, op) : 0;
+        int64_t width = has_dots || g->walks_rows ? piece_width(g->kernel, op) : 0;
         if (width)
             walk(g->kernel, op, width);
         changed |= width > 0;
     }
     if (changed)
         ct_remove_dead_code(g->kernel);
+    if (g->walks_rows)
+        dissolve_axes(g->kernel);
 
     CT_EACH_NESTED_OP (op, g->kernel) {
         ct_axes axes = ct_working_axes(op);
@@ -98,5 +122,5 @@ bool ct_walk_reductions(ct_gpu_kernel *g)
                            ct_format(g->c, "%lld elements, and the limit is %d",
                                      (long long)ct_tile_size(&axes), MAX_TILE_ELEMENTS));
     }
-    return changed;
+    return changed || g->walks_rows;
 }
