@@ -122,7 +122,9 @@ static bool fill_with_value(filler *f, const ct_expr *expr, part *p)
     return true;
 }
 
-static bool fill_with_braces(filler *f, const ct_expr *braces, const part *whole)
+static bool fill_with_braces(filler *f, const ct_expr *braces, const part *whole);
+
+static bool fill_with_items(filler *f, const ct_expr *braces, const part *whole)
 {
     ct_lowering *l = f->l;
     int cursor = whole->first, end = whole->first + ct_leaf_count(&whole->type);
@@ -154,6 +156,14 @@ static bool fill_with_braces(filler *f, const ct_expr *braces, const part *whole
             set_leaf(f, cursor - 1, NULL);
     }
     return true;
+}
+
+static bool fill_with_braces(filler *f, const ct_expr *braces, const part *whole)
+{
+    ct_step_in(f->l, braces->loc);
+    bool is_valid = fill_with_items(f, braces, whole);
+    f->l->depth--;
+    return is_valid;
 }
 
 bool ct_lower_leaves(ct_lowering *l, const ct_expr *braces, const ct_object_type *type,

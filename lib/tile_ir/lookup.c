@@ -38,14 +38,12 @@ ct_value *ct_build_lookup(ct_builder *b, const ct_table *table, ct_value *positi
     return ct_add_result(b->kernel, op, table->type, &position->axes);
 }
 
-/* A narrow float is not widened, as arithmetic on it may yet be done in 16 bits. */
+/* Elements of 64 bits would take two shuffles. */
 ct_value *ct_convert_lookup(ct_builder *b, ct_dtype type, const ct_value *x)
 {
     const ct_op *lookup = ct_given_by(x, CT_OP_LOOKUP);
     if (!lookup || b->kernel->is_gpu_ir || lookup->table->count > MOST_CONVERTED ||
-        ct_dtype_bits(type) > 32 ||
-        (ct_dtype_is_float(x->type) && ct_dtype_bits(type) > ct_dtype_bits(x->type)) ||
-        ct_bits_cast(type, x->type, 0) != 0)
+        ct_dtype_bits(type) > 32 || ct_bits_cast(type, x->type, 0) != 0)
         return NULL;
     ct_table table = *lookup->table;
     ct_bits bits[MOST_CONVERTED];

@@ -3,8 +3,10 @@
 #include "harness.h"
 #include "kernels.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* From source to a launch and a refusal, stopping at the first failure. */
 static cutile_status use_a_module(const cutile_tensor *z, cutile_error **error)
@@ -66,6 +68,20 @@ static cutile_status explain_a_caller(const cutile_tensor *z, cutile_error **err
     return status;
 }
 
+/* Files from the library and from the disk; then one that is missing. */
+static cutile_status import_files(const cutile_tensor *z, cutile_error **error)
+{
+    char path[] = P_tmpdir "/cutile-import-XXXXXX", source[128];
+    int file = mkstemp(path);
+    assert_int_equal(write(file, "import gate;", 12), 12);
+    snprintf(source, sizeof source, "import linear; import \"%s\"; import \"%s.no\";", path, path);
+    cutile_compile_options options = {
+        .size = sizeof options, .file_name = "k.tile", .from_file = true};
+    cutile_status status = cutile_check(source, &options, NULL, error);
+    assert_int_equal(close(file) | unlink(path), 0);
+    return status;
+}
+
 static void fail_each_allocation(__typeof__(use_a_module) *use, cutile_status last)
 {
     const cutile_tensor *z = vector_of(CUTILE_F32, VALUES(0, 0));
@@ -88,6 +104,7 @@ static void each_allocation_may_fail(void **state)
 {
     fail_each_allocation(use_a_module, CUTILE_LAUNCH_REFUSED);
     fail_each_allocation(use_other_options, on_gpu() ? CUTILE_LAUNCH_REFUSED : CUTILE_CHECK_FAILED);
+    fail_each_allocation(import_files, CUTILE_PROGRAM_REFUSED);
     if (!on_gpu())
         fail_each_allocation(explain_a_caller, CUTILE_INVALID_ARGUMENT);
 }

@@ -244,6 +244,26 @@ static void launches_are_checked_as_ever(void **state)
           NULL, &measurement);
 }
 
+static void an_artifact_holds_imported_files_and_tables(void **state)
+{
+    cutile_import_file files[] = {
+        {.path = "empty.tile", .text = ""},
+        {.path = "a.tile",
+         .text = "const f32 T[40] = {[39] = 7};\nvoid f(f32 x) { assert(x != 7); }"},
+    };
+    cutile_compile_options options = {
+        .size = sizeof options, .import_files = files, .import_file_count = 2};
+    SUCCEEDS(cutile_check,
+             "import \"empty.tile\"; import \"a.tile\"; kernel k(i32 x[N]) { f(T[x[0]]); }",
+             &options, &checked);
+    assert_string_equal(cutile_module_import(checked, 1)->text, files[1].text);
+    assert_null(cutile_module_import(checked, 2));
+    SUCCEEDS(cutile_artifact_create, checked, &artifact);
+    add(with(checked, NULL, 0), (cutile_build_options){0});
+    SUCCEEDS(cutile_launch, load(), ARGS(arg(vector_of(CUTILE_I32, VALUES(39)))), NULL);
+    FAILS(CUTILE_ASSERT_FAILED, "a.tile:2:17", cutile_synchronize, device, NULL);
+}
+
 static void an_exact_build_serves_only_its_example(void **state)
 {
     begin(COPY_SOURCE);
@@ -305,6 +325,7 @@ int main(void)
         cmocka_unit_test_teardown(a_launch_gets_the_code_that_compiling_would_give, release),
         cmocka_unit_test_teardown(generics_are_implied_only_where_there_is_no_choice, release),
         cmocka_unit_test_teardown(launches_are_checked_as_ever, release),
+        cmocka_unit_test_teardown(an_artifact_holds_imported_files_and_tables, release),
         cmocka_unit_test_teardown(an_exact_build_serves_only_its_example, release),
         cmocka_unit_test_teardown(a_failed_request_changes_nothing, release),
     };

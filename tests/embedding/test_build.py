@@ -142,6 +142,13 @@ class BuildTest(unittest.TestCase):
         self.assertEqual(sorted(path.name for path in self.folder.iterdir()), ["k.tile", "out"])
         self.assertEqual((self.folder / "out").read_text(), "earlier")
 
+    def test_an_imported_file_is_not_replaced(self) -> None:
+        (self.folder / "k.tile").write_text('import "a.tile"; kernel k(out f32 y[1]) { y[0] = A; }')
+        (self.folder / "a.tile").write_text("const f32 A = 1;")
+        self.build("k -o a.tile", status=2, says="would replace the source")
+        self.build("k -o k.cutile")
+        self.assertIn(b"const f32 A = 1;", (self.folder / "k.cutile").read_bytes())
+
     @unittest.skipIf(IS_SANITIZED, "sanitizers add code and libraries")
     def test_the_runtime_is_small_and_stands_alone(self) -> None:
         output_of("strip", "-o", self.folder / "stripped", RUNTIME)

@@ -17,6 +17,11 @@
     "kernel shift<int S = 1>(inout f32 x[N]) partition(i: N by 32) { x[i] " #operator " S; }\n" \
     "kernel other<int S = 1>(inout f32 x[N]) partition(i: N by 32) { x[i] = 0; }\n"
 
+#define IMPORTING(text)                                                               \
+    .source = "import \"d.tile\"; kernel shift<int S>(inout f32 x[N]) { x[0] = D; }", \
+    .options.import_files = &(cutile_import_file){"d.tile", text, 0, NULL},           \
+    .options.import_file_count = 1
+
 enum { PROCESSES = 8, SHIFTS = 12, SHARDS = 16 };
 typedef enum { WRONG, COMPILED, CACHED } outcome;
 
@@ -109,6 +114,8 @@ static void whatever_changes_the_code_changes_the_key(void **state)
         {.shift = 1, .options.precise = true},
         {.shift = 1, .options.arch = 80},
         {.shift = 1, .options.file_name = "named in warnings"},
+        {.shift = 1, IMPORTING("const int D = 5;"), .expected = 5},
+        {.shift = 1, IMPORTING("const int D = 6;"), .expected = 6},
     };
     for (outcome wanted = COMPILED; wanted <= CACHED; wanted++)
         for (size_t i = 0; i < COUNT_OF(trials); i++)

@@ -10,6 +10,8 @@
 enum { MAX_KERNELS = 4, MOST_OPS_TO_INSTRUMENT = 20000 };
 
 typedef struct {
+    ct_source *source;
+    const char *rest, *end; /* of the input, after the source */
     const ct_unit *unit;
     int kernel;
     size_t variety;   /* picks generics other than the defaults, unless it is even */
@@ -20,9 +22,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 
+/* Each '$' of the input starts a file, which is named by its next character. */
+static bool find_import(ct_compilation *c, void *data, ct_import *import)
+{
+    const trial *t = data;
+    const char *at =
+        memmem(t->rest, (size_t)(t->end - t->rest), (char[]){'$', *import->written}, 2);
+    if (!at) {
+        ct_report(c, CT_ERROR, import->loc, "no such file");
+        return false;
+    }
+    const char *end = memchr(at + 2, '$', (size_t)(t->end - at - 2));
+    import->path = ct_format(c, "%.1s", import->written);
+    import->found =
+        (ct_source){import->path, at + 2, (size_t)((end ? end : t->end) - at - 2), NULL};
+    return true;
+}
+
 static void parse(ct_compilation *c, void *data)
 {
-    ((trial *)data)->unit = ct_parse(c, NULL);
+    trial *t = data;
+    t->unit = ct_parse(c, &(ct_importer){t->source, find_import, t});
 }
 
 static ct_binding vary(const ct_signature *signature, int generic, size_t variety)
@@ -75,8 +95,10 @@ static ct_outcome run_step(ct_compilation *c, void (*step)(ct_compilation *, voi
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    ct_source source = {"input.tile", (const char *)data, size, NULL};
-    trial t = {.variety = size};
+    const char *text = (const char *)data, *rest = memchr(text, '$', size);
+    ct_source source = {"input.tile", text, rest ? (size_t)(rest - text) : size, NULL};
+    trial t = {
+        .source = &source, .rest = text + source.length, .end = text + size, .variety = size};
     ct_compilation *parsing = ct_compilation_create(&source);
     int count = run_step(parsing, parse, &t) == CT_DONE ? ct_unit_kernel_count(t.unit) : 0;
     for (t.kernel = 0; t.kernel < count && t.kernel < MAX_KERNELS; t.kernel++) {

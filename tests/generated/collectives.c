@@ -38,6 +38,8 @@ static value product(generator *g, const char *name, value x, axis_set over, axi
 static value combine(generator *g, const char *name, value x, axis_set over, axis_set axes)
 {
     bool is_scan = axes & over;
+    if (tile_size(g, x.axes) <= 2048 && chance(g, 40))
+        return combine_structs(g, name, x, over, axes);
     if (tile_size(g, x.axes) <= 256 && chance(g, 25)) {
         x.text = TEXT("(5040 / (%s %% 10 + 1))", cast(g, x, CUTILE_U32).text);
         const char *more = TEXT(", %s%s", use_function(g, FUNCTION_GCD), is_scan ? "" : ", 0");
@@ -113,6 +115,8 @@ static value quantised(generator *g, axis_set axes, cutile_dtype type)
     cutile_dtype stored = PICK(cutile_dtype, CUTILE_I4, CUTILE_I4, CUTILE_U4, CUTILE_I8, CUTILE_U8,
                                CUTILE_F8E4M3, CUTILE_F8E5M2, CUTILE_F32);
     value v = load(g, axes, stored, DOT_OPERAND_LIMIT);
+    if (!is_float(v.type) && chance(g, 25))
+        v = look_up(g, v, PICK(cutile_dtype, CUTILE_I8, CUTILE_F16, CUTILE_F32), DOT_OPERAND_LIMIT);
     if (!is_float(type) || chance(g, 40))
         return v;
     const char *text = is_unsigned(v.type) ? TEXT("(%s - 2)", v.text) : v.text;

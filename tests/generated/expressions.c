@@ -16,6 +16,10 @@ static const struct {
                                  "    for (k: n & 3) {\n"
                                  "        if (k + n == 7)\n            return -x;\n"
                                  "        x = x * 3 + 1;\n    }\n    return x;\n}\n"},
+    [FUNCTION_THEN] = {"then", "struct affine { u32 factor; u64 term; };\n"
+                               "affine then(affine a, affine b)\n{\n"
+                               "    return (affine){a.factor * b.factor,\n"
+                               "                    (u32)(a.term * b.factor + b.term)};\n}\n"},
     [FUNCTION_BUMP] = {"bump", "void bump(inout auto x, auto amount) { x += amount; }\n"},
 };
 
@@ -27,7 +31,7 @@ const char *use_function(generator *g, function f)
 
 const char *function_definitions(generator *g)
 {
-    const char *text = "";
+    const char *text = g->definitions ? g->definitions : "";
     for (int f = 0; f < CT_COUNT_OF(functions); f++)
         if (g->functions >> f & 1)
             text = TEXT("%s%s\n", text, functions[f].definition);
@@ -282,7 +286,9 @@ static value integer_unary(generator *g, value v)
 
 static value unary(generator *g, value v)
 {
-    int kind = below(g, 10);
+    int kind = below(g, 12);
+    if (kind >= 10)
+        return look_up(g, is_float(v.type) ? cast(g, v, CUTILE_I32) : v, any_type(g), 100);
     if (kind < 4)
         return cast(g, v, kind ? pick_type(g) : any_type(g));
     if (kind > 4)

@@ -126,8 +126,9 @@ typedef struct {
     style style;
     scope scope;
     const char *body;
-    const char *generics; /* or NULL */
-    unsigned functions;   /* that the body calls */
+    const char *generics;    /* or NULL */
+    const char *definitions; /* of structs and tables; or NULL */
+    unsigned functions;      /* that the body calls */
     int name_count;
     double blocks;
     int threads; /* in a block; 1 in a tile kernel */
@@ -211,6 +212,7 @@ typedef enum {
     FUNCTION_LATEST,
     FUNCTION_GCD,
     FUNCTION_STEPS,
+    FUNCTION_THEN,
     FUNCTION_BUMP
 } function;
 
@@ -238,6 +240,15 @@ value scan_or_sort(generator *g, axis_set axes, int depth);
 /* A load that suits the tensor cores. */
 value load_matrix(generator *g, axis_set axes, cutile_dtype type);
 value reindexing(generator *g, axis_set axes, int depth);
+
+/* aggregates.c */
+
+/* From a new table of whole numbers within `most`. */
+value look_up(generator *g, value index, cutile_dtype type, int most);
+/* Declares a struct variable with one field that starts at `start`, and gives that field. */
+const char *declare_field(generator *g, const char *name, const char *axes, value start);
+/* A `scan` or `reduce` of structs that hold `x`. */
+value combine_structs(generator *g, const char *name, value x, axis_set over, axis_set axes);
 
 /* tensors.c */
 

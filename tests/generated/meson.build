@@ -7,6 +7,7 @@ comparison_dep = declare_dependency(
 
 generated_kernels = executable(
   'generated-kernels',
+  'aggregates.c',
   'choices.c', 'collectives.c', 'expressions.c', 'kernel.c', 'main.c', 'positions.c',
   'shared.c', 'softmax.c', 'statements.c', 'tensors.c', 'threads.c', 'values.c',
   'pipelines/accumulators.c', 'pipelines/attention.c', 'pipelines/kernel.c', 'pipelines/loops.c',

@@ -30,8 +30,11 @@ variable *declare(generator *g, value v)
 variable *declare_from(generator *g, axis_set axes, value start)
 {
     const char *name = new_name(g, "v");
-    line(g, TEXT("%s %s%s = %s;", cutile_dtype_name(start.type), name,
-                 axes ? TEXT("[%s]", axis_names(g, axes)) : "", start.text));
+    const char *listed = axes ? TEXT("[%s]", axis_names(g, axes)) : "";
+    if (chance(g, 20))
+        name = declare_field(g, name, listed, start);
+    else
+        line(g, TEXT("%s %s%s = %s;", cutile_dtype_name(start.type), name, listed, start.text));
     variable *declared = add_variable(g, (value){name, start.type, axes, start.bound, true});
     declared->is_mutable = declared->needs_store = true;
     return declared;

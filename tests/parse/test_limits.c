@@ -96,6 +96,7 @@ static void deep_nesting_is_refused(void **state)
         {HEAD "y[0] = ", "v = ", "v", "", "; }"},
         {HEAD "y[0] = ", "v > @ ? y[@] : ", "v", "", "; }"},
         {HEAD "y[j] = j", "[j = j + 1]", "", "", "; }"},
+        {"const int T[2] = {1};" HEAD "y[0] = ", "T[", "v", "]", "; }"},
         {HEAD, "{", "v++;", "}", "}"},
         {HEAD, "if (y[@]) ", "y[0] = v;", "", "}"},
         {HEAD, "if (j > y[@]) ", "y[j] = v;", "", "}"},
@@ -107,6 +108,10 @@ static void deep_nesting_is_refused(void **state)
         compile(nests[i], CT_MAX_NESTING - 8, NULL);
         compile(nests[i], 20000, "can nest at most 256 deep");
     }
+    pattern literals = {"struct s { int a; };" HEAD "y[0] = ", "(s){", "v", "}.a", "; }"};
+    compile(literals, CT_MAX_NESTING / 2 - 8, NULL);
+    compile(literals, 20000, "can nest at most 256 deep");
+    compile((pattern){"const int A = ", "{", "1", "}", ";"}, 20000, "can nest at most 256 deep");
     pattern exits = {HEAD, "if (y[@]) return; ", "y[0] = 1;", "", "}"};
     compile(exits, CT_MAX_INLINED_NESTING - 8, NULL);
     compile(exits, 20000, "nests too deeply, and the limit is 512");
@@ -121,6 +126,8 @@ static void inlining_is_bounded(void **state)
     chain.middle = "int g64(int x) { return x; }";
     compile(chain, CT_MAX_CALL_DEPTH, "calls can nest at most 64 deep");
     chain.opening = "int g@(int x) { return abs(abs(abs(abs(abs(abs(abs(abs(g`(x))))))))); }";
+    compile(chain, 64, "nests too deeply");
+    chain.opening = "struct s@ { int a; }; int g@(int x) { return (s@){(s@){(s@){g`(x)}.a}.a}.a; }";
     compile(chain, 64, "nests too deeply");
     chain.opening = "int g@(int x) { return g`(x) ^ g`(x); }";
     chain.middle = "int g40(int x) { return x; }";
@@ -144,6 +151,12 @@ static void sizes_are_bounded(void **state)
     compile(widths, CT_MAX_GENERICS, "each 'by auto' that it can reach is one");
     compile((pattern){"kernel k(", "f32 x@[A@, B@], ", "f32 z[Z]", "", ") {}"}, CT_MAX_EXTENTS / 2,
             "too many named extents");
+    pattern nested = {"struct s0 { int a; };", "struct s` { s@ a; };", "", "", ""};
+    compile(nested, CT_MAX_STRUCT_DEPTH - 1, NULL);
+    compile(nested, CT_MAX_STRUCT_DEPTH, "structs can nest at most 16 deep");
+    compile((pattern){"const int T[] = {", "@, ", "", "", "};"}, CT_MAX_TABLE_VALUES, NULL);
+    compile((pattern){"const int T[] = {", "@, ", "1", "", "};"}, CT_MAX_TABLE_VALUES,
+            "too many values");
     pattern externs = {"", "extern int g@(int); ", HEAD, "v = g@(g@(v)); ", "}"};
     compile(externs, CT_MAX_EXTERNS, NULL);
     compile(externs, CT_MAX_EXTERNS + 1, "at most 256 different extern functions");
@@ -169,6 +182,8 @@ static void cost_is_linear(void **state)
         {"simt kernel k(inout i64 y[N]) partition(i: N by 64) { shared i64 s[64]; int v = i; ",
          "s[i.lane] = shuffle(v, @); barrier(); if (y[i]) v += s[@]; ", "", "", "y[i] = v; }"},
         {"", "extern int g@(int); ", "", "simt kernel k@(out i64 y[1]) { y[0] = g@(1); }", ""},
+        {"struct s { int a, b; };" HEAD "s p = {v}; ", "if (y[@]) p = (s){p.b, p.a + @}; ", "", "",
+         "y[0] = p.a; }"},
         {"const int C0 = 0; ", "const int C` = C@ + 1; ", "",
          "kernel k@(out i64 y[1]) { y[0] = C@; }", ""},
     };

@@ -86,6 +86,26 @@ static void a_choice_serves_only_the_launch_it_was_made_for(void **state)
     assert_int_equal(empty_folder(), 1);
 }
 
+static cutile_kernel *importing(const char *text)
+{
+    cutile_import_file file = {.path = "a.tile", .text = text};
+    return compile_with("import \"a.tile\"; import common;" SOURCE, "",
+                        (cutile_compile_options){.import_files = &file, .import_file_count = 1});
+}
+
+static void a_choice_depends_on_imported_files(void **state)
+{
+    cutile_tensor *y = blank_tensor(CUTILE_F32, SHAPE(4, 4)),
+                  *x = counting_tensor(CUTILE_F32, SHAPE(4, 4));
+    cutile_arg a = cutile_float_arg(2), b = cutile_int_arg(3);
+    assert_int_equal(
+        origin_of(CUTILE_TUNE_IF_NEEDED, importing("const int A = 1;"), ARGS(arg(y), arg(x), a, b)),
+        CUTILE_FROM_SEARCH);
+    assert_true(is_saved(importing("const int A = 1;"), y, x, a, b));
+    assert_false(is_saved(importing("const int A = 2;"), y, x, a, b));
+    assert_int_equal(empty_folder(), 1);
+}
+
 typedef struct {
     cutile_kernel *kernel;
     cutile_arg args[4];
@@ -215,6 +235,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_choice_serves_only_the_launch_it_was_made_for),
+        TEST(a_choice_depends_on_imported_files),
         TEST(a_saved_choice_must_be_offered_and_compile),
         TEST(a_saved_choice_has_all_the_auto_widths_or_none),
         TEST(threads_may_tune_one_kernel),

@@ -110,6 +110,8 @@ static value computed(generator *g, axis_set axes, int last, cutile_dtype type, 
             : PICK(cutile_dtype, CUTILE_I4, CUTILE_I4, CUTILE_I8, CUTILE_I8, CUTILE_F8E4M3,
                    CUTILE_F8E5M2, CUTILE_F32, CUTILE_F32, CUTILE_F16);
     value v = load_tile(g, axes, last, stored, fmin(limit, PICK(int, 3, 7, 15)));
+    if (!is_float(v.type) && chance(g, 25))
+        v = look_up(g, v, PICK(cutile_dtype, CUTILE_I8, CUTILE_F16, CUTILE_F32), DOT_OPERAND_LIMIT);
     for (int steps = PICK(int, 0, 1, 1, 2, 3, 5, 8); steps > 0; steps--)
         SOMETIMES (100) {
             int kind = below(g, is_centred ? 4 : 11);
