@@ -320,7 +320,10 @@ static const ct_sum *unknown(ct_translator *t, ct_side *side, const ct_value *va
             if (ct_is_loop(outer) && (dependence & ct_iteration_dependence(outer)))
                 places[key.argument_count++] = ct_place(t, side, outer);
     }
-    return ct_sum_of(t->l, ct_variable(t->l, key, ct_type_range(value->type), NULL));
+    int64_t least, greatest;
+    bool is_bounded = value->op->table && ct_bound_table(value->op->table, &least, &greatest);
+    ct_interval range = is_bounded ? (ct_interval){least, greatest} : ct_type_range(value->type);
+    return ct_sum_of(t->l, ct_variable(t->l, key, range, NULL));
 }
 
 static const ct_sum *read_only_load(ct_translator *t, ct_side *side, const ct_op *op)

@@ -371,6 +371,9 @@ int64_t ct_axis_length(int64_t start, int64_t limit, int64_t width);
 
 /* 0 outside the table. */
 ct_bits ct_table_at(const ct_table *table, ct_bits position);
+/* The least and the greatest of an integer table's elements and 0. False, and sets neither, for
+ * any other type or for u64. */
+bool ct_bound_table(const ct_table *table, int64_t *least, int64_t *greatest);
 /* Whether they hold the same elements, or are both NULL. */
 bool ct_tables_equal(const ct_table *a, const ct_table *b);
 

@@ -10,6 +10,19 @@ ct_bits ct_table_at(const ct_table *table, ct_bits position)
     return position < (ct_bits)table->count ? table->bits[position] : 0;
 }
 
+bool ct_bound_table(const ct_table *table, int64_t *least, int64_t *greatest)
+{
+    if (!ct_dtype_is_integer(table->type) || table->type == CT_U64)
+        return false;
+    *least = *greatest = 0;
+    for (int i = 0; i < table->count; i++) {
+        int64_t element = ct_bits_to_int(table->type, table->bits[i]);
+        *least = element < *least ? element : *least;
+        *greatest = element > *greatest ? element : *greatest;
+    }
+    return true;
+}
+
 bool ct_tables_equal(const ct_table *a, const ct_table *b)
 {
     if (!a || !b || a->type != b->type || a->count != b->count)

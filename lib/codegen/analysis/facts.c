@@ -465,7 +465,7 @@ static void learn_results(ct_facts *facts, const ct_op *op)
             learn_elementwise(facts, op);
         break;
     case CT_OP_LOOKUP:
-        first->range = ct_range_of_table(op->table);
+        ct_bound_table(op->table, &first->range.lo, &first->range.hi);
         break;
     case CT_OP_LANE:
         first->range = (ct_range){0, facts->kernel->partition.at[op->index].op->width - 1};

@@ -88,8 +88,6 @@ bool ct_proves_at_most(const ct_facts *facts, ct_value *x, int64_t gap, ct_value
 /* ranges.c */
 
 ct_range ct_range_of_type(ct_dtype type);
-/* With the 0 that lies outside it. */
-ct_range ct_range_of_table(const ct_table *table);
 /* The range of an integer MAP's result. `*wraps` is false only if the true result always fits. */
 ct_range ct_map_range(const ct_facts *facts, const ct_op *op, bool *wraps);
 

@@ -122,16 +122,3 @@ ct_range ct_map_range(const ct_facts *facts, const ct_op *op, bool *wraps)
     *wraps = false;
     return (ct_range){(int64_t)result.lo, (int64_t)result.hi};
 }
-
-ct_range ct_range_of_table(const ct_table *table)
-{
-    if (!ct_dtype_is_integer(table->type) || table->type == CT_U64)
-        return ct_range_of_type(table->type);
-    ct_range range = {0, 0};
-    for (int i = 0; i < table->count; i++) {
-        int64_t element = ct_bits_to_int(table->type, table->bits[i]);
-        range = (ct_range){element < range.lo ? element : range.lo,
-                           element > range.hi ? element : range.hi};
-    }
-    return range;
-}
