@@ -36,6 +36,21 @@ static void one_variant_serves_every_length(void **state)
     check_saxpy(kernel, 67);
 }
 
+static void an_absent_tensor_is_a_null_pointer(void **state)
+{
+    cutile_kernel *kernel = compile_with(
+        "extern kernel first(out i32 y[1], f4e2m1 x[2], optional f8e8m0 scale[1]);", "",
+        WITH_CUDA("struct __nv_fp8_e8m0 { unsigned char bits; };\n"
+                  "__global__ void first(int *y, const unsigned char *x, const __nv_fp8_e8m0 *s)\n"
+                  "{ *y = *x + (s ? s->bits : 1000); }\n"));
+    cutile_tensor *y = blank_tensor(CUTILE_I32, SHAPE(1));
+    cutile_tensor *x = vector_of(CUTILE_F4E2M1, VALUES(6, 0.5));
+    LAUNCH(kernel, arg(y), arg(x), arg(vector_of(CUTILE_F8E8M0, VALUES(4))));
+    assert_tensor_equal(y, VALUES(0x17 + 129));
+    LAUNCH(kernel, arg(y), arg(x), cutile_absent_arg());
+    assert_tensor_equal(y, VALUES(0x17 + 1000));
+}
+
 static void the_last_axis_is_x(void **state)
 {
     cutile_kernel *kernel = compile_with(
@@ -260,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(one_variant_serves_every_length),
+        TEST(an_absent_tensor_is_a_null_pointer),
         TEST(the_last_axis_is_x),
         TEST(scalars_keep_their_values),
         TEST(generics_are_template_arguments),

@@ -86,6 +86,22 @@ value reduction(generator *g, axis_set axes, axis_set over, int depth)
                   may_be_empty(g, over) ? INFINITY : x.bound);
 }
 
+value largest(generator *g, axis_set axes, axis_set over, int depth)
+{
+    axis_set ranks = ONLY(pick_axis(g, axes));
+    /* Each rank is a pass over the tile. */
+    if (g->style.auto_widths || tile_size(g, axes | over) > 1 << 16)
+        return reduction(g, axes, over, depth);
+    value x = expression(g, (axes & ~ranks) | over, depth);
+    const char *rest = TEXT("top<%s, %s>(%s)", g->axes[__builtin_ctz(over)].name,
+                            g->axes[__builtin_ctz(ranks)].name, x.text);
+    int kind = below(g, 3);
+    if (kind == 0)
+        return result(rest, x.type == CUTILE_F8E4M3 ? CUTILE_F32 : x.type, axes, INFINITY);
+    return result(kind == 1 ? TEXT("arg%s", rest) : TEXT("(arg%s ^ (i32)%s)", rest, rest),
+                  CUTILE_I64, axes, INFINITY);
+}
+
 value scan_or_sort(generator *g, axis_set axes, int depth)
 {
     axis_set over = ONLY(pick_axis(g, axes));
@@ -112,8 +128,8 @@ value load_matrix(generator *g, axis_set axes, cutile_dtype type)
 /* Weights that are stored in another type, perhaps with a factor for each group of them. */
 static value quantised(generator *g, axis_set axes, cutile_dtype type)
 {
-    cutile_dtype stored = PICK(cutile_dtype, CUTILE_I4, CUTILE_I4, CUTILE_U4, CUTILE_I8, CUTILE_U8,
-                               CUTILE_F8E4M3, CUTILE_F8E5M2, CUTILE_F32);
+    cutile_dtype stored = PICK(cutile_dtype, CUTILE_I4, CUTILE_F4E2M1, CUTILE_U4, CUTILE_I8,
+                               CUTILE_U8, CUTILE_F8E4M3, CUTILE_F8E5M2, CUTILE_F32);
     value v = load(g, axes, stored, DOT_OPERAND_LIMIT);
     if (!is_float(v.type) && chance(g, 25))
         v = look_up(g, v, PICK(cutile_dtype, CUTILE_I8, CUTILE_F16, CUTILE_F32), DOT_OPERAND_LIMIT);

@@ -189,6 +189,8 @@ static outcome run(trial *t, bool is_gpu)
         args[i] = !a->rank        ? scalar_argument(a)
                   : a->is_settled ? cutile_settled_arg(&tensors[i])
                                   : cutile_tensor_arg(&tensors[i]);
+        if (a->is_absent)
+            args[i] = cutile_absent_arg();
         if (a->same_as)
             args[i] = args[a->same_as - p->arguments];
         if (!m->tensor || cutile_allocate(device, m->bytes, &memory[i], &error) != CUTILE_OK)

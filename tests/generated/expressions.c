@@ -86,8 +86,9 @@ static value position(generator *g, int axis, bool is_tile)
 
 static value plain_load(generator *g, axis_set axes)
 {
-    cutile_dtype type =
-        chance(g, g->style.packed_loads) ? PICK(cutile_dtype, CUTILE_I4, CUTILE_U4) : pick_type(g);
+    cutile_dtype type = chance(g, g->style.packed_loads)
+                            ? PICK(cutile_dtype, CUTILE_I4, CUTILE_U4, CUTILE_F4E2M1)
+                            : pick_type(g);
     return load(g, axes, type, PICK(double, 3, 7, 7, 100, INFINITY));
 }
 
@@ -215,6 +216,8 @@ static value binary(generator *g, value a, value b, int depth)
     }
     if (!is_float(type) || kind == 16)
         return integer_binary(g, a, b);
+    if (kind == 19 && tile_size(g, axes) <= 512)
+        return result(TEXT("fmod(%s, %s)", a.text, cast(g, b, type).text), type, axes, INFINITY);
     /* The sign of a sum that is zero is not defined. */
     if (g->p->precise && kind == 17)
         return result(TEXT("(%s / abs(%s))", a.text, cast(g, b, type).text), type, axes, INFINITY);
@@ -230,6 +233,7 @@ static value float_unary(generator *g, value v)
     case 0:
         return result(TEXT("%s(%s)", PICK_TEXT("isnan", "isinf"), v.text), CUTILE_BOOL, v.axes, 1);
     case 1:
+        return result(TEXT("((bf16)(f8e8m0)%s)", v.text), CUTILE_BF16, v.axes, INFINITY);
     case 2:
         v = tame(g, v, type, exact_limit(type) / 4);
         return result(TEXT("(%s * %s)", v.text, PICK_TEXT("0.5", "0.375", "-0.125")), type, v.axes,
@@ -341,6 +345,8 @@ static value compound(generator *g, axis_set axes, int depth)
     if (is_plain && kind >= 16 && kind < 35)
         kind = 0;
     axis_set over = grow(g, axes, g->scope.axes, chance(g, 85) ? 1 : 2) & ~axes;
+    if (over && axes && kind >= 58 && kind < 78 && __builtin_popcount(over) == 1)
+        return largest(g, axes, over, depth);
     if (over && kind < 16)
         return reduction(g, axes, over, depth);
     if (over && kind < 22)

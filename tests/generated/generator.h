@@ -234,6 +234,7 @@ value read_variable(generator *g, variable *v);
 
 value reduction(generator *g, axis_set axes, axis_set over, int depth);
 value sum(generator *g, axis_set axes, axis_set over, int depth);
+value largest(generator *g, axis_set axes, axis_set over, int depth); /* over one axis */
 value dot(generator *g, axis_set axes, axis_set over, int depth);
 cutile_dtype partner_type(generator *g, cutile_dtype type); /* of a dot's other operand */
 value scan_or_sort(generator *g, axis_set axes, int depth);

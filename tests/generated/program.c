@@ -64,6 +64,10 @@ void print_program(const program *p, FILE *file)
             fprintf(file, "// %s = %g\n", a->name, a->most);
             continue;
         }
+        if (a->is_absent) {
+            fprintf(file, "// %s is left out\n", a->name);
+            continue;
+        }
         if (a->same_as) {
             fprintf(file, "// %s = %s\n", a->name, a->same_as->name);
             continue;
@@ -78,7 +82,7 @@ void print_program(const program *p, FILE *file)
 
 bool is_packed(cutile_dtype type)
 {
-    return type == CUTILE_I4 || type == CUTILE_U4;
+    return cutile_dtype_bits(type) == 4;
 }
 
 bool is_unsigned(cutile_dtype type)

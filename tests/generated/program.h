@@ -23,7 +23,7 @@ typedef struct argument {
     /* Elements start as whole numbers from `least` to `most`, or as anything if that is infinite.
      * A scalar is `most`. */
     double least, most;
-    bool is_settled;
+    bool is_settled, is_absent;
     tolerance allowed;
     uint64_t seed;
     const struct argument *same_as; /* an earlier one whose view it repeats, or NULL */

@@ -1,4 +1,5 @@
 /* Tensors are made when an access needs one. */
+#include <ctype.h>
 #include <string.h>
 
 #include "generator.h"
@@ -97,7 +98,7 @@ static value loaded(generator *g, const tensor *t, const access *at, axis_set ax
 {
     cutile_dtype type = t->argument->type;
     if (is_packed(type))
-        type = type == CUTILE_I4 ? CUTILE_I8 : CUTILE_U8;
+        type = type == CUTILE_I4 ? CUTILE_I8 : type == CUTILE_U4 ? CUTILE_U8 : CUTILE_F16;
     const char *name = t->second_name && chance(g, 70) ? t->second_name : t->argument->name;
     return (value){element_of(g, name, at), type, axes, t->bound, false};
 }
@@ -491,6 +492,8 @@ static void exchange(generator *g, const tensor *t, const char *element, value v
 {
     cutile_dtype type = t->argument->type;
     const char *name = PICK_TEXT("add", "min", "max", "exchange", "cas");
+    if (!is_float(type) && chance(g, 50))
+        name = PICK_TEXT("and", "or", "xor");
     const char *expected = strcmp(name, "cas") == 0 ? "2, " : "";
     v = tame(g, v, type, is_float(type) ? 7 : INFINITY);
     declare(g, result(TEXT("atomic_%s(%s, %s%s)", name, element, expected, v.text), type,
@@ -623,6 +626,20 @@ void add_huge_tensor(generator *g)
     add_tensor(g, &at, CUTILE_IN, CUTILE_U8, 1)->argument->strides[0] = 0;
 }
 
+/* Other tensors must give its extents, or the ranges would shrink. */
+static bool can_leave_out(const generator *g, const tensor *t)
+{
+    for (int d = 0; d < t->argument->rank; d++) {
+        bool is_given = isdigit((unsigned char)*t->sizes[d]);
+        for (const tensor *other = g->tensors; other < t; other++)
+            for (int e = 0; other->argument && e < other->argument->rank; e++)
+                is_given |= other->sizes[e] == t->sizes[d];
+        if (!is_given)
+            return false;
+    }
+    return !t->second_name;
+}
+
 const char *parameter_list(generator *g)
 {
     for (const extent *e = g->extents; e < g->extents + g->extent_count; e++)
@@ -631,9 +648,12 @@ const char *parameter_list(generator *g)
     static const char *const modes[] = {"", "", "out ", "inout ", "atomic "};
     const char *text = "";
     for (int i = 0; i < g->p->argument_count; i++) {
-        const argument *a = &g->p->arguments[i];
-        text = TEXT("%s%s%s%s%s %s", text, i ? "," : "", i % 3 ? " " : "\n    ", modes[a->mode],
-                    cutile_dtype_name(a->type), a->name);
+        argument *a = &g->p->arguments[i];
+        bool is_optional = a->rank && a->seed % 10 == 0;
+        a->is_absent = is_optional && a->seed % 30 && can_leave_out(g, &g->tensors[i]);
+        text = TEXT("%s%s%s%s%s%s %s", text, i ? "," : "", i % 3 ? " " : "\n    ",
+                    is_optional ? "optional " : "", modes[a->mode], cutile_dtype_name(a->type),
+                    a->name);
         for (int d = 0; d < a->rank; d++)
             text = TEXT("%s%s%s%s", text, d ? ", " : "[", g->tensors[i].sizes[d],
                         d + 1 == a->rank ? "]" : "");

@@ -35,6 +35,8 @@ double exact_limit(cutile_dtype type)
     switch (type) {
     case CUTILE_BOOL:
         return 1;
+    case CUTILE_F4E2M1:
+        return 4;
     case CUTILE_F8E5M2:
         return 8;
     case CUTILE_F8E4M3:

@@ -9,6 +9,7 @@ import cutile
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 SOURCE = """
+const f32 ONE[1] = {1};
 kernel rows<type T, type Y = T, int BM = 1>(out Y y[M, K], out i64 at[M, K], T x[M, N])
     partition(m: M by BM)
 {
@@ -29,7 +30,7 @@ kernel pieces(out f32 y[A, P, B], out i64 at[A, P, B], f32 x[A, N, B]) partition
 }
 kernel sampled(out f32 y[K], out i64 at[K], inout f32 x[N], i32 order[N], int first) {
     axis n: 3..N, k: K;
-    auto row = n < first ? -INFINITY : x[order[n]] - max<n>(x[order[n]]);
+    auto row = n < first ? -INFINITY : x[order[n]] * ONE[order[n] < 0] - max<n>(x[order[n]]);
     y[k] = top<n, k>(row);
     at[k] = argtop<n, k>(row);
 }

@@ -115,7 +115,7 @@ static bool find_recipe(const search *s, op_list *recipe)
             if (!ct_axes_has(&user->operands[i]->axes, s->axis) || op == s->axis->op ||
                 is_needed[op->id])
                 continue;
-            if (op->code != CT_OP_MAP && op->code != CT_OP_BROADCAST &&
+            if (op->code != CT_OP_MAP && op->code != CT_OP_LOOKUP && op->code != CT_OP_BROADCAST &&
                 !(op->code == CT_OP_LOAD && is_unwritten(kernel, op, s->op)))
                 return false;
             is_needed[op->id] = true;
@@ -143,9 +143,10 @@ static ct_key remake(search *s, const op_list *recipe, ct_value *lanes)
         ct_axes axes = ct_axes_without(&old->axes, &s->op->over);
         ct_axes_unite(&axes, &lanes->axes);
         b->loc = op->loc;
-        ct_value *value = op->code == CT_OP_LOAD  ? ct_build_load(b, op->param, operands)
-                          : op->code == CT_OP_MAP ? ct_build_map(b, op->fn, old->type, operands)
-                                                  : operands[0];
+        ct_value *value = op->code == CT_OP_LOAD     ? ct_build_load(b, op->param, operands)
+                          : op->code == CT_OP_LOOKUP ? ct_build_lookup(b, op->table, operands[0])
+                          : op->code == CT_OP_MAP    ? ct_build_map(b, op->fn, old->type, operands)
+                                                     : operands[0];
         ct_map_value(b->kernel->c, &made, old, ct_build_broadcast(b, value, &axes));
     }
     b->loc = s->op->loc;
@@ -250,12 +251,12 @@ static bool are_equal(const ct_kernel *kernel, ct_mapping *known, ct_value *x, c
     if (x == y || ct_mapped_value(known, x) == y)
         return true;
     const ct_op *a = x->op, *b = y->op;
-    bool is_equal =
-        depth > 0 && a->code == b->code && a->fn == b->fn && a->param == b->param &&
-        x->type == y->type && ct_axes_equal(&x->axes, &y->axes) &&
-        ct_axes_equal(&a->over, &b->over) &&
-        (a->code == CT_OP_MAP || a->code == CT_OP_BROADCAST || a->code == CT_OP_REDUCE ||
-         (a->code == CT_OP_LOAD && kernel->params.at[a->param].mode == CT_IN));
+    bool is_equal = depth > 0 && a->code == b->code && a->fn == b->fn && a->param == b->param &&
+                    a->table == b->table && x->type == y->type &&
+                    ct_axes_equal(&x->axes, &y->axes) && ct_axes_equal(&a->over, &b->over) &&
+                    (a->code == CT_OP_MAP || a->code == CT_OP_BROADCAST ||
+                     a->code == CT_OP_REDUCE || a->code == CT_OP_LOOKUP ||
+                     (a->code == CT_OP_LOAD && kernel->params.at[a->param].mode == CT_IN));
     for (int i = 0; is_equal && i < a->operand_count; i++)
         is_equal = are_equal(kernel, known, a->operands[i], b->operands[i], depth - 1);
     if (is_equal)

@@ -10,8 +10,8 @@ static void streaming_loop(generator *g, axis_set rows, variable *total)
                         pick_loop_length(g, width, (double)tile_size(g, rows) * 4 * LOAD_WORK));
     g->style.columns = l.axis;
     maybe_jump(g, &l);
-    cutile_dtype type =
-        PICK(cutile_dtype, CUTILE_F16, CUTILE_BF16, CUTILE_F32, CUTILE_I8, CUTILE_I4);
+    cutile_dtype type = PICK(cutile_dtype, CUTILE_F16, CUTILE_BF16, CUTILE_F32, CUTILE_I8,
+                             CUTILE_I4, CUTILE_F4E2M1);
     value v = named(g, load_tile(g, rows | l.axis, newest_axis(l.axis), type, 7));
     for (int step = 0; step < 2; step++)
         SOMETIMES (35)

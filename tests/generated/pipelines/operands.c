@@ -107,7 +107,7 @@ static value computed(generator *g, axis_set axes, int last, cutile_dtype type, 
     cutile_dtype stored =
         !is_centred && chance(g, 25)
             ? PICK(cutile_dtype, CUTILE_U4, CUTILE_U4, CUTILE_U8)
-            : PICK(cutile_dtype, CUTILE_I4, CUTILE_I4, CUTILE_I8, CUTILE_I8, CUTILE_F8E4M3,
+            : PICK(cutile_dtype, CUTILE_I4, CUTILE_F4E2M1, CUTILE_I8, CUTILE_I8, CUTILE_F8E4M3,
                    CUTILE_F8E5M2, CUTILE_F32, CUTILE_F32, CUTILE_F16);
     value v = load_tile(g, axes, last, stored, fmin(limit, PICK(int, 3, 7, 15)));
     if (!is_float(v.type) && chance(g, 25))
