@@ -190,9 +190,38 @@ static bool is_counter(const ct_value *value)
                               : value->op->code == CT_OP_PARTITION;
 }
 
+/* The PARTITION or FOR whose current tile an AXIS is; or NULL. */
+static const ct_op *tiled_by(const ct_op *axis)
+{
+    const ct_value *start = axis->operands[0];
+    bool is_tile = is_counter(start) && start->index == 1 &&
+                   axis->axis->width == start->op->width &&
+                   axis->operands[1] == start->op->operands[1];
+    return is_tile ? start->op : NULL;
+}
+
+/* For `for (j: i.start..i.end)`, the range of `i`, which the loop's runs make up between them. For
+ * any other, the range itself. */
+static const ct_op *outermost(const ct_op *range)
+{
+    const ct_value *end = range->operands[1];
+    const ct_op *axis = ct_given_by(end, CT_OP_AXIS);
+    bool spans_tile = axis && end->index == 1 && axis->operands[0] == range->operands[0];
+    return spans_tile && tiled_by(axis) ? tiled_by(axis) : range;
+}
+
+/* The positions in all of a range's tiles. */
+static bool tiled_values(evaluation *e, const ct_op *range, progression *p)
+{
+    const ct_op *whole = outermost(range);
+    return claim(e, whole) && read_range(e, whole, p);
+}
+
 static bool counter_values(evaluation *e, const ct_value *counter, progression *p)
 {
     const ct_op *range = counter->op;
+    if (counter->index == 1 && range->width == 1)
+        return tiled_values(e, range, p);
     if (!claim(e, range) || !read_range(e, range, p))
         return false;
     int64_t tiles = (p->count - 1) / range->width + 1;
@@ -204,12 +233,8 @@ static bool axis_values(evaluation *e, const ct_op *axis, progression *p)
 {
     const ct_value *start = axis->operands[0];
     int64_t width = axis->axis->width;
-    if (is_counter(start)) {
-        const ct_op *range = start->op;
-        return start->index == 1 && width == range->width &&
-               axis->operands[1] == range->operands[1] && claim(e, range) &&
-               read_range(e, range, p);
-    }
+    if (is_counter(start))
+        return tiled_by(axis) && tiled_values(e, start->op, p);
     if (!claim(e, axis) || !read_range(e, axis, p))
         return false;
     if (width && width < p->count)
@@ -283,7 +308,7 @@ static bool find_box(evaluation *e, const guarded_store *guarded, int rank, box 
     if (guarded->condition)
         return false;
     for (const ct_op *loop = guarded->region->owner; loop; loop = loop->parent->owner)
-        if (!read_range(e, loop, &p))
+        if (!read_range(e, outermost(loop), &p))
             return false;
     for (int d = 0; d < rank; d++) {
         const ct_value *index = store->operands[d];
