@@ -55,6 +55,15 @@ def run(name, *arguments, **defines):
     launch(module(file)[kernel].specialize(**WIDTHS.get(name, {}) | defines), *arguments)
 
 
+def run_in_place(name, *arguments, **defines):
+    """As `run`, but an array that is given twice is one tensor."""
+    file, kernel = name.split(".")
+    specialised = module(file)[kernel].specialize(**WIDTHS.get(name, {}) | defines)
+    first = [next(i for i, x in enumerate(arguments) if x is value) for value in arguments]
+    distinct = [value if first[i] == i else None for i, value in enumerate(arguments)]
+    launch(lambda *placed: specialised(*(placed[i] for i in first)), *distinct)
+
+
 def launch(kernel, *arguments):
     put = driver_arrays.Array.from_host if DEVICE == "cuda" else np.copy
     placed: list[Any] = [
@@ -104,8 +113,8 @@ def sizes_of(dtype):
     return 2.0 ** np.linspace(low, high, 40)[:, None]
 
 
-def assert_close(got, wanted, like=None):
-    tolerance = TOLERANCES[np.dtype(like or got.dtype).name]
+def assert_close(got, wanted, like=None, slack=1):
+    tolerance = slack * TOLERANCES[np.dtype(like or got.dtype).name]
     assert got.shape == wanted.shape and np.isfinite(wanted).all()
     np.testing.assert_allclose(wide(got), wanted, tolerance, tolerance * root_mean_square(wanted))
 

@@ -25,13 +25,19 @@ def test_argmax(dtype, vocabulary):
     np.testing.assert_array_equal(token, wide(logits).argmax(-1))
 
 
-def chances(logits, temperature, top_k, top_p):
+def chances(logits, temperature, top_k, top_p, min_p=0.0):
     score = wide(logits) / temperature
     if top_k:
         score[score < np.sort(score)[-min(top_k, len(score))]] = -np.inf
     share = softmax(score)
     likelier = np.array([share[share > own].sum() for own in share])
-    return softmax(np.where((likelier < top_p) | (likelier == 0), score, -np.inf))
+    is_kept = ((likelier < top_p) | (likelier == 0)) & (share >= min_p * share.max())
+    return softmax(np.where(is_kept, score, -np.inf))
+
+
+def assert_drawn_with(tokens, wanted):
+    counts, draws = np.bincount(tokens, minlength=len(wanted)), len(tokens)
+    assert (np.abs(counts - draws * wanted) <= 4 * np.sqrt(draws * wanted * (1 - wanted))).all()
 
 
 def draw(logits, steps, seed, *settings):
@@ -47,8 +53,59 @@ def test_sampling_follows_the_distribution(settings):
     draws, logits = 1500, normal(np.float32, 21)
     logits[3] = -np.inf
     tokens = draw(np.tile(logits, (draws, 1)), np.zeros(draws, np.int32), 1, *settings)
-    counts, wanted = np.bincount(tokens, minlength=21), chances(logits, *settings)
-    assert (np.abs(counts - draws * wanted) <= 4 * np.sqrt(draws * wanted * (1 - wanted))).all()
+    assert_drawn_with(tokens, chances(logits, *settings))
+
+
+def draw_requests(logits, seeds, settings, step=0):
+    """`settings` has a row for each request. Columns that it lacks are left out."""
+    token, steps = blank(np.int32, len(logits)), np.full(len(logits), step, np.int32)
+    columns = zip(np.transpose(settings), ["f4", "i4", "f4", "f4"], strict=False)
+    given = [np.ascontiguousarray(column, kind) for column, kind in columns]
+    absent = [None] * (4 - len(given))
+    run("sample.sample_requests", token, logits, steps, np.asarray(seeds), *given, *absent)
+    return token
+
+
+def test_each_request_follows_its_own_distribution():
+    kinds = [(1, 0, 1, 0.2), (0.5, 5, 1, 0), (2, 12, 0.8, 0.5), (3, 0, 1, 1)]
+    logits = normal(np.float32, 21)
+    tokens = draw_requests(np.tile(logits, (1200, 1)), range(1200), kinds * 300)
+    for first, settings in enumerate(kinds):
+        assert_drawn_with(tokens[first::4], chances(logits, *settings))
+
+
+def test_a_request_draws_alike_anywhere_in_a_batch():
+    logits, seeds = normal(np.float32, 8, 300), np.arange(8) - 4
+    settings = np.array([(5, 0, 1, 0)] * 7 + [(0, 0, 1, 0)])
+    tokens = draw_requests(logits, seeds, settings)
+    assert tokens[7] == logits[7].argmax()
+    np.testing.assert_array_equal(draw_requests(logits, seeds, settings[:, :1]), tokens)
+    backwards = draw_requests(logits[:2:-1].copy(), seeds[:2:-1].copy(), settings[:2:-1])
+    np.testing.assert_array_equal(backwards, tokens[:2:-1])
+    for other_seeds, step in (seeds + 8, 0), (seeds, 1):
+        assert (draw_requests(logits, other_seeds, settings, step) != tokens).sum() >= 6
+
+
+def test_cuts_fall_exactly_in_a_real_vocabulary():
+    """At this temperature, the few tokens that are kept would never win against all the rest."""
+    logits = np.tile(normal(bfloat16, 151936), (3, 1))
+    logits[:, :9999], logits[:, [70000, 151935]] = -np.inf, 1000
+    tokens = draw_requests(logits, range(3), [(1e3, 1, 1, 0), (1e3, 0, 2e-5, 0), (1e3, 0, 1, 0.5)])
+    assert np.isin(tokens, [70000, 151935]).all()
+
+
+@pytest.mark.parametrize("logits", [2.0 ** np.arange(-149, 128), 1 + np.arange(277) * 2.0**-23])
+def test_top_k_of_logits_that_are_hard_to_tell_apart(logits):
+    rows = np.tile(-logits.astype(np.float32), (40, 1))
+    assert set(draw_requests(rows, range(40), [(1, 3)] * 40)) == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    "settings", [(-1, 0, 1, 0), (np.inf, 0, 1, 0), (1, 0, np.nan, 0), (1, 0, 1, -1), (1, 0, 1, 2)]
+)
+def test_a_request_with_meaningless_settings_fails(settings):
+    with fails_assert():
+        draw_requests(normal(np.float32, 1, 21), [0], [settings])
 
 
 def test_sampling_a_large_vocabulary():

@@ -10,7 +10,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 TYPES = {"f32": np.float32, "i32": np.int32, "I": np.int32, "u8": np.uint8, "i4": np.uint8}
 TYPES |= {"T": bfloat16, "Y": bfloat16, "f8e4m3": float8_e4m3fn}
-SIZES = {"D": 16, "PAGE": 16, "GROUP": 128, "BLOCK": 128}
+SIZES = {"D": 16, "PAGE": 16, "GROUP": 128, "BLOCK": 128, "ROWS": 16, "CHUNK": 64, "TAPS": 4}
 # The extents that cannot be 0 while the others are 2, and every index and position is 0.
 REFUSED = {
     "attention": "G",
@@ -21,6 +21,10 @@ REFUSED = {
     "linear_split": "S",
     "route": "E",
     "group_by_expert": "E",
+    "delta_steps": "G",
+    "delta_solve": "G",
+    "delta_chunks": "G",
+    "causal_conv": "E",
 }
 OUT_OF_RANGE = {
     "causal_attention": "L",
@@ -29,8 +33,18 @@ OUT_OF_RANGE = {
     "paged_decode_spans": "LP",
     "write_pages": "P",
     "combine": "R",
+    "cross_entropy": "V",
     "rope": "P",
     "rope_and_cache": "LP",
+}
+
+LEAVES_ALONE = {
+    "linear_grouped": "G",
+    "rope_and_cache": "S",
+    "delta_steps": "B",
+    "delta_solve": "EGHKSV",
+    "delta_chunks": "B",
+    "selective_scan": "B",
 }
 
 
@@ -38,7 +52,9 @@ def cases():
     for path in sorted((Path(__file__).parents[2] / "kernels").glob("*.tile")):
         signature = r"^kernel (\w+)(?:<[^>]*>)?\((.*?)\)\s+(?:requires|partition)"
         for name, text in re.findall(signature, path.read_text(), re.M | re.S):
-            parameters = re.findall(r"(out |inout |atomic )?(\w+) (\w+)(?:\[([^]]*)\])?", text)
+            parameters = re.findall(
+                r"(out |inout |atomic )?(\w+) (\w+)(?:\[([^]]*)\])?", text.replace("optional ", "")
+            )
             extents = sorted(set(re.findall(r"\b[A-Z]\b", "".join(f"{p[3]} " for p in parameters))))
             for empty in extents if name != "conv2d" else "BCN":
                 if empty != "D":
@@ -51,9 +67,12 @@ def argument(parameter, sizes):
     if not shape:
         return 1.0 if kind == "f32" else 1
     shape = eval(f"[{shape.replace('/', '//')}]", {"cdiv": lambda a, b: -(-a // b)}, sizes)
+    shape = [max(size, 0) for size in shape]
     shape[-1] //= 2 if kind == "i4" else 1
     if name == "offsets" and not mode:
-        return np.minimum(np.arange(shape[0], dtype=np.int32) * 2, sizes.get("M", 2))
+        return np.minimum(
+            np.arange(shape[0], dtype=np.int32) * 2, sizes.get("M", sizes.get("S", 2))
+        )
     return blank(TYPES[kind], *shape) if mode == "out " else np.zeros(shape, TYPES[kind])
 
 
@@ -66,7 +85,7 @@ def test_an_extent_of_zero(file, name, parameters, extents, empty):
             run(f"{file}.{name}", *arguments)
         return
     run(f"{file}.{name}", *arguments)
-    leaves_alone = (name, empty) in [("linear_grouped", "G"), ("rope_and_cache", "S")]
+    leaves_alone = empty in LEAVES_ALONE.get(name, "")
     for (mode, *_), value in zip(parameters, arguments, strict=True):
         if mode:
             assert leaves_alone or not np.isnan(value).any()

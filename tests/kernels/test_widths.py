@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import test_attention as attention
 import test_choices as choices
+import test_gradients as gradients
 import test_products as products
 import test_quantised as quantised
+import test_recurrences as recurrences
 import test_rows as rows
 from ml_dtypes import bfloat16
 
@@ -41,6 +43,13 @@ EXTREMES = {
     "experts.route": {"BS": (1, 256)},
     "experts.group_by_expert": {"BI": (1, 4096)},
     "experts.combine": ROW,
+    "sample.sample_requests": {"BV": (8, 8192)},
+    "loss.cross_entropy": {"BV": (8, 8192)},
+    "norm.sum_rows": {"BM": (1, 64), "BN": (8, 256)},
+    "delta.delta_steps": {"BV": (1, 128)},
+    "delta.delta_chunks": {"BV": (16, 64)},
+    "mamba.selective_scan": {"BT": (1, 32), "BD": (32, 8)},
+    "mamba.causal_conv": {"BT": (1, 128), "BD": (8, 64)},
 }
 CASES = [
     (products.test_linear, bfloat16, 270, 136, 328),
@@ -65,6 +74,13 @@ CASES = [
     (quantised.test_fp8, 141, 136, 272),
     (rows.test_gate, bfloat16, "silu"),
     (rows.test_embedding, bfloat16, 37),
+    (choices.test_top_k_of_logits_that_are_hard_to_tell_apart, 1 + np.arange(37) * 2.0**-23),
+    (gradients.test_cross_entropy, bfloat16, 37),
+    (gradients.test_norms, bfloat16, 35, 37),
+    (recurrences.test_delta_rule, False, bfloat16, 64, 40, 1),
+    (recurrences.test_delta_rule, True, bfloat16, 64, 40, 1),
+    (recurrences.test_selective_scan, bfloat16),
+    (recurrences.test_causal_convolution, bfloat16, 4),
     (choices.test_mixture_of_experts, 37, 8, 2, 1),
 ]
 

@@ -18,6 +18,14 @@ POSITIVE = """kernel k(out f32 y[N], out f32 all[N], f32 x[N]) partition(i: N by
 }"""
 # What these write depends on their data.
 PARTLY_WRITTEN = {
+    "causal_conv.y",
+    "delta_chunks.o",
+    "delta_solve.factors",
+    "delta_solve.scores",
+    "delta_solve.u",
+    "delta_solve.w",
+    "delta_steps.o",
+    "selective_scan.y",
     "linear_grouped.y",
     "rope_and_cache.k_cache",
     "rope_and_cache.v_cache",
@@ -52,6 +60,11 @@ def test_what_is_not_written_is_zero(backend):
         ("m: M", "for (n: N by 4) y[m, n] = 1;", True),
         ("m: M", "for (n: N) y[M - 1 - m, n] = 1;", True),
         ("m: 1..M + 1, n: N + 3 by 4", "y[m - 1, n] = 1;", True),
+        ("r: M by 2", "axis n: N; for (m: r.start..r.end) y[m, n] = 1;", True),
+        ("m: M, r: N by 4", "for (n: r.start..r.end by 3) y[m, n] = 1;", True),
+        ("m: M, r: N by 4", "for (n: r.start..r.end by 3) y[m, n.start] = 1;", False),
+        ("m: M, r: N by 4", "for (n: r.start + 1..r.end) y[m, n] = 1;", False),
+        ("r: N by 4", "for (n: r.start..r.end) y[r, n] = 1;", False),
         ("i: M * N by 4", "y[i / N, i % N] = 1;", True),
         ("m: M, b: 2", "axis j: 3; y[m, 3 * b + j] = 1;", True),
         ("m: M", "axis j: N / 2; y[m, j] = 1; y[m, j + N / 2] = 1;", True),
