@@ -123,16 +123,17 @@ def test_rounding_to_f8e8m0(dtype):
 
 
 def test_f8e8m0_beside_other_types():
-    y, s = blank(np.float32, 6), np.float32([2, 0.25, 2.0**40]).astype(float8_e8m0fnu)
-    launch(KERNELS.mix, y, s, np.float16([1]), 17)
+    y = blank(np.float32, 6)
+    s = np.array([2, 0.25, 2.0**40], np.float32).astype(float8_e8m0fnu)
+    launch(KERNELS.mix, y, s, np.array([1], np.float16), 17)
     np.testing.assert_array_equal(y, [2.0**80, 2.0**40, 0, 8 + 16 + 0.5, 2.0**-127, 8])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_fmod_is_exact(dtype):
     info = np.finfo(dtype)
-    special = [0.0, -0.0, 1, -3, 0.1, info.max, info.tiny, 3 * info.smallest_subnormal]
-    special = np.array([*special, np.inf, np.nan], dtype)
+    finite = [0.0, -0.0, 1, -3, 0.1, info.max, info.tiny, 3 * info.smallest_subnormal]
+    special = np.array([*finite, np.inf, np.nan], dtype)
     noise = np.frombuffer(np.random.bytes(2 * 156 * special.itemsize), dtype).reshape(2, -1)
     grid = np.stack(np.meshgrid(special, special)).reshape(2, -1)
     x, y = np.concatenate([grid, noise, normal(dtype, 2, 128)], 1)

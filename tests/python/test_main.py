@@ -43,9 +43,10 @@ def test_files_of_block_scaled_types(tmp_path):
         files = (f"{name}={tmp_path}/{name}.npy" for name in "xys")
         return cutile("run", tmp_path / "k.tile", "k", *files, "--device=cpu")
 
-    values, scales = np.float32([[0.5, -6, 3], [1.5, 0, -1]]), np.float32([4, 0.125])
+    values = np.array([[0.5, -6, 3], [1.5, 0, -1]], np.float32)
+    scales = np.array([4, 0.125], np.float32)
     for x, s in [
-        (np.uint8([[0xF1, 0x05], [0x03, 0x0A]]), scales),
+        (np.array([[0xF1, 0x05], [0x03, 0x0A]], np.uint8), scales),
         (values * 1.1, scales),
         (values.astype(ml_dtypes.float4_e2m1fn), scales.astype(ml_dtypes.float8_e8m0fnu)),
     ]:
@@ -53,5 +54,5 @@ def test_files_of_block_scaled_types(tmp_path):
         assert done.returncode == 0, done.stderr
         assert (np.load(tmp_path / "y.npy") == values * scales[:, None]).all()
         assert (np.load(tmp_path / "s.npy").view(s.dtype) == 2 * scales).all()
-    assert "its bits or its values" in run(values, np.uint8([127, 128])).stderr
+    assert "its bits or its values" in run(values, np.array([127, 128], np.uint8)).stderr
     assert "over 4 bits" in run(values.astype(ml_dtypes.float8_e4m3fn), scales).stderr

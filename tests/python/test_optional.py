@@ -40,14 +40,14 @@ def test_every_way_to_leave_one_out(backend):
 def test_those_at_the_end_can_be_left_out_beside_the_outputs():
     source = """kernel k(out f32 y[1], optional f32 x[1], f32 scale, optional f32 bias[1])
         { y[0] = x[0] * scale + bias[0]; }"""
-    k, x, y = cutile.compile(source).k, np.float32([3]), np.float32([0])
+    k, x, y = cutile.compile(source).k, np.array([3], np.float32), np.array([0], np.float32)
     assert (k(x, 2), k(x, 2, x), k(2, bias=x)) == (6, 9, 3)
     assert k(y, x, 4) is y and y == 12
     assert k(y, x, 4, bias=x) is y and y == 15
 
 
 def test_an_optional_output_is_neither_allocated_nor_returned(mutable):
-    x, copy = mutable.put(np.float32([1, 2])), mutable.put(np.float32([0, 0]))
+    x, copy = mutable.put(np.array([1, 2], np.float32)), mutable.put(np.zeros(2, np.float32))
     assert_array_equal(mutable.get(MODULE.shift(x, 3, copy=copy)), [3, 6])
     assert_array_equal(mutable.get(copy), [1, 2])
 

@@ -15,7 +15,8 @@ kernel k<type W>(out f32 y[M, N], out f8e8m0 twice[M], W x[M, N], f8e8m0 s[M])
     y[m, n] = x[m, n] * s[m];
     twice[m] = 2 * s[m];
 }""").k
-PACKED, SCALES = np.uint8([[0xF1, 0x25], [0x03, 0x7A]]), np.uint8([129, 126])
+PACKED = np.array([[0xF1, 0x25], [0x03, 0x7A]], np.uint8)
+SCALES = np.array([129, 126], np.uint8)
 WANTED = [[2, -24, 12, 4], [0.75, 0, -0.5, 3]]
 
 
