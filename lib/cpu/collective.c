@@ -61,10 +61,9 @@ void ct_cpu_run_reduce(ct_frame *frame, const ct_op *op)
 enum { MOST_SCANNED = 64, MOST_LEVELS = 49 /* for an axis of 2^48 */ };
 
 /* Replaces `later` with the combination of the two. */
-static void combine(ct_frame *frame, const ct_region *combiner, const ct_bits *earlier,
+static void combine(ct_frame *frame, const ct_region *combiner, int count, const ct_bits *earlier,
                     ct_bits *later)
 {
-    int count = combiner->last->operand_count;
     for (int i = 0; i < count; i++) {
         ct_tile_of(frame, combiner->arguments[i])->bits = earlier[i];
         ct_tile_of(frame, combiner->arguments[count + i])->bits = later[i];
@@ -92,12 +91,12 @@ static void scan_row(ct_frame *frame, const ct_op *op, int64_t length, uint64_t 
         read_at(frame, op->operands, count, empty, total);
         int level = 0;
         for (; i >> level & 1; level++)
-            combine(frame, op->regions[0], totals[level], total);
+            combine(frame, op->regions[0], count, totals[level], total);
         memcpy(totals[level], total, (size_t)count * sizeof *total);
         *lane = i - (INT64_C(1) << level);
         if (*lane >= 0) {
             read_at(frame, op->results, count, empty, earlier);
-            combine(frame, op->regions[0], earlier, total);
+            combine(frame, op->regions[0], count, earlier, total);
         }
         *lane = i;
         for (int r = 0; r < count; r++)

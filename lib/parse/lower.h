@@ -285,11 +285,11 @@ ct_value *ct_lower_top(ct_lowering *l, const ct_builtin *builtin, ct_loc loc, ct
                        ct_axis *axis, const ct_axis *ranks);
 ct_operand ct_lower_print(ct_lowering *l, const ct_expr *call);
 
-/* ---- lower_combiner.c: `x` is a value or struct of the combiner's type, with the axis ---- */
+/* ---- lower_combiner.c: the operand has the combiner's type, and the axis ---- */
 
-ct_operand ct_lower_scan(ct_lowering *l, ct_loc loc, ct_operand x, ct_axis *axis,
+ct_operand ct_lower_scan(ct_lowering *l, ct_loc loc, ct_operand operand, ct_axis *axis,
                          ct_operand combiner);
-ct_operand ct_lower_fold(ct_lowering *l, ct_loc loc, ct_operand x, const ct_span *span,
+ct_operand ct_lower_fold(ct_lowering *l, ct_loc loc, ct_operand operand, const ct_span *span,
                          ct_operand combiner, ct_operand identity);
 
 /* ---- lower_struct.c ---- */

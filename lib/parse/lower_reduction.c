@@ -182,7 +182,8 @@ static bool prepare_combined(const reduction *r, ct_operand combiner, ct_operand
         return x->kind != CT_IS_INVALID;
     }
     ct_dtype type = CT_BOOL;
-    if (!combining_type(r, function, identity ? 2 : 1,
+    if (!ct_check_value(l, *x) ||
+        !combining_type(r, function, identity ? 2 : 1,
                         (ct_operand[]){*x, identity ? *identity : *x}, &type))
         return false;
     if (identity &&
