@@ -16,7 +16,8 @@ typedef enum { NOT_ASKED, HOLDS, UNPROVED } status;
 
 /* The lemmas hold wherever the value is computed. */
 typedef struct {
-    status fits_type, divides_naturals;
+    status divides_naturals;
+    bool may_wrap;
     bool was_bounded;
     const ct_sum *ceiling; /* what a quotient is less than; may be NULL */
     int listed_in;
@@ -105,19 +106,16 @@ static bool is_computed_for(const ct_lemmas *m, const ct_value *value, const ct_
     return ct_climb_to(m->p->l->work, region_of(value), access) != NULL;
 }
 
-static bool holds_for(ct_lemmas *m, int side, const ct_value *value, ct_formula *lemma,
-                      status *known)
+/* Whether the lemma holds wherever the value is computed. */
+static bool holds_for(ct_lemmas *m, int side, const ct_value *value, ct_formula *lemma)
 {
     ct_prover *p = m->p;
-    if (*known == NOT_ASKED) {
-        p->query.count = 0;
-        ct_suppose(p, ct_negate(p->l, lemma));
-        ct_add_context(p->translator, p->sides[side], region_of(value), &p->query);
-        ct_suppose_block(p, side);
-        ct_suppose_launch(p);
-        *known = ct_is_refuted(p, CT_HASTY) ? HOLDS : UNPROVED;
-    }
-    return *known == HOLDS;
+    p->query.count = 0;
+    ct_suppose(p, ct_negate(p->l, lemma));
+    ct_add_context(p->translator, p->sides[side], region_of(value), &p->query);
+    ct_suppose_block(p, side);
+    ct_suppose_launch(p);
+    return ct_is_refuted(p, CT_HASTY);
 }
 
 /* Whether `quotient` is less than `factor`, which is an extent or the like. */
@@ -130,7 +128,7 @@ static void try_ceiling(ct_lemmas *m, int side, const ct_value *quotient, const 
     const ct_sum *a = ct_exact(p->translator, p->sides[side], quotient->op->operands[0]);
     const ct_sum *b = ct_exact(p->translator, p->sides[side], quotient->op->operands[1]);
     ct_formula *is_below = ct_less(p->l, a, ct_distribute(p->l, b, ct_lone_variable(factor)));
-    if (holds_for(m, side, quotient, is_below, &(status){NOT_ASKED}))
+    if (holds_for(m, side, quotient, is_below))
         facts->ceiling = factor;
 }
 
@@ -164,7 +162,9 @@ static void simplify_division(ct_lemmas *m, int side, const ct_value *value)
     const ct_sum *b = ct_exact(t, root, value->op->operands[1]);
     ct_formula *signs = ct_at_most(l, zero, a);
     signs = ct_both(l, signs, ct_less(l, zero, b));
-    if (!holds_for(m, side, value, signs, &facts->divides_naturals)) {
+    if (facts->divides_naturals == NOT_ASKED)
+        facts->divides_naturals = holds_for(m, side, value, signs) ? HOLDS : UNPROVED;
+    if (facts->divides_naturals == UNPROVED) {
         if (!m->doubtful && b->is_shared && ct_range(b).lo < 0)
             m->doubtful = value->op;
         return;
@@ -187,8 +187,12 @@ static void drop_wrapping(ct_lemmas *m, int side, const ct_value *value)
     value_facts *facts = &m->facts[value->id];
     const ct_sum *residue = ct_residue(t, root, value);
     ct_interval whole = ct_type_range(value->type);
-    if (!ct_interval_within(ct_range(residue), whole) &&
-        holds_for(m, side, value, ct_in_range(l, residue, whole), &facts->fits_type))
+    if (facts->may_wrap || ct_interval_within(ct_range(residue), whole))
+        return;
+    /* This is about one sum, and another side's may differ by 2^64, so it is proved each time. */
+    ct_formula *fits = ct_implies(l, m->known[side], ct_in_range(l, residue, whole));
+    facts->may_wrap = !holds_for(m, side, value, fits);
+    if (!facts->may_wrap)
         ct_substitute(t, root, value, ct_bounded(l, residue, whole));
 }
 
