@@ -187,6 +187,11 @@ class ChoiceTest(ExplainCase):
         text = self.choice(*launch, "-Dhint.split=4")
         self.assertRegex(text, "split across clusters of 4;.* idle SMs 116 of 132")
 
+    def test_a_loop_that_only_holds_another_takes_no_time(self) -> None:
+        loop = "for (k: K by"
+        launch = self.changed(PRODUCT, [(loop, f"for (again: M) {loop}")])
+        self.assertRegex(self.choice(*launch), r"estimate [\d.]+ us")
+
     def test_fixed_widths_get_warps_that_do_not_spill(self) -> None:
         self.use_assembler()
         launch = ["library:linear", "linear_gated", "-DT=bf16", "-DBM=64", "-DBN=256", "-DBK=64"]

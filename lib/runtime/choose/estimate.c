@@ -296,7 +296,7 @@ static double time_iteration(const launch *l, int p, const wave *w)
     /* Groups of SMs that wait for their links differ in speed, and so drift apart. */
     double passed = w->blocks * it->memory_bytes * it->trips * w->neighbours / w->group_blocks;
     double drift = w->is_clustered * l->model->drift * passed / (passed + l->model->cached_bytes) *
-                   l2 / (l2 + on_chip);
+                   l2 / most(l2 + on_chip, 1);
     double memory = w->blocks * (it->memory_bytes + drift * it->drifted_bytes) / l->memory_rate;
     return slower(on_chip, slower(l2, memory));
 }
