@@ -88,6 +88,21 @@ static void place_vector(ct_lowerer *l, const ct_shared_layout *shape, ct_point 
     }
 }
 
+/* How many threads share a row. A gathered row's address costs a load and several registers, so
+ * each thread then takes as few rows as it can while they still fill cache lines together. */
+static int threads_across(const ct_lowerer *l, const ct_op *copy, int per_row, int threads)
+{
+    bool gathers = false;
+    for (int d = 0; d < copy->operand_count - 1; d++)
+        gathers |=
+            copy->operands[d]->axes.count && !ct_facts_of(l->facts, copy->operands[d])->cheap;
+    int across = per_row;
+    while (gathers && across % (2 * CT_LINE_BYTES / CT_VECTOR_BYTES) == 0 &&
+           copy->gpu->shape.outer_size % (2 * threads / across) == 0)
+        across /= 2;
+    return across;
+}
+
 void ct_copy_by_threads(ct_lowerer *l, const ct_op *copy, ct_reg *thread, int threads)
 {
     const ct_shared_layout *shape = &copy->gpu->shape;
@@ -100,11 +115,17 @@ void ct_copy_by_threads(ct_lowerer *l, const ct_op *copy, ct_reg *thread, int th
     if (shape->outer && threads % per_row == 0 && per_plane % threads == 0 &&
         count <= MAX_UNROLLED_COPIES * threads && !copy->gpu->box.rows) {
         ct_point plane = ct_first_point(l, NULL, &planes);
-        place_vector(l, shape, &point, thread, threads);
+        int across = threads_across(l, copy, per_row, threads), steps = per_row / across;
+        int width = across * ct_lanes_in(shape->type, CT_VECTOR_BYTES);
+        ct_shared_layout strip = *shape;
+        strip.inner_size = width;
+        place_vector(l, &strip, &point, thread, threads);
         for (int first = 0; first < count; first += threads) {
+            int step = first % per_plane / threads;
             ct_seek(&plane, first / per_plane);
             ct_follow(&point, &plane);
-            ct_move(&point, shape->outer, first % per_plane / per_row);
+            ct_move(&point, shape->outer, step / steps * (threads / across));
+            ct_move(&point, shape->inner, step % steps * width);
             copy_vector(l, copy, &point);
         }
         return;
