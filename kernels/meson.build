@@ -1,5 +1,7 @@
 kernel_library = files(
+  'attend.tile',
   'attention.tile',
+  'attention_backward.tile',
   'cache.tile',
   'common.tile',
   'convolution.tile',

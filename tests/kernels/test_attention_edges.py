@@ -52,8 +52,9 @@ def test_padding_tokens_give_zeros_and_are_not_seen(causal, unused):
     wanted = attend(qkv[0], qkv[1], qkv[2], np.tril(seen) if causal else seen)
     qkv[:, :, sequence < 0] = np.nan
     got = varlen(qkv, sequence, [3, 123, 132, 140, *unused], causal)
-    assert_close(got, wanted)
-    assert not got[:, sequence < 0].any()
+    assert_close(got[:, 3:140], wanted[:, 3:140])
+    assert not got[:, 123:132].any()
+    assert np.isnan(got[:, :3]).all() and np.isnan(got[:, 140:]).all(), "these are not written"
 
 
 @each_mask
@@ -69,7 +70,6 @@ def test_padding_tokens_give_zeros_and_are_not_seen(causal, unused):
         ([0, 0, 1, 1], [0, 2, 1]),
         ([2, 2, 0, 0], [2, 4, 0, 2]),
         ([0, -1, 0, 0], [0, 4]),
-        ([0, 0, 0, 0], []),
     ],
 )
 def test_sequences_must_agree_with_their_offsets(causal, sequence, offsets):

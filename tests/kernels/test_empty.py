@@ -9,13 +9,21 @@ from harness import blank, fails_assert, is_refused, run
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 TYPES = {"f32": np.float32, "i32": np.int32, "I": np.int32, "u8": np.uint8, "i4": np.uint8}
-TYPES |= {"T": bfloat16, "Y": bfloat16, "f8e4m3": float8_e4m3fn}
-SIZES = {"D": 16, "PAGE": 16, "GROUP": 128, "BLOCK": 128, "ROWS": 16, "CHUNK": 64, "TAPS": 4}
+TYPES |= {"T": bfloat16, "KV": bfloat16, "Y": bfloat16, "f8e4m3": float8_e4m3fn}
+SIZES = {"D": 16, "DV": 16, "PAGE": 16}
+SIZES |= {"GROUP": 128, "BLOCK": 128, "ROWS": 16, "CHUNK": 64, "TAPS": 4}
 # The extents that cannot be 0 while the others are 2, and every index and position is 0.
 REFUSED = {
     "attention": "G",
     "causal_attention": "G",
     "varlen_attention": "G",
+    "paged_attention": "G",
+    "paged_varlen_attention": "G",
+    "backward_queries": "G",
+    "backward_keys": "G",
+    "varlen_backward_queries": "G",
+    "varlen_backward_keys": "G",
+    "mla_decode_spans": "C",
     "decode_spans": "C",
     "paged_decode_spans": "C",
     "linear_split": "S",
@@ -28,9 +36,12 @@ REFUSED = {
 }
 OUT_OF_RANGE = {
     "causal_attention": "L",
-    "varlen_attention": "B",
     "decode_spans": "L",
     "paged_decode_spans": "LP",
+    "mla_decode_spans": "LP",
+    "paged_attention": "LP",
+    "paged_varlen_attention": "LP",
+    "backward_queries": "L",
     "write_pages": "P",
     "combine": "R",
     "cross_entropy": "V",
@@ -39,6 +50,10 @@ OUT_OF_RANGE = {
 }
 
 LEAVES_ALONE = {
+    "varlen_attention": "B",
+    "paged_varlen_attention": "B",
+    "varlen_backward_queries": "B",
+    "varlen_backward_keys": "B",
     "linear_grouped": "G",
     "rope_and_cache": "S",
     "delta_steps": "B",
@@ -52,6 +67,8 @@ def cases():
     for path in sorted((Path(__file__).parents[2] / "kernels").glob("*.tile")):
         signature = r"^kernel (\w+)(?:<[^>]*>)?\((.*?)\)\s+(?:requires|partition)"
         for name, text in re.findall(signature, path.read_text(), re.M | re.S):
+            if path.stem.startswith(("attention", "cache")):  # whose options cannot be zeros
+                text = re.sub(r"(,\s+optional [^]]*\])+$", "", text)
             parameters = re.findall(
                 r"(out |inout |atomic )?(\w+) (\w+)(?:\[([^]]*)\])?", text.replace("optional ", "")
             )

@@ -4,6 +4,8 @@ import harness
 import numpy as np
 import pytest
 import test_attention as attention
+import test_attention_backward as backward
+import test_attention_options as options
 import test_choices as choices
 import test_gradients as gradients
 import test_products as products
@@ -14,6 +16,7 @@ from ml_dtypes import bfloat16
 
 MATRIX = {"BM": (8, 256), "BN": (16, 128), "BK": (256, 64)}
 SCORES = {"BQ": (8, 256), "BK": (16, 64)}
+KEYS = {"BK": (8, 128), "BQ": (16, 64)}
 STRIP = {"BN": (8, 128), "BK": (32, 256)}
 ROW = {"BN": (1, 16384)}
 EXTREMES = {
@@ -23,7 +26,10 @@ EXTREMES = {
     "linear.linear_gated": MATRIX | {"BN": (16, 64)},
     "linear.linear_split": {"BM": (8, 256), "BN": (16, 128)},
     "linear.sum_parts": ROW,
-    **dict.fromkeys([f"attention.{x}attention" for x in ("", "causal_", "varlen_")], SCORES),
+    **{f"attention.{name}": SCORES for name in options.PREFILLS},
+    **{f"attention_backward.{x}backward_queries": SCORES for x in ("", "varlen_")},
+    **{f"attention_backward.{x}backward_keys": KEYS for x in ("", "varlen_")},
+    "attention.mla_decode_spans": {"BR": (8, 128), "BK": (16, 128)},
     **{f"attention.{x}decode_spans": {"BK": (8, 256)} for x in ("", "paged_")},
     **dict.fromkeys([f"gemv.gemv{x}" for x in ("", "_residual", "_normed")], STRIP),
     "gemv.gemv_normed_gated": STRIP | {"BN": (8, 64)},
@@ -67,6 +73,9 @@ CASES = [
     (attention.test_varlen, 1),
     (attention.test_decode, False, bfloat16, 4, 64, 3),
     (attention.test_decode, True, bfloat16, 4, 64, 3),
+    (options.test_all_options, "paged_varlen_attention"),
+    (options.test_all_options, "mla_decode_spans"),
+    (backward.test_all_options, "varlen_attention"),
     (attention.test_rope, bfloat16, 22, 1),
     (quantised.test_int4, bfloat16, 19, 37, 150, 32),
     (quantised.test_ggml, 8, bfloat16, 2, 37, 288),

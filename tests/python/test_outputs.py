@@ -30,6 +30,11 @@ PARTLY_WRITTEN = {
     "rope_and_cache.k_cache",
     "rope_and_cache.v_cache",
     "varlen_attention.o",
+    "paged_varlen_attention.o",
+    "varlen_backward_queries.d_q",
+    "varlen_backward_queries.delta",
+    "varlen_backward_keys.d_k",
+    "varlen_backward_keys.d_v",
 }
 
 
