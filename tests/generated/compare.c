@@ -61,6 +61,18 @@ static double random_number(const argument *a, uint64_t *seed)
     return (random_below(seed, 2000001) - 1000000) / 7e4;
 }
 
+/* Element `i` of `count`. A few fall back, which changes no cut. */
+static double rising_number(const argument *a, size_t i, size_t count, uint64_t *seed)
+{
+    int step = (int)(i * (size_t)a->steps / count);
+    uint64_t of_step = a->seed + (uint64_t)step;
+    double part = step == 0 ? 0 : (step + random_below(&of_step, 100) / 100.0) / a->steps;
+    if (step == a->steps - 1 && random_below(&of_step, 3))
+        part = 1;
+    double number = floor(a->least + part * (a->most - a->least));
+    return random_below(seed, 12) ? number : fmax(a->least, number - random_below(seed, 200));
+}
+
 /* Packed, in row-major order. */
 static uint8_t *random_elements(const image *m)
 {
@@ -75,7 +87,9 @@ static uint8_t *random_elements(const image *m)
     }
     double *numbers = (double *)blank_memory(count * sizeof *numbers + 1);
     for (size_t i = 0; i < count; i++)
-        numbers[i] = a->type == CUTILE_BOOL ? random_below(&seed, 2) : random_number(a, &seed);
+        numbers[i] = a->type == CUTILE_BOOL ? random_below(&seed, 2)
+                     : a->steps             ? rising_number(a, i, count, &seed)
+                                            : random_number(a, &seed);
     if (cutile_convert(elements, a->type, numbers, CUTILE_F64, count, NULL) != CUTILE_OK)
         abort();
     free(numbers);

@@ -45,7 +45,7 @@ typedef struct {
     int width;            /* 1 for a scalar */
     extent end;
     int64_t tiles; /* at most */
-    bool may_be_empty;
+    bool may_be_empty, has_segments;
 } range;
 
 typedef struct {
@@ -121,7 +121,8 @@ typedef struct {
 
 typedef struct {
     program *p;
-    uint64_t random;
+    uint64_t random, segment_random;
+    int segmented; /* a percentage of the partition's ranges */
     const part_list *omitted;
     style style;
     scope scope;
@@ -205,6 +206,14 @@ const char *place_range(generator *g, range *r, const char *start, const char *e
 value position_arithmetic(generator *g, axis_set axes);
 value compare_positions(generator *g, axis_set axes);
 
+/* segments.c */
+
+/* Gives `bounds`, or now and then segments in their place. `r` has its end and its tiles. */
+const char *cut_into_segments(generator *g, range *r, const char *bounds, bool is_scalar);
+/* These two often give NULL: a number, start or end; and a loop's bounds, which stop at `end`. */
+const char *segment_member(generator *g, const range *r);
+const char *segment_bounds(generator *g, const char *end);
+
 /* expressions.c: each result has exactly the axes asked for. */
 
 typedef enum {
@@ -273,6 +282,8 @@ void store(generator *g, value v, tolerance allowed);
 /* Reads and writes a block's own elements, with these axes if it makes a new tensor. */
 void update_owned(generator *g, axis_set axes);
 void update_shared(generator *g, value v);
+/* Has one more element than `count`, and they reach from about 0 to about `limit`. */
+argument *add_offsets(generator *g, extent count, int64_t limit);
 /* Has no elements to speak of, but makes the launch use 64-bit sizes. */
 void add_huge_tensor(generator *g);
 /* Also adds a tensor for each extent that has none. */

@@ -80,6 +80,7 @@ static const char *partition_range(generator *g)
     r.tiles = (int64_t)fmax(1, ceil((double)(r.end.size - start) / r.width));
     g->blocks *= (double)r.tiles;
     const char *bounds = place_range(g, &r, start ? TEXT("%d", start) : NULL, r.end.text);
+    bounds = cut_into_segments(g, &r, bounds, is_scalar);
     if (is_scalar)
         g->variables[g->scope.variable_count++].value =
             result(r.position, CUTILE_I64, 0, (double)r.end.size + 8);
@@ -152,6 +153,8 @@ generator *create_generator(uint64_t seed, const part_list *omitted)
     g->p = create_program();
     g->random = ~seed;
     g->p->split = chance(g, 25) ? 0 : between(g, 2, PICK(int, 4, 8, 16));
+    g->segmented = chance(g, 25) ? 60 : 0;
+    g->segment_random = random_word(&g->random);
     g->random = seed * 0x2545f4914f6cdd1d;
     g->omitted = omitted;
     g->body = "";

@@ -9,7 +9,7 @@ generated_kernels = executable(
   'generated-kernels',
   'aggregates.c',
   'choices.c', 'collectives.c', 'expressions.c', 'kernel.c', 'main.c', 'positions.c',
-  'shared.c', 'softmax.c', 'statements.c', 'tensors.c', 'threads.c', 'values.c',
+  'segments.c', 'shared.c', 'softmax.c', 'statements.c', 'tensors.c', 'threads.c', 'values.c',
   'pipelines/accumulators.c', 'pipelines/attention.c', 'pipelines/kernel.c', 'pipelines/loops.c',
   'pipelines/operands.c', 'pipelines/products.c', 'pipelines/sizes.c', 'pipelines/auto_widths.c',
   dependencies: comparison_dep,

@@ -20,6 +20,9 @@ static const char *term(generator *g, axis_set axes)
 {
     const range *r = g->scope.range_count ? &g->ranges[below(g, g->scope.range_count)] : NULL;
     int kind = below(g, 12);
+    const char *member = r ? segment_member(g, r) : NULL;
+    if (member)
+        return member;
     if (kind < 2 && axes)
         return g->axes[pick_axis(g, axes)].position;
     if (kind == 2 && r)

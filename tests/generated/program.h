@@ -23,6 +23,7 @@ typedef struct argument {
     /* Elements start as whole numbers from `least` to `most`, or as anything if that is infinite.
      * A scalar is `most`. */
     double least, most;
+    int steps; /* if not 0, they mostly rise from `least` to `most`, in about this many steps */
     bool is_settled, is_absent;
     tolerance allowed;
     uint64_t seed;

@@ -188,6 +188,8 @@ static struct dimension read_at_scalar(generator *g)
     if (r && r->axis < 0 && chance(g, 85))
         return (struct dimension){r->end, r->position, -1, false};
     int size = between(g, 1, 3);
+    if (r && r->has_segments)
+        return (struct dimension){new_extent(g, size + 2), TEXT("%s.segment", r->name), -1, false};
     const char *index = r && r->axis >= 0 && chance(g, 50) ? TEXT("%s.block", r->name)
                         : chance(g, g->style.odd_indices)  ? gathered(g, 0, size)
                                                            : TEXT("%d", below(g, size));
@@ -404,6 +406,8 @@ static struct dimension write_each_tile(generator *g, const range *r, bool is_ow
 {
     if (r->axis < 0)
         return write_along(g, r, is_owned);
+    if (r->has_segments) /* each of which has a block 0 */
+        return (struct dimension){r->end, TEXT("%s.start", r->name), -1, is_owned};
     return (struct dimension){new_extent(g, r->tiles), TEXT("%s.block", r->name), -1, is_owned};
 }
 
@@ -618,6 +622,15 @@ static bool is_mentioned(const generator *g, const extent *e)
             if (strstr(g->tensors[i].sizes[d], e->text))
                 return true;
     return strstr(g->body, e->text);
+}
+
+argument *add_offsets(generator *g, extent count, int64_t limit)
+{
+    access at = {1, {{{TEXT("%s + 1", count.text), count.size + 1}, "", -1, false}}};
+    cutile_dtype type = chance(g, 70) ? CUTILE_I32 : pick_integer_type(g);
+    argument *offsets = add_tensor(g, &at, CUTILE_IN, type, (double)limit + 3)->argument;
+    offsets->least = fmax(offsets->least, -3);
+    return offsets;
 }
 
 void add_huge_tensor(generator *g)

@@ -197,13 +197,15 @@ static const char *thread_range(team *t, int dimensions, const char **number)
     r.end = new_extent(g, pick_length(g, width, blocks));
     int start = chance(g, g->style.odd_indices / 2) ? PICK(int, -2, 1, 3) : 0;
     const char *bounds = place_range(g, &r, start ? TEXT("%d", start) : NULL, r.end.text);
+    if (is_scalar) /* a thread past the end of a tile would have the next segment's position */
+        bounds = cut_into_segments(g, &r, bounds, true);
     g->blocks *= blocks;
     g->threads *= width;
     g->ranges[g->scope.range_count++] = r;
     g->partition_count++;
     add_variable(g, result(r.position, CUTILE_I64, 0, (double)r.end.size + width + 8));
     if (is_scalar) {
-        agree(t, r.name, true);
+        agree(t, r.has_segments ? TEXT("%s.segment_end", r.name) : r.name, true);
         return TEXT("%s: %s", r.name, bounds);
     }
     agree(t, TEXT("%s.%s", r.name, PICK_TEXT("block", "block", "end")), true);

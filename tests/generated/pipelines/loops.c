@@ -23,8 +23,9 @@ static access per_block(generator *g)
 /* Some differ from block to block. */
 static const char *pick_bounds(generator *g, const range *r)
 {
-    if (!chance(g, g->style.odd_loops))
-        return r->end.text;
+    const char *segment = g->style.auto_widths ? NULL : segment_bounds(g, r->end.text);
+    if (segment || !chance(g, g->style.odd_loops))
+        return segment ? segment : r->end.text;
     access at = per_block(g);
     const char *block = at.at[0].index, *end = r->end.text;
     switch (below(g, 5)) {

@@ -30,8 +30,9 @@ static axis_set partition_range(generator *g, int width, int tiles)
     r.position = r.name;
     r.end = new_extent(g, width ? pick_length(g, width, tiles) : tiles);
     g->blocks *= (double)(r.tiles = tiles);
+    const char *bounds = cut_into_segments(g, &r, r.end.text, !width);
     g->body = TEXT("%s%s%s: %s%s", g->body, g->partition_count++ ? ", " : "    partition(", r.name,
-                   r.end.text, width ? TEXT(" by %s", width_text(g, &r)) : "");
+                   bounds, width ? TEXT(" by %s", width_text(g, &r)) : "");
     if (width)
         r = add_axis(g, r);
     g->ranges[g->scope.range_count++] = r;
