@@ -8,6 +8,11 @@ foreach arch : ['sm_80', 'sm_86', 'sm_87', 'sm_89', 'sm_90', 'sm_100', 'sm_120']
 endforeach
 test('assembly-probes', check_assembly, suite: 'codegen', timeout: 300,
      args: [cutile_command, ptxas.full_path(), 'probes', meson.current_source_dir(), 'sm_90'])
+foreach arch : ['sm_80', 'sm_90', 'sm_120']
+  test('assembly-segments-' + arch, check_assembly, suite: 'codegen', timeout: 300,
+       args: [cutile_command, ptxas.full_path(), 'segments',
+              meson.project_source_root() / 'tests/kernels', arch])
+endforeach
 
 test_fast_paths = executable('test_fast_paths', 'test_fast_paths.c',
                              dependencies: [api_harness_dep, cuda_include_dep, libdl])

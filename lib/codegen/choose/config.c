@@ -110,6 +110,8 @@ static bool suits_ping_pong(ct_gpu_kernel *g)
     }
     if (accumulators < CT_LEAST_PING_PONG_ACCUMULATORS)
         return refuse_ping_pong(g, "the tile has too little work to hide an epilogue behind");
+    for (int d = 0; d < g->kernel->partition.count; d++)
+        accumulators += g->kernel->partition.at[d].offsets ? CT_REGISTERS_FOR_SEGMENTS : 0;
     return accumulators <= CT_MOST_PING_PONG_ACCUMULATORS ||
            refuse_ping_pong(g, "the accumulators do not fit one warpgroup's registers");
 }

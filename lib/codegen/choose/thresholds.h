@@ -78,6 +78,7 @@ enum {
     CT_REGISTERS_BESIDE_MMA_SYNC = 64,
     /* Counters, descriptors and stages, in a loop whose tiles fill the rest. */
     CT_REGISTERS_BESIDE_TILES = 16,
+    CT_REGISTERS_FOR_SEGMENTS = 12, /* a segment's bounds, and what finds it */
     /* What a producer warp keeps: less where two warpgroups' wgmmas can use the rest. Split-K
      * takes more, with a range of 64 bits or with paired work tiles. */
     CT_PRODUCER_REGISTERS = 32,

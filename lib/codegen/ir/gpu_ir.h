@@ -307,6 +307,7 @@ typedef enum {
     CT_KEPT_CUT,
     CT_ENTRY_BEFORE,
     CT_WARP_TILES,
+    CT_ALL_TILES,
     CT_KEPT_BEFORE,
     CT_SEGMENT_COLUMNS
 } ct_segment_column;

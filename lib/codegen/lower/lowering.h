@@ -220,6 +220,11 @@ void ct_initialise_exchange(ct_lowerer *l);
 /* A producer waits until the EXCHANGE has no more use for its stages. */
 void ct_await_exchange(ct_lowerer *l);
 
+/* segments.c */
+
+/* Sets `ragged_tiles` to what the scans have counted. */
+void ct_read_ragged_tiles(ct_lowerer *l);
+
 /* tile_order.c */
 
 ct_reg *ct_as_tile_number(ct_lowerer *l, ct_reg *x);

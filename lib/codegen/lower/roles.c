@@ -118,10 +118,19 @@ static ct_carried carry_round(ct_lowerer *l, const ct_op *op, ct_reg *number, ct
     return carried;
 }
 
+/* Beside a search for a segment, it has no registers for what all tiles share of their pairing, so
+ * it works that out for each. */
+static bool is_crowded_producer(const ct_lowerer *l, const ct_op *tiles)
+{
+    return ct_producer_registers(l->g) && l->config->longest_first >= 0 &&
+           tiles != ct_consumer_tile(l->g)->owner;
+}
+
 void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
 {
     for (int i = 0; i < l->g->buffers.count; i++)
         l->cursors[i] = (ct_cursor){ct_u32(l, 0), ct_u32(l, 0)};
+    ct_read_ragged_tiles(l);
     ct_reg *block = in_clusters(l, ct_m_block_id(l->m));
     if (!ct_loops_over_tiles(l->g)) {
         lower_tile(l, op->regions[0], ct_tile_of_turn(l, block, block));
@@ -137,6 +146,11 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
     ct_reg *number = carried.regs.at[carried.taken], *group = carried.regs.at[carried.taken + 1];
     /* Only where a launch has counted the work tiles is each thread block sure of a first one. */
     bool tests_first = ct_has_ragged_range(l->kernel);
+    if (tests_first && is_crowded_producer(l, op)) {
+        ct_read_ragged_tiles(l);
+        ct_m_tie(l->m, 1, &blocks);
+        total = ct_turn_count(l);
+    }
     if (tests_first)
         ct_m_loop_while(l->m, loop, ct_m_binary(l->m, CT_LT, number, total));
     ct_reg *chosen = ct_tile_of_turn(l, number, ct_pair_tiles(l, number, block, blocks));

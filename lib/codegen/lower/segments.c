@@ -61,6 +61,12 @@ static scanner begin(ct_lowerer *l, const ct_op *op)
                  .warp = has_warps ? l->block_warp : l->local_thread};
     ct_reg *offsets =
         ct_element_as(l, table->type, l->kernel->params.at[table->param].extents[0], NULL);
+    /* What follows from these would otherwise be held through every work tile, in registers that a
+     * producer lacks. */
+    if (table->type == CT_U32)
+        ct_m_tie(m, 1, &offsets);
+    if (has_warps)
+        s.warp = ct_m_shuffle(m, s.warp, ct_u32(l, 0));
     s.count = ct_m_with(m, CT_SUB, ct_m_with(m, CT_MAX, offsets, 1), 1);
     s.limit =
         widened(&s, ct_m_with(m, CT_MAX, ct_scalar(l, op->operands[op->operand_count - 1]), 0));
@@ -331,11 +337,19 @@ void ct_emit_scan_offsets(ct_lowerer *l, const ct_op *op)
         write_for_warp(&s, CT_WARP_TILES, tiles);
         ct_m_sync_block(m);
         add_to_entries(&s, first, last, over_warps(&s, CT_ADD, CT_WARP_TILES, warp));
-        tiles = over_warps(&s, CT_ADD, CT_WARP_TILES, ct_u32(l, s.warps));
-        /* The shuffle tells the assembler that a whole warp has one value. */
-        l->ragged_tiles[op->index] = ct_as_tile_number(l, from_lane(&s, tiles, ct_u32(l, 0)));
+        write_for_warp(&s, CT_ALL_TILES, over_warps(&s, CT_ADD, CT_WARP_TILES, ct_u32(l, s.warps)));
     }
     ct_m_sync_block(m);
+}
+
+void ct_read_ragged_tiles(ct_lowerer *l)
+{
+    for (int i = 0; i < l->g->segment_tables.count; i++) {
+        scanner s = {.l = l, .m = l->m, .table = &l->g->segment_tables.at[i]};
+        if (s.table->width)
+            l->ragged_tiles[s.table->dimension] =
+                ct_as_tile_number(l, read_row(&s, CT_ALL_TILES, ct_u32(l, 0)));
+    }
 }
 
 /* ---- Searches ---- */
@@ -386,17 +400,17 @@ static ct_reg *search_windows(const scanner *s, place *from, ct_reg *tile)
     if (s->lanes > 1)
         *from = nearer_of_kept(s, *from, tile);
     ct_m_loop *loop = begin_windows(s, from);
+    if (s->lanes > 1) { /* now, so that no register holds it through the window */
+        ct_m_sync_warp(m);
+        keep_place(s, *from);
+        ct_m_sync_warp(m);
+    }
     window w = scan_window(s, *from, run);
     /* The second test ends the loop even if another stream changes the offsets. */
     ct_m_loop_while(m, loop,
                     ct_and(s->l, ct_m_binary(m, CT_LE, w.next.before, tile),
                            ct_m_binary(m, CT_LT, w.next.segment, s->count)));
     end_windows(s, loop, w.next);
-    if (s->lanes > 1) {
-        ct_m_sync_warp(m);
-        keep_place(s, *from);
-        ct_m_sync_warp(m);
-    }
 
     place own = w.at[0];
     ct_reg *end = w.at[1].cut;
