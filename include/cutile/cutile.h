@@ -614,9 +614,11 @@ typedef struct cutile_plan {
     const cutile_signature *signature; /* with every generic set, and the shapes that follow */
     int32_t extent_count, grid_rank;
     const cutile_extent *extents; /* the named extents */
-    const int64_t *grid;          /* blocks along each partition axis; -1 where not known */
-    int64_t block_count;          /* their product, or -1 */
-    const char *warnings;         /* from checking these generics, or "" */
+    /* Blocks along each partition axis; -1 where not known. For the tiles of `segments`, the most
+     * that any offsets could give. */
+    const int64_t *grid;
+    int64_t block_count;  /* their product, or -1 */
+    const char *warnings; /* from checking these generics, or "" */
     /* A block's positions along each partition axis, which are threads unless it is a tile kernel.
      */
     const int64_t *widths;

@@ -38,7 +38,8 @@ static void run_partition(const ct_frame *frame, const ct_op *op)
 static void run_segment(const ct_frame *frame, const ct_op *op)
 {
     int64_t results[CT_SEGMENT_TILE_RESULTS];
-    ct_cpu_find_segment(frame, op, (int64_t)scalar_of(frame, op->operands[1]), results);
+    ct_cpu_find_segment(frame->grid, op, frame->block[op->index],
+                        (int64_t)scalar_of(frame, op->operands[1]), results);
     for (int i = 0; i < op->result_count; i++)
         set_scalar(frame, op->results[i], (ct_bits)results[i]);
 }

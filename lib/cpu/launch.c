@@ -234,7 +234,15 @@ static int64_t count_blocks(const ct_kernel *kernel, const int64_t *blocks)
 
 static ct_outcome run_grid(job *shared, int threads)
 {
-    shared->block_count = count_blocks(shared->program->kernel, shared->grid.blocks);
+    const ct_kernel *kernel = shared->program->kernel;
+    for (int d = 0; d < kernel->partition.count; d++) {
+        int offsets = kernel->partition.at[d].offsets;
+        if (!ct_cpu_count_blocks(kernel, shared->launch, d,
+                                 offsets ? shared->launch->args[offsets - 1].data : NULL,
+                                 &shared->grid))
+            return CT_OUT_OF_MEMORY;
+    }
+    shared->block_count = count_blocks(kernel, shared->grid.blocks);
     int64_t count = useful_threads(shared, threads);
     shared->claim = shared->block_count / (count * CLAIMS_PER_THREAD) + 1;
     worker *first = create_worker(shared);
@@ -257,9 +265,7 @@ static ct_outcome run_blocks(const ct_cpu_program *program, const ct_launch *lau
         *too_large = largest_at;
         return CT_REFUSED;
     }
-    ct_outcome outcome = ct_cpu_make_grid(program->kernel, launch, &shared.grid)
-                             ? run_grid(&shared, threads)
-                             : CT_OUT_OF_MEMORY;
+    ct_outcome outcome = run_grid(&shared, threads);
     ct_cpu_free_grid(&shared.grid);
     return outcome;
 }

@@ -3,6 +3,7 @@
 #define CT_CPU_PROGRAM_H
 
 #include "cpu/cpu.h"
+#include "cpu/segments.h"
 #include "support/convert.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -44,17 +45,6 @@ typedef struct {
 typedef struct {
     int64_t start, length, lane;
 } ct_axis_state;
-
-/* Where a segment starts, and the tiles of the segments before it. */
-typedef struct {
-    int64_t position, tiles;
-} ct_cut;
-
-/* A launch's blocks, as its offsets have made them. */
-typedef struct {
-    int64_t blocks[CT_MAX_PARTITION];
-    ct_cut *cuts[CT_MAX_PARTITION]; /* one for each offset; NULL without segments */
-} ct_cpu_grid;
 
 typedef struct {
     const ct_cpu_program *program;
@@ -153,14 +143,6 @@ static inline void ct_set_element(const ct_frame *frame, const ct_value *value, 
     const ct_tile *tile = ct_tile_of(frame, value);
     ct_write_element(ct_address(frame, tile), tile->bytes, bits);
 }
-
-/* segments.c */
-
-/* False without memory. Either way, the caller frees the grid. */
-bool ct_cpu_make_grid(const ct_kernel *kernel, const ct_launch *launch, ct_cpu_grid *grid);
-void ct_cpu_free_grid(ct_cpu_grid *grid);
-/* The results of a SEGMENT or SEGMENT_TILE, in the frame's block. */
-void ct_cpu_find_segment(const ct_frame *frame, const ct_op *op, int64_t limit, int64_t *results);
 
 /* atomic.c */
 

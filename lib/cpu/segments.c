@@ -1,6 +1,11 @@
 /* Reads the offsets of a launch's segments before its first block runs. */
 #include "cpu/program.h"
 
+/* Where a segment starts, and the tiles of the segments before it. */
+typedef struct ct_cut {
+    int64_t position, tiles;
+} ct_cut;
+
 static int64_t read_offset(ct_dtype type, const struct ct_launch_arg *view, int64_t index)
 {
     int bytes = ct_dtype_bytes(type);
@@ -14,13 +19,12 @@ static int64_t read_offset(ct_dtype type, const struct ct_launch_arg *view, int6
 }
 
 /* The segments' limit is applied later, where a block has computed it. */
-static ct_cut *make_cuts(const ct_kernel *kernel, const ct_launch *launch, int param)
+static ct_cut *make_cuts(ct_dtype type, const struct ct_launch_arg *view)
 {
-    const struct ct_launch_arg *view = &launch->args[param];
     ct_cut *cuts = ct_heap_alloc((size_t)view->shape[0] * sizeof *cuts);
     int64_t largest = 0;
     for (int64_t i = 0; cuts && i < view->shape[0]; i++) {
-        int64_t offset = read_offset(kernel->params.at[param].type, view, i);
+        int64_t offset = read_offset(type, view, i);
         cuts[i].position = largest = offset > largest ? offset : largest;
     }
     return cuts;
@@ -40,22 +44,22 @@ static int64_t count_tiles(ct_cut *cuts, int64_t segments, int64_t limit, int64_
     return cuts[segments].tiles;
 }
 
-bool ct_cpu_make_grid(const ct_kernel *kernel, const ct_launch *launch, ct_cpu_grid *grid)
+bool ct_cpu_count_blocks(const ct_kernel *kernel, const ct_launch *launch, int dimension,
+                         const void *offsets, ct_cpu_grid *grid)
 {
-    for (int d = 0; d < kernel->partition.count; d++) {
-        const ct_partition *dimension = &kernel->partition.at[d];
-        grid->blocks[d] = launch->blocks[d];
-        if (!dimension->offsets)
-            continue;
-        grid->cuts[d] = make_cuts(kernel, launch, dimension->offsets - 1);
-        if (!grid->cuts[d])
-            return false;
-        if (dimension->op->code == CT_OP_SEGMENT_TILE)
-            grid->blocks[d] =
-                count_tiles(grid->cuts[d], launch->args[dimension->offsets - 1].shape[0] - 1,
-                            launch->ragged_lengths[d], dimension->op->width);
-    }
-    return true;
+    const ct_partition *range = &kernel->partition.at[dimension];
+    grid->blocks[dimension] = launch->blocks[dimension];
+    if (!range->offsets)
+        return true;
+    struct ct_launch_arg view = launch->args[range->offsets - 1];
+    view.data = (void *)offsets;
+    ct_cut *cuts = grid->cuts[dimension] =
+        make_cuts(kernel->params.at[range->offsets - 1].type, &view);
+    grid->segments[dimension] = view.shape[0] - 1;
+    if (cuts && range->op->code == CT_OP_SEGMENT_TILE)
+        grid->blocks[dimension] = count_tiles(cuts, view.shape[0] - 1,
+                                              launch->ragged_lengths[dimension], range->op->width);
+    return cuts;
 }
 
 void ct_cpu_free_grid(ct_cpu_grid *grid)
@@ -75,12 +79,13 @@ static int64_t segment_of(const ct_cut *cuts, int64_t segments, int64_t tile)
     return first;
 }
 
-void ct_cpu_find_segment(const ct_frame *frame, const ct_op *op, int64_t limit, int64_t *results)
+void ct_cpu_find_segment(const ct_cpu_grid *grid, const ct_op *op, int64_t number, int64_t limit,
+                         int64_t *results)
 {
-    const ct_cut *cuts = frame->grid->cuts[op->index];
-    int64_t number = frame->block[op->index], segment = number;
+    const ct_cut *cuts = grid->cuts[op->index];
+    int64_t segment = number;
     if (op->code == CT_OP_SEGMENT_TILE) {
-        segment = segment_of(cuts, frame->launch->args[op->param].shape[0] - 1, number);
+        segment = segment_of(cuts, grid->segments[op->index], number);
         results[0] = number - cuts[segment].tiles;
         results[1] = cuts[segment].position + results[0] * op->width;
         results[CT_SEGMENT_NUMBER] = segment;

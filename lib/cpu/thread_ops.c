@@ -68,7 +68,7 @@ static void run_segment(const ct_frame *frame, const ct_op *op, const ct_thread_
 {
     int64_t results[CT_SEGMENT_TILE_RESULTS];
     ct_bits limit = ct_thread_element(ct_tile_of(frame, op->operands[1]), threads->at[0]);
-    ct_cpu_find_segment(frame, op, (int64_t)limit, results);
+    ct_cpu_find_segment(frame->grid, op, frame->block[op->index], (int64_t)limit, results);
     for (int i = 0; i < op->result_count; i++)
         fill(frame, op->results[i], (ct_bits)results[i], threads);
 }

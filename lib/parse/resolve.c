@@ -16,6 +16,7 @@ typedef struct {
     ct_decls visible;
     int scope_depth, loop_count;
     enclosing_loop *loop;
+    bool in_size;            /* of a kernel's tensor */
     const ct_expr *auto_use; /* the last name that follows an auto generic */
     uint32_t followed;       /* by the names since this was cleared */
 } resolver;
@@ -130,6 +131,9 @@ typedef enum { AS_OPERAND, AS_TARGET, AS_AXIS, AS_WIDTH } name_use;
 static const char *advice_for_value(const resolver *r, const ct_name *name, name_use use)
 {
     const char *text = name->text, *advice = advice_for(r, name, names_value);
+    if (r->in_size && !*advice)
+        return ct_format(r->c, "; an extent must stand alone in some tensor's size, as in 'x[%s]'",
+                         text);
     /* Beside an extent `K`, a `k` that is assigned or used as an axis is no misspelling of it. */
     bool is_single_letter = text[1] == '\0';
     bool has_no_axes = use == AS_AXIS && r->definition && r->definition->kind == CT_SIMT_KERNEL;
@@ -466,7 +470,9 @@ static void resolve_generics(resolver *r, const ct_decls *generics)
 static void resolve_parameter(resolver *r, ct_decl *parameter)
 {
     r->followed = 0;
+    r->in_size = r->definition->is_kernel;
     resolve_uses(r, parameter);
+    r->in_size = false;
     if (r->definition->is_kernel && parameter->type.structure)
         ct_source_error(r->c, parameter->type.loc,
                         "a kernel's parameter cannot be a struct; pass each field by itself");

@@ -32,7 +32,12 @@ static int find_offsets(ct_lowering *l, const ct_expr *expr)
     ct_operand named = ct_lower_expr(l, expr);
     const char *text = ct_excerpt(l->c, expr->loc);
     if (named.kind != CT_IS_TENSOR) {
-        if (named.kind != CT_IS_INVALID)
+        if (named.kind == CT_IS_TABLE)
+            ct_error(l, expr->loc,
+                     "the offsets of 'segments' must be a tensor, but '%s' is a table; pass its "
+                     "values as a parameter",
+                     text);
+        else if (named.kind != CT_IS_INVALID)
             ct_error(l, expr->loc,
                      "the offsets of 'segments' must be a whole tensor, such as 'i32 offsets[G + "
                      "1]', but '%s' is not one",

@@ -176,7 +176,11 @@ static void derive_ranges(deriver *d, ct_contract *contract)
         grid[i] = derive_range(d, from->name, from->op, from->op->width);
         grid[i].offsets = from->offsets;
         grid[i].is_ragged = from->op->code == CT_OP_SEGMENT_TILE;
+        grid[i].limit_term = from->offsets ? grid[i].hi_term : 0;
     }
+    CT_EACH_OP (op, kernel->body)
+        if (op->code == CT_OP_SEGMENT)
+            grid[op->index].limit_term = value_term(d, op->operands[1]);
     for (int i = 0; i < kernel->whole_axes.count; i++)
         whole[i] = derive_range(d, kernel->whole_axes.at[i]->name, kernel->whole_axes.at[i]->op, 0);
     contract->partition = grid;

@@ -36,8 +36,9 @@ typedef struct {
 typedef struct {
     const char *name;
     int lo_term, hi_term;
-    int64_t width; /* 1 without `by`; 0 for a whole axis */
-    int offsets;   /* 1 + the parameter that cuts it into segments; or 0 */
+    int64_t width;  /* 1 without `by`; 0 for a whole axis */
+    int offsets;    /* 1 + the parameter that cuts it into segments; or 0 */
+    int limit_term; /* the positions that those cut */
     /* Its blocks are the segments' tiles, so a launch knows only the most that there can be. */
     bool is_ragged;
 } ct_contract_range;
@@ -52,6 +53,14 @@ typedef struct {
     const ct_contract_range *whole_axes; /* indexed by ct_axis.whole_index */
     uint64_t absent_extents; /* only absent tensors name these, so they are 0 unless defined */
 } ct_contract;
+
+static inline bool ct_holds_offsets(const ct_contract *contract, int param)
+{
+    for (int d = 0; d < contract->partition_count; d++)
+        if (contract->partition[d].offsets == 1 + param)
+            return true;
+    return false;
+}
 
 /* A launch that has passed its checks. */
 typedef struct {

@@ -121,6 +121,29 @@ static void shorter_rows_and_any_strides_are_served(void **state)
                  arg(blank_tensor(CUTILE_F32, SHAPE(1, 257))));
 }
 
+static void segments_are_stored(void **state)
+{
+    enum { M = 200, K = 64 };
+    begin("kernel k(out f32 y[M, 64], bf16 x[M, 64], bf16 w[64, 64], i32 o[C])"
+          "    partition(m: segments(o, M) by auto) {"
+          "    axis n: 64, k: 64; y[m, n] = dot<k>(x[m, k], w[n, k]) + m.segment; }");
+    add(cutile_module_kernel_at(checked, 0), (cutile_build_options){0});
+    cutile_kernel *kernel = load();
+    uint64_t seed = 1;
+    matrix x = random_matrix(&seed, CUTILE_BF16, M, K, true);
+    matrix w = random_matrix(&seed, CUTILE_BF16, K, K, true);
+    matrix y = random_matrix(&seed, CUTILE_F32, M, K, true);
+    LAUNCH(kernel, arg(y.view), arg(x.view), arg(w.view),
+           arg(vector_of(CUTILE_I32, VALUES(1, 4, 4, 190))));
+    double *wanted = memcpy(scratch(M * K * sizeof *wanted), y.values, M * K * sizeof *wanted);
+    for (int i = K; i < 190 * K; i++) {
+        wanted[i] = i / K < 4 ? 0 : 2;
+        for (int k = 0; k < K; k++)
+            wanted[i] += element(&x, i / K, k) * element(&w, i % K, k);
+    }
+    assert_tensor_equal(y.view, wanted, M * K);
+}
+
 static void auto_widths_are_stored(void **state)
 {
     begin("kernel k<int B = auto>(out i32 y[N]) requires(N % B == 0) partition(i: N by auto)\n"
@@ -320,6 +343,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(shorter_rows_and_any_strides_are_served, release),
+        cmocka_unit_test_teardown(segments_are_stored, release),
         cmocka_unit_test_teardown(auto_widths_are_stored, release),
         cmocka_unit_test_teardown(a_product_is_right_on_any_views, release),
         cmocka_unit_test_teardown(a_launch_gets_the_code_that_compiling_would_give, release),

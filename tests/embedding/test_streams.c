@@ -136,6 +136,31 @@ static void a_capture_survives_what_it_refuses(void **state)
     cutile_event_destroy(event);
 }
 
+static void one_graph_serves_any_segments(void **state)
+{
+    cutile_kernel *cut = compile_kernel("kernel k(inout i32 o[C]) { axis c: C; o[c] += c; }", "");
+    cutile_kernel *number = compile_kernel(
+        "kernel k(out i32 y[M], i32 o[C]) partition(m: segments(o, M) by 2) { y[m] = m.segment; }",
+        "");
+    const cutile_tensor *y = vector_of(CUTILE_I32, VALUES(9, 9, 9, 9, 9, 9));
+    const cutile_tensor *offsets = vector_of(CUTILE_I32, VALUES(0, -1, -2));
+    cutile_launch_options options = on_new_stream();
+    options.overlaps_earlier = true;
+    cutile_graph *graph;
+    SUCCEEDS(cutile_capture_begin, device, options.stream);
+    SUCCEEDS(cutile_launch, cut, ARGS(arg(offsets)), &options);
+    SUCCEEDS(cutile_launch, number, ARGS(arg(y), arg(offsets)), &options);
+    SUCCEEDS(cutile_capture_end, device, options.stream, &graph);
+    static const double wanted[][6] = {{9, 9, 9, 9, 9, 9}, {0, 1, 9, 9, 9, 9}, {0, 0, 1, 1, 9, 9}};
+    for (int i = 0; i < 3; i++) {
+        SUCCEEDS(cutile_graph_launch, graph, options.stream);
+        SUCCEEDS(cutile_synchronize, device, options.stream);
+        assert_tensor_equal(y, wanted[i], 6);
+    }
+    cutile_graph_destroy(graph);
+    cutile_stream_destroy(device, options.stream);
+}
+
 static void an_assert_in_a_graph_is_reported_by_an_event(void **state)
 {
     cutile_kernel *positive = compile_kernel(POSITIVE_SOURCE, "");
@@ -232,6 +257,7 @@ int main(void)
         TEST(events_order_two_streams),
         TEST(a_graph_runs_only_when_it_is_launched),
         TEST(a_capture_survives_what_it_refuses),
+        TEST(one_graph_serves_any_segments),
         TEST(an_assert_in_a_graph_is_reported_by_an_event),
         TEST(two_gpus_pass_work_along),
         TEST(the_settled_mark_selects_code_only_where_it_can_matter),

@@ -662,7 +662,7 @@ const char *parameter_list(generator *g)
     const char *text = "";
     for (int i = 0; i < g->p->argument_count; i++) {
         argument *a = &g->p->arguments[i];
-        bool is_optional = a->rank && a->seed % 10 == 0;
+        bool is_optional = a->rank && !a->steps && a->seed % 10 == 0;
         a->is_absent = is_optional && a->seed % 30 && can_leave_out(g, &g->tensors[i]);
         text = TEXT("%s%s%s%s%s%s %s", text, i ? "," : "", i % 3 ? " " : "\n    ",
                     is_optional ? "optional " : "", modes[a->mode], cutile_dtype_name(a->type),

@@ -12,12 +12,13 @@ from ml_dtypes import bfloat16
 
 import cutile
 
+SOURCE = Path(__file__).with_name("segments.tile")
 put = driver_arrays.Array.from_host if DEVICE == "cuda" else np.copy
 
 
 @functools.cache
 def own_module():
-    return cutile.load(Path(__file__).with_name("segments.tile"), arch=ARCH)
+    return cutile.load(SOURCE, arch=ARCH)
 
 
 def kernel(name, **defines):
@@ -156,6 +157,22 @@ def test_sums_and_scales():
     assert_close(total, np.array([wide(x[a:b]).sum() for a, b in segments(offsets, 1500)]))
     launch(kernel("scale"), y, x, total, offsets)
     np.testing.assert_array_equal(y, x * np.append(total, np.float32(0))[segment_of(offsets, 1500)])
+
+
+def test_rows_that_a_cluster_shares():
+    x, total = np.random.randint(0, 4, (4, 1 << 16)).astype(np.float32), blank(np.float32, 5)
+    launch(kernel("last_rows"), total, x, np.int32([0, 1, 3, 2, 4, 9]))
+    np.testing.assert_array_equal(total, x.sum(1)[[0, 2, 2, 3, 3]])
+
+
+def test_batch_invariance_ignores_the_other_segments():
+    sums = cutile.load(SOURCE, arch=ARCH, batch_invariant=True).sums
+    x, firsts = normal(np.float32, 40_000), set()
+    for length, count in (3000, 1), (3000, 60), (40_000, 2):
+        total = blank(np.float32, count)
+        launch(sums, total, x[:length].copy(), np.int32([0] + [3000] * count))
+        firsts.add(total[0].tobytes())
+    assert len(firsts) == 1
 
 
 # Rows 0 and 1, 300 to 339, and those from 470 on hold NaNs.

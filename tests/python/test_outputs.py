@@ -113,6 +113,24 @@ def test_the_proof_agrees_with_a_run(partition, body, is_proved):
     assert bool(proved(kernel, None, ("f32", (5, 6)), ("f32", (0,)), 6)) == is_proved
 
 
+def test_positions_in_no_segment_are_zero(backend):
+    module = cutile.compile("""
+        kernel tiles(out f32 y[M], f32 x[M], i32 o[C]) partition(m: segments(o, M) by 4) {
+            y[m] = x[m];
+        }
+        kernel whole(out f32 y[M], out i64 ends[C - 1], f32 x[M], i32 o[C])
+            partition(b: segments(o, M)) {
+            for (m: b.segment_start..b.segment_end by 4) y[m] = x[m];
+            ends[b] = b.segment_end;
+        }""")
+    given = ("f32", (9,)), ("i32", (3,))
+    assert proved(module.tiles, None, *given) == set()
+    assert proved(module.whole, None, None, *given) == {"ends"}
+    x, offsets = backend.put(np.ones(9, np.float32)), backend.put(np.int32([2, 3, 8]))
+    for y in module.tiles(x, offsets), module.whole(x, offsets)[0]:
+        assert backend.get(y).tolist() == [0, 0, 1, 1, 1, 1, 1, 1, 0]
+
+
 def test_a_per_thread_kernel_is_proved_too():
     for index, is_proved in ("i", True), ("i + 1", False), ("2 * i.start + i.lane", False):
         source = f"simt kernel k(out f32 y[N]) partition(i: N by 4) {{ y[{index}] = 1; }}"

@@ -40,7 +40,7 @@ CONTEXTS = {
     "by": "(i: N by 128)",
 }
 ONLY_IN_ADVICE = {"in", "as"}
-MEMBERS = re.findall(r"\w+", re.findall(r"members\[\] = \{(.*?)\}", PARSER)[0])
+MEMBERS = re.findall(r"\w+", re.findall(r"members\[\] = \{(.*?)\}", PARSER, re.DOTALL)[0])
 HINTS = ["warps", "stages"]
 
 
@@ -114,7 +114,11 @@ class GrammarTest(unittest.TestCase):
     def test_the_grammar_has_no_other_words(self) -> None:
         lists = re.findall(r"\((?:\?:)?([A-Za-z]\w+(?:\|\w+)*)\)", json.dumps(GRAMMAR))
         listed = {word for words in lists for word in words.split("|")}
-        self.assertEqual(listed, {*WORDS, *CONTEXTS, *MEMBERS, *HINTS})
+        self.assertEqual(listed, {*WORDS, *CONTEXTS, *MEMBERS, *HINTS, "segments"})
+
+    def test_segments_has_a_scope_only_as_a_range(self) -> None:
+        self.assertIn("keyword", scope_of("segments", "partition(m: segments(o, M) by 8)"))
+        self.assertEqual(scope_of("segments", "for (i: segments by 4)"), "")
 
     def test_numbers_strings_and_comments(self) -> None:
         for number in "0", "0x1Fu", "0b101", "1e-5", "1.5f", ".5", "0x1.8p+3", "10ull", "1.":

@@ -64,6 +64,22 @@ static void a_gather_counts_only_what_it_loads(void **state)
     expect_counts(found, 3 * 16 * 4 + 3 * 8 + 3 * 4 + 16 * 4, 3 * 16, 0);
 }
 
+static void segments_count_only_their_positions(void **state)
+{
+    const cutile_tensor *stored = vector_of(CUTILE_I32, VALUES(23, 0, 1, 0, 12, 0, 2));
+    const cutile_tensor *offsets = view_of(stored, 6, SHAPE(4), SHAPE(-2));
+    const char *const sources[] = {
+        "kernel k(inout f32 y[M], i32 o[C]) partition(m: segments(o, M) by 4) { y[m] *= 3; }",
+        "kernel k(inout f32 y[M], i32 o[C]) partition(b: segments(o, M)) {"
+        "  for (m: b.segment_start..b.segment_end by 4) y[m] *= 3; }"};
+    for (int i = 0; i < 2; i++) {
+        cutile_kernel *kernel = compile_kernel(sources[i], "");
+        cutile_arg y = arg(blank_tensor(CUTILE_F32, SHAPE(100)));
+        expect_counts(measure(kernel, ARGS(y, arg(offsets))), 2 * 21 * 4 + 4 * 4, 21, 0);
+        expect_counts(measure(kernel, ARGS(y, arg(vector_of(CUTILE_I32, VALUES(5, 5))))), 8, 0, 0);
+    }
+}
+
 static void loops_and_branches_follow_the_inputs(void **state)
 {
     cutile_kernel *kernel =
@@ -187,6 +203,7 @@ int main(void)
         TEST(more_work_takes_longer_and_no_tensor_changes),
         TEST(a_ragged_product_counts_each_tensor_once),
         TEST(a_gather_counts_only_what_it_loads),
+        TEST(segments_count_only_their_positions),
         TEST(loops_and_branches_follow_the_inputs),
         TEST(scalars_that_steer_nothing_are_not_fetched),
         TEST(what_depends_on_tiles_is_not_called_exact),

@@ -48,6 +48,8 @@ static const char *estimate_text(const ct_subject *s)
     if (f->assumed_extents)
         ct_append(s->c, &text, "; extents that were not given (%s) count as a typical %d",
                   f->assumed_extents, f->typical_extent);
+    if (f->typical_segments)
+        ct_append(s->c, &text, ", or %d for a number of segments", f->typical_segments);
     if (s->image->cost.spilled_registers)
         ct_append(s->c, &text, "; this holds a penalty, as the tiles may not fit in registers");
     return text.data;

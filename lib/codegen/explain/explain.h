@@ -17,6 +17,7 @@ typedef struct ct_forecast {
     const char *widths;          /* "BM=64 BN=128", of those that were chosen; or NULL */
     const char *assumed_extents; /* "M, N", which count as `typical_extent`; or NULL */
     int typical_extent;
+    int typical_segments; /* for those of them that count segments; or 0 if none does */
     double seconds;
     int64_t work_tiles, waves;
     int split, idle_processors;

@@ -68,6 +68,9 @@ const ct_forecast *ct_make_forecast(const ct_preview *p, const ct_config_space *
             ct_append(p->c, &assumed, "%s%s", assumed.data ? ", " : "",
                       call->signature->extent_names[e]);
     f->assumed_extents = assumed.data;
+    for (int e = 0; e < call->contract->extent_count; e++)
+        if (call->launch.extents[e] < 0 && ct_extents_counting_segments(call->contract) >> e & 1)
+            f->typical_segments = CT_TYPICAL_SEGMENTS;
     if (space && space->count)
         add_runners_up(p, space, &sizes, split, f);
     return f;

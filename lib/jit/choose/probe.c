@@ -50,12 +50,17 @@ bool ct_move_probe(ct_probe *probe, const int64_t *extents, const ct_variant_key
 void ct_large_sizes(const ct_call *call, uint64_t kept, ct_sizes *sizes)
 {
     const ct_contract *contract = call->contract;
+    uint64_t counts = ct_extents_counting_segments(contract);
     uint64_t partitioned =
-        ct_extents_in_ranges(contract, contract->partition, contract->partition_count) & ~kept;
+        ct_extents_in_ranges(contract, contract->partition, contract->partition_count) & ~kept &
+        ~counts;
     /* A lone extent must make all the work tiles by itself. */
     uint64_t lone = partitioned & (partitioned - 1) ? 0 : partitioned;
     ct_sizes_of_call(call, sizes);
     for (int e = 0; e < contract->extent_count; e++)
         if (!(kept >> e & 1))
-            ct_set_size(sizes, e, lone >> e & 1 ? LARGE_PARTITION : LARGE_EXTENT);
+            ct_set_size(sizes, e,
+                        counts >> e & 1 ? CT_TYPICAL_SEGMENTS
+                        : lone >> e & 1 ? LARGE_PARTITION
+                                        : LARGE_EXTENT);
 }

@@ -1,5 +1,6 @@
 /* Counts a launch's bytes and operations by running only the scalars that steer each block: no tile
  * is computed, and each op counts once for every position that its axes have. */
+#include "cpu/segments.h"
 #include "jit/measure/measure.h"
 #include "runtime/elements.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     scalar *values;  /* by id */
     scalar *yielded; /* room for the most values that a loop carries */
     double *lengths; /* by axis */
+    ct_cpu_grid grid;
     int64_t block[CT_MAX_PARTITION], lane[CT_MAX_PARTITION];
     int64_t steps;
     cutile_count_kind kind;
@@ -52,7 +54,8 @@ static bool passes_steering(const counter *k, const ct_op *owner, int i)
 
 static bool operand_steers(const counter *k, const ct_op *op, int i)
 {
-    if (op->code == CT_OP_AXIS || op->code == CT_OP_PARTITION || op->code == CT_OP_IF)
+    if (op->code == CT_OP_AXIS || op->code == CT_OP_PARTITION || ct_reads_offsets(op) ||
+        op->code == CT_OP_IF)
         return true;
     if (ct_is_loop(op))
         return i < ct_first_carried(op) || passes_steering(k, op, i - ct_first_carried(op));
@@ -229,6 +232,15 @@ static void run_loop(counter *k, const ct_op *op)
     }
 }
 
+static void run_segment(counter *k, const ct_op *op)
+{
+    int64_t results[CT_SEGMENT_TILE_RESULTS];
+    ct_cpu_find_segment(&k->grid, op, k->block[op->index],
+                        (int64_t)scalar_of(k, op->operands[1])->bits, results);
+    for (int i = 0; i < op->result_count; i++)
+        set(k, op->results[i], true, (ct_bits)results[i]);
+}
+
 static void run_op(counter *k, const ct_op *op)
 {
     const ct_launch *launch = &k->launch->call.launch;
@@ -246,6 +258,10 @@ static void run_op(counter *k, const ct_op *op)
         set(k, op->results[0], true, (ct_bits)k->block[op->index]);
         set(k, op->results[1], true,
             scalar_of(k, op->operands[0])->bits + (ct_bits)(k->block[op->index] * op->width));
+        break;
+    case CT_OP_SEGMENT:
+    case CT_OP_SEGMENT_TILE:
+        run_segment(k, op);
         break;
     case CT_OP_LANE:
         set(k, op->results[0], true, (ct_bits)k->lane[op->index]);
@@ -305,13 +321,50 @@ static int64_t greatest_divisor(int64_t a, int64_t b)
     return b ? greatest_divisor(b, a % b) : a;
 }
 
+static cutile_status count_along(counter *k, const ct_kernel *kernel, int dimension)
+{
+    const ct_call *call = &k->launch->call;
+    int param = kernel->partition.at[dimension].offsets - 1;
+    char *copy = NULL, *offsets = NULL;
+    cutile_status status = CUTILE_OK;
+    if (param >= 0) {
+        const char *data = call->launch.args[param].data;
+        uintptr_t first, end;
+        ct_tensor_span(ct_call_tensor(call, param), &first, &end);
+        if (!(copy = ct_heap_alloc(end - first)))
+            return ct_no_memory(k->error);
+        size_t before = (uintptr_t)data - first;
+        status = cutile_copy_to_host(k->launch->device, copy, data - before, end - first, k->stream,
+                                     k->error);
+        offsets = copy + before;
+    }
+    if (status == CUTILE_OK &&
+        !ct_cpu_count_blocks(kernel, &call->launch, dimension, offsets, &k->grid))
+        status = ct_no_memory(k->error);
+    ct_heap_free(copy);
+    return status;
+}
+
+/* The launch knows only the most that a ragged range can have. */
+static int64_t count_blocks(counter *k, const ct_kernel *kernel)
+{
+    int64_t count = k->launch->call.block_count != 0;
+    for (int d = 0; d < kernel->partition.count && count; d++) {
+        k->status = count_along(k, kernel, d);
+        count *= k->status == CUTILE_OK ? k->grid.blocks[d] : 0;
+    }
+    return count;
+}
+
 /* Steps of the golden ratio visit every block once, or every thread of a per-thread kernel, and
  * spread any first few evenly. Gives how many there are for each one visited. */
 static double run_blocks(counter *k, const ct_kernel *kernel)
 {
     const ct_call *call = &k->launch->call;
     bool has_lanes = kernel->kind == CT_SIMT_KERNEL;
-    int64_t total = call->block_count * (has_lanes ? ct_block_threads(kernel) : 1);
+    int64_t total = count_blocks(k, kernel) * (has_lanes ? ct_block_threads(kernel) : 1);
+    if (total == 0)
+        return 1;
     int64_t step = (int64_t)((double)total * 0.6180339887), visited = 0;
     while (greatest_divisor(total, step) != 1)
         step++;
@@ -322,8 +375,8 @@ static double run_blocks(counter *k, const ct_kernel *kernel)
             int64_t lanes = has_lanes ? call->contract->partition[d].width : 1;
             k->lane[d] = rest % lanes;
             rest /= lanes;
-            k->block[d] = rest % call->launch.blocks[d];
-            rest /= call->launch.blocks[d];
+            k->block[d] = rest % k->grid.blocks[d];
+            rest /= k->grid.blocks[d];
         }
         run_region(k, kernel->body);
     }
@@ -352,7 +405,9 @@ static double count_bytes(const counter *k, double scale)
             continue;
         double all = distinct_elements(call, p);
         double moved = fmin(k->loaded[p] * scale, all) + fmin(k->stored[p] * scale, all);
-        if (k->kind == CUTILE_COUNT_UNKNOWN)
+        if (ct_holds_offsets(call->contract, p))
+            moved = all;
+        else if (k->kind == CUTILE_COUNT_UNKNOWN)
             moved = all * ((param->mode != CT_OUT) + (param->mode != CT_IN));
         bytes += moved * ct_dtype_bits(param->type) / 8;
     }
@@ -396,6 +451,7 @@ cutile_status ct_count_work(const ct_checked_launch *launch, cutile_stream strea
     } else {
         k.status = ct_no_memory(error);
     }
+    ct_cpu_free_grid(&k.grid);
     ct_heap_free(k.values);
     ct_heap_free(k.lengths);
     return k.status;

@@ -260,7 +260,7 @@ static const ct_field condition_fields[] = {
     {0},
 };
 
-COVERS(ct_contract_range, 0, 0, 0, 0, 0, 0);
+COVERS(ct_contract_range, 0, 0, 0, 0, 0, 0, 0);
 static const ct_field range_fields[] = {
     CT_FIELD(1, ct_contract_range, name, TEXT),
     CT_FIELD(2, ct_contract_range, lo_term, NUMBER),
@@ -268,6 +268,7 @@ static const ct_field range_fields[] = {
     CT_FIELD(4, ct_contract_range, width, NUMBER),
     CT_FIELD(5, ct_contract_range, offsets, NUMBER),
     CT_FIELD(6, ct_contract_range, is_ragged, BOOL),
+    CT_FIELD(7, ct_contract_range, limit_term, NUMBER),
     {0},
 };
 

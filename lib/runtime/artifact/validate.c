@@ -84,7 +84,8 @@ static bool are_valid_ranges(const ct_contract *contract, const ct_contract_rang
         WANT(is_index(ranges[i].width, INT64_MAX / 2) &&
              is_index(ranges[i].lo_term, contract->term_count) &&
              is_index(ranges[i].hi_term, contract->term_count));
-        WANT(is_index(ranges[i].offsets, contract->param_count + 1));
+        WANT(is_index(ranges[i].offsets, contract->param_count + 1) &&
+             is_index(ranges[i].limit_term, contract->term_count));
         WANT(ranges[i].offsets ? contract->params[ranges[i].offsets - 1].rank == 1
                                : !ranges[i].is_ragged);
     }

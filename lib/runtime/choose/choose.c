@@ -5,8 +5,12 @@
 void ct_sizes_of_call(const ct_call *call, ct_sizes *sizes)
 {
     sizes->ragged = sizes->very_ragged = 0;
-    for (int e = 0; e < call->contract->extent_count; e++)
-        ct_set_size(sizes, e, call->launch.extents[e]);
+    for (int e = 0; e < call->contract->extent_count; e++) {
+        int64_t extent = call->launch.extents[e];
+        if (extent < 0 && ct_extents_counting_segments(call->contract) >> e & 1)
+            extent = CT_TYPICAL_SEGMENTS;
+        ct_set_size(sizes, e, extent);
+    }
 }
 
 static __attribute__((noinline)) cutile_status check_again(ct_call *call, cutile_error **error)

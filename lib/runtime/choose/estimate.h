@@ -15,6 +15,7 @@ typedef struct {
 } ct_sizes;
 
 enum { CT_SIZE_BITS = 8, CT_LINE_ELEMENTS = 64, CT_SECTOR_ELEMENTS = 16, CT_TYPICAL_EXTENT = 4096 };
+enum { CT_TYPICAL_SEGMENTS = 8 }; /* as many as positions would leave one in each */
 
 /* Up, to CT_SIZE_BITS significant bits. An extent that is not known counts as a typical one. */
 static inline int64_t ct_round_extent(int64_t extent)

@@ -107,6 +107,8 @@ void ct_mark_terms(const ct_contract *contract, int root, bool *used);
 uint64_t ct_extents_in_term(const ct_contract *contract, int term);
 uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
                               int count);
+/* Those in the sizes of the offsets of `segments`. */
+uint64_t ct_extents_counting_segments(const ct_contract *contract);
 
 /* For a count of 0 or more. Most widths are powers of two, which need no division. */
 static inline int64_t ct_divide_up(int64_t count, int64_t width)

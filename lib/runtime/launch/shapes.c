@@ -319,13 +319,33 @@ uint64_t ct_extents_in_term(const ct_contract *contract, int term)
     return extents;
 }
 
+/* How many offsets a range with segments has. */
+static int offsets_term(const ct_contract *contract, const ct_contract_range *range)
+{
+    return contract->params[range->offsets - 1].extent_terms[0];
+}
+
 uint64_t ct_extents_in_ranges(const ct_contract *contract, const ct_contract_range *ranges,
                               int count)
 {
     uint64_t extents = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         extents |= ct_extents_in_term(contract, ranges[i].lo_term) |
                    ct_extents_in_term(contract, ranges[i].hi_term);
+        if (ranges[i].offsets)
+            extents |= ct_extents_in_term(contract, ranges[i].limit_term) |
+                       ct_extents_in_term(contract, offsets_term(contract, &ranges[i]));
+    }
+    return extents;
+}
+
+uint64_t ct_extents_counting_segments(const ct_contract *contract)
+{
+    uint64_t extents = 0;
+    for (int d = 0; d < contract->partition_count; d++)
+        if (contract->partition[d].offsets)
+            extents |=
+                ct_extents_in_term(contract, offsets_term(contract, &contract->partition[d]));
     return extents;
 }
 
@@ -455,7 +475,7 @@ CT_INLINE cutile_status measure_range(const evaluation *e, const ct_contract_ran
 static int64_t most_segment_tiles(const evaluation *e, const ct_contract_range *range,
                                   int64_t length)
 {
-    int term = e->call->contract->params[range->offsets - 1].extent_terms[0];
+    int term = offsets_term(e->call->contract, range);
     if (!e->known[term])
         return -1;
     if ((int64_t)e->values[term] < 2)

@@ -108,17 +108,10 @@ static bool is_same_view(const ct_call *call, int p, int q)
            memcmp(a->strides, b->strides, size) == 0;
 }
 
-static bool is_offsets(const ct_call *call, int p)
-{
-    for (int d = 0; d < call->contract->partition_count; d++)
-        if (call->contract->partition[d].offsets == 1 + p)
-            return true;
-    return false;
-}
-
 bool ct_join_same_views(ct_call *call, int p, int q)
 {
-    if (!is_same_view(call, p, q) || is_offsets(call, p) || is_offsets(call, q))
+    if (!is_same_view(call, p, q) || ct_holds_offsets(call->contract, p) ||
+        ct_holds_offsets(call->contract, q))
         return false;
     /* q ascends, so p has met the first of the group before any other. */
     ct_tensor_class *classes = call->key.tensors;
@@ -152,7 +145,7 @@ static cutile_status check_writable(ct_call *call, int p, const ct_footprint *vi
             return ct_refuse(call, error, params[p].loc,
                              "'%s' is written, but may overlap '%s': %s", params[p].name,
                              params[q].name,
-                             is_offsets(call, q)
+                             ct_holds_offsets(call->contract, q)
                                  ? "the offsets of 'segments' must not change while the kernel runs"
                                  : "they must be the very same view, or share no element");
     }
