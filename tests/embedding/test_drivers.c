@@ -130,13 +130,14 @@ static cutile_resources multiply_tiles(cutile_kernel *kernel, int tiles, cutile_
     return resources;
 }
 
+/* An even number of tiles also pairs up, for multicast. */
 static void a_split_is_the_most_that_can_be_placed(void **state)
 {
     reopen_with("CUTILE_SIM_CLUSTER", "6");
     static const struct {
         int hint, tiles, cluster, blocks;
-    } cases[] = {{1, 1, 1, 1}, {2, 1, 2, 2}, {5, 1, 5, 5}, {16, 1, 6, 6}, {4, 2, 2, 4},
-                 {2, 6, 2, 4}, {4, 9, 4, 4}, {2, 3, 1, 3}, {2, 7, 1, 4}};
+    } cases[] = {{1, 1, 1, 1}, {2, 1, 2, 2}, {5, 1, 5, 5}, {16, 1, 6, 6}, {4, 2, 4, 4},
+                 {2, 6, 4, 4}, {4, 9, 4, 4}, {2, 3, 1, 3}, {2, 7, 1, 4}};
     cutile_kernel *plain = compile_kernel(product, ""), *kernel;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SUCCEEDS(cutile_specialize, plain, DEFINES(format_text("hint.split=%d", cases[i].hint)),

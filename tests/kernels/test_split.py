@@ -81,6 +81,19 @@ def test_partial_last_round(name, bm, bn):
             assert_equal(y, before + wanted, split)
 
 
+@pytest.mark.parametrize(("bm", "bn"), [(64, 64), (128, 128), (80, 128), (128, 256)])
+@pytest.mark.parametrize("name", ["linear", "linear_residual"])
+def test_neighbours_share_their_loads(name, bm, bn):
+    """Pairs along either dimension and along both, and then after a round of whole tiles."""
+    many = 6 if "CUTILE_SIM_ARCH" in os.environ or DEVICE == "cpu" else 134
+    for down, across, split in (2, 1, 3), (1, 2, 8), (2, 2, 2), (2, 2, 4), (1, many, 2):
+        x, w, wanted = operands(down * bm - 3, across * bn - 8, 328)
+        y = small(bfloat16, *wanted.shape)
+        before = wide(y) * (name == "linear_residual")
+        launch(kernel(f"linear.{name}", split, BM=bm, BN=bn, BK=64), y, x, w)
+        assert_equal(y, before + wanted, split)
+
+
 @pytest.mark.skipif(not HAS_CLUSTERS, reason="nothing is split")
 @pytest.mark.parametrize("split", range(2, 9))
 def test_partial_sums_are_added_in_the_order_of_ranks(split):

@@ -1,5 +1,6 @@
 /* A thread block's place in its multicast cluster. The launch chooses the cluster's shape, so that
- * it divides the grid. Ranks run along the first of the config's dimensions, then its second. */
+ * it divides the grid. Ranks run along the first of the config's dimensions, then its second, and
+ * then through the parts of a split. */
 #include "codegen/lower/lowering.h"
 
 ct_reg *ct_multicast_width(ct_lowerer *l, int entry)
@@ -21,13 +22,20 @@ ct_reg *ct_multicast_size(ct_lowerer *l)
     return size_below(l, l->config->multicast.count);
 }
 
-ct_reg *ct_multicast_rank(ct_lowerer *l, ct_reg *member)
+ct_reg *ct_in_multicast_clusters(ct_lowerer *l, ct_reg *blocks)
 {
+    return ct_m_binary(l->m, CT_SHR, blocks, ct_m_with(l->m, CT_SHR, ct_multicast_size(l), 1));
+}
+
+ct_reg *ct_rank_of(ct_lowerer *l, ct_reg *part, ct_reg *member)
+{
+    ct_machine *m = l->m;
     if (!l->g->split)
         return member;
-    /* In a split launch, each block is a multicast cluster of its own. */
-    return ct_m_select(l->m, ct_m_with(l->m, CT_EQ, ct_split_size(l), 1), member,
-                       ct_m_cluster_rank(l->m));
+    ct_reg *size = ct_multicast_size(l), *own = ct_m_cluster_rank(m);
+    ct_reg *own_member = ct_m_binary(m, CT_AND, own, ct_m_with(m, CT_SUB, size, 1));
+    return part ? ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_MUL, part, size), own_member)
+                : ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_SUB, own, own_member), member);
 }
 
 /* The bit in which a rank differs from its partner's, or 0. */

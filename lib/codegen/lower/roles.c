@@ -14,30 +14,33 @@ static void initialise_mbarriers(ct_lowerer *l, const ct_buffer *buffer)
     }
 }
 
-static ct_m_branch *if_launch_is_split(ct_lowerer *l)
+/* A split needs its cluster only at the exchange, but multicast does from the first copy on. */
+static ct_m_branch *if_cluster_meets_later(ct_lowerer *l)
 {
-    return ct_m_if(l->m, ct_m_with(l->m, CT_NE, ct_split_size(l), 1));
+    return ct_m_if(l->m, ct_and(l, ct_m_with(l->m, CT_NE, ct_split_size(l), 1),
+                                ct_m_with(l->m, CT_EQ, ct_multicast_size(l), 1)));
 }
 
 /* An unsplit launch has no memory for these mbarriers. */
 static void start_split_cluster(ct_lowerer *l)
 {
-    ct_m_branch *is_split = if_launch_is_split(l);
-    ct_m_branch *is_first = ct_m_if(l->m, ct_m_with(l->m, CT_EQ, l->local_thread, 0));
+    ct_m_branch *is_first = ct_m_if(l->m, ct_and(l, ct_m_with(l->m, CT_NE, ct_split_size(l), 1),
+                                                 ct_m_with(l->m, CT_EQ, l->local_thread, 0)));
     ct_initialise_exchange(l);
     ct_m_fence_mbarrier_init(l->m);
     ct_m_end_if(l->m, is_first, 0, NULL);
+    ct_m_branch *meets_later = if_cluster_meets_later(l);
     ct_m_cluster_arrive(l->m, false);
-    ct_m_end_if(l->m, is_split, 0, NULL);
+    ct_m_end_if(l->m, meets_later, 0, NULL);
 }
 
 void ct_emit_wait_cluster_start(ct_lowerer *l, const ct_op *op)
 {
     (void)op;
-    ct_m_branch *is_split = l->g->split ? if_launch_is_split(l) : NULL;
+    ct_m_branch *meets_later = l->g->split ? if_cluster_meets_later(l) : NULL;
     ct_m_cluster_wait(l->m);
-    if (is_split)
-        ct_m_end_if(l->m, is_split, 0, NULL);
+    if (meets_later)
+        ct_m_end_if(l->m, meets_later, 0, NULL);
 }
 
 void ct_emit_init_barriers(ct_lowerer *l, const ct_op *op)
@@ -103,10 +106,10 @@ static void lower_alternate_tile(ct_lowerer *l, const ct_op *op, ct_reg *number,
     ct_take_values(l, &other, op, NULL);
 }
 
-/* From thread blocks to clusters. A multicast cluster has 1, 2 or 4. */
+/* From thread blocks to clusters. */
 static ct_reg *in_clusters(ct_lowerer *l, ct_reg *blocks)
 {
-    blocks = ct_m_binary(l->m, CT_SHR, blocks, ct_m_with(l->m, CT_SHR, ct_multicast_size(l), 1));
+    blocks = ct_in_multicast_clusters(l, blocks);
     return ct_as_tile_number(l, ct_m_with(l->m, CT_DIV, blocks, l->config->cluster));
 }
 

@@ -1,6 +1,7 @@
 /* A thread block's part in a split launch: which of its work tiles is split, and its share of that
  * tile's loop. The blocks of a cluster have consecutive numbers, and the whole tiles come in full
- * rounds, so a cluster's blocks meet at one tile, which is their last. */
+ * rounds, so a cluster's blocks meet at one tile, which is their last.
+ * A rank here is a part of the split, which a multicast cluster's blocks have together. */
 #include "codegen/lower/lowering.h"
 
 static ct_reg *argument(ct_lowerer *l, ct_slot slot)
@@ -60,7 +61,8 @@ void ct_emit_share(ct_lowerer *l, const ct_op *op)
     ct_reg *last = ct_m_with(m, CT_SUB, ct_m_cast(m, counter, ct_m_binary(m, CT_SUB, hi, lo)), 1);
     ct_reg *count = ct_m_with(m, CT_ADD, ct_m_with(m, CT_DIV, last, op->width), 1);
 
-    ct_reg *rank = ct_m_cluster_rank(m), *next = ct_m_with(m, CT_ADD, rank, 1), *bounds[2];
+    ct_reg *rank = ct_in_multicast_clusters(l, ct_m_cluster_rank(m)),
+           *next = ct_m_with(m, CT_ADD, rank, 1), *bounds[2];
     ct_reg *skipped =
         ct_m_select(m, is_split, iterations_before(l, count, rank), ct_m_int(m, counter, 0));
     for (int i = 0; i < 2; i++) {

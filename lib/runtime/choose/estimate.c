@@ -48,8 +48,9 @@ typedef struct {
     double along[CT_MAX_PARTITION], filled[CT_MAX_PARTITION], work_tiles;
     double segments[CT_MAX_PARTITION]; /* that have tiles; 1 unless the dimension is ragged */
     double memory_rate;                /* of the whole card */
-    int nearest;     /* the dimension along which neighbouring work tiles differ */
-    unsigned paired; /* the dimensions along which an unsplit launch multicasts */
+    int nearest; /* the dimension along which neighbouring work tiles differ */
+    ct_pairing pairing;
+    unsigned pairable[2]; /* its dimensions, as bits */
     iteration phases[CT_MAX_PHASES];
 } launch;
 
@@ -219,31 +220,55 @@ static double count_clusters(const launch *l, int size)
                      : count_in_groups(l, size, INT_MAX);
 }
 
-static unsigned find_pairs(const launch *l)
+static void find_shared_loads(launch *l)
 {
     const ct_cost *cost = l->cost;
-    ct_pairing pairing = {.work_tiles = (int64_t)l->work_tiles,
-                          .row_alignment = CT_LINE_BYTES,
-                          .only_if_ragged = cost->pairs_only_if_ragged};
-    unsigned dimensions[2] = {cost->multicast & -cost->multicast}, paired = 0;
-    dimensions[1] = cost->multicast - dimensions[0];
-    for (int i = 0; i < 3; i++)
-        pairing.at_once[i] = (int64_t)count_clusters(l, 1 << i);
-    for (int entry = 0; entry < 2 && dimensions[entry]; entry++) {
-        pairing.along[entry] = (int64_t)l->along[__builtin_ctz(dimensions[entry])];
+    ct_pairing *pairing = &l->pairing;
+    *pairing = (ct_pairing){.work_tiles = (int64_t)l->work_tiles,
+                            .row_alignment = CT_LINE_BYTES,
+                            .only_if_ragged = cost->pairs_only_if_ragged};
+    l->pairable[0] = cost->multicast & -cost->multicast;
+    l->pairable[1] = cost->multicast - l->pairable[0];
+    for (int entry = 0; entry < 2 && l->pairable[entry]; entry++) {
+        pairing->along[entry] = (int64_t)l->along[__builtin_ctz(l->pairable[entry])];
         for (const ct_phase *phase = cost->phases + 1; phase < cost->phases + cost->phase_count;
              phase++) {
             for (const ct_stream *s = phase->loads; s < phase->loads + CT_MAX_STREAMS; s++) {
-                if (!s->bytes || s->dimensions & dimensions[entry])
+                if (!s->bytes || s->dimensions & l->pairable[entry])
                     continue;
-                pairing.bytes[entry] += s->bytes;
-                pairing.row_alignment = (int)least(pairing.row_alignment, row_alignment(l, s));
+                pairing->bytes[entry] += s->bytes;
+                pairing->row_alignment = (int)least(pairing->row_alignment, row_alignment(l, s));
             }
         }
     }
-    for (unsigned left = ct_choose_pairs(&pairing); left; left &= left - 1)
-        paired |= dimensions[__builtin_ctz(left)];
-    return paired;
+}
+
+/* How a launch forms its clusters. */
+typedef struct {
+    int split, neighbours;
+    unsigned paired; /* the dimensions along which those neighbours share their loads */
+    double at_once;  /* the work tiles of a full wave; 0 if the last wave's would lack clusters */
+} grid;
+
+static grid shape_grid(const launch *l, int split)
+{
+    grid g = {split, .neighbours = 1};
+    double clusters = count_clusters(l, split > 1 ? split : l->cost->cluster);
+    if (split > 1 && (clusters == 0 || (l->cost->is_persistent &&
+                                        fmod(l->work_tiles - 1, clusters * split) >= clusters)))
+        return g;
+    if (l->cost->multicast) {
+        ct_pairing pairing = l->pairing;
+        pairing.split = split;
+        for (int i = 0; i < CT_COUNT_OF(pairing.at_once) && split << i <= CT_MAX_SPLIT; i++)
+            pairing.at_once[i] = (int64_t)count_clusters(l, split << i);
+        for (unsigned left = ct_choose_pairs(&pairing); left; left &= left - 1)
+            g.paired |= l->pairable[__builtin_ctz(left)];
+        g.neighbours = 1 << __builtin_popcount(g.paired);
+        clusters = (double)(pairing.at_once[g.neighbours / 2] * g.neighbours);
+    }
+    g.at_once = most(l->cost->is_persistent ? clusters * split : clusters, 1);
+    return g;
 }
 
 /* How one wave lies on the card. */
@@ -255,16 +280,21 @@ typedef struct {
     bool is_clustered;
 } wave;
 
-static wave place_wave(const launch *l, double tiles, int size, int split)
+/* Of work tiles that each have `size` blocks. */
+static wave place_wave(const launch *l, const grid *g, double tiles, int size)
 {
     double each = most(tiles * CT_GROUP_PROCESSORS / l->target->processors, 1);
-    if (size > 2) {
-        int fullest = (int)each, limit = 2 * CT_GROUP_PROCESSORS * l->cost->resident_blocks / size;
-        while (fullest < limit && count_in_groups(l, size, fullest) < tiles)
+    int together = g->split > 1 ? g->neighbours : 1, cluster = size * together;
+    if (cluster > 2) {
+        int fullest = (int)each / together,
+            limit = 2 * CT_GROUP_PROCESSORS * l->cost->resident_blocks / cluster;
+        while (fullest < limit && count_in_groups(l, cluster, fullest) * together < tiles)
             fullest++;
-        each = most(fullest * l->model->fullest_group + each * (1 - l->model->fullest_group), 1);
+        each = most(fullest * together * l->model->fullest_group +
+                        each * (1 - l->model->fullest_group),
+                    together);
     }
-    return (wave){tiles * size, each * size, each, split > 1 ? 0 : l->paired, split > 1};
+    return (wave){tiles * size, each * size, each, g->paired, g->split > 1};
 }
 
 /* What one block's iteration takes from L2. */
@@ -305,14 +335,14 @@ static double time_iteration(const launch *l, int p, const wave *w)
  */
 typedef enum { EARLIER, LAST, LAST_UNPAIRED } turn;
 
-static double time_wave(const launch *l, double tiles, int split, turn when, double *energy)
+static double time_wave(const launch *l, const grid *g, double tiles, turn when, double *energy)
 {
     const ct_model *m = l->model;
     const ct_cost *cost = l->cost;
-    int parts = when == EARLIER ? 1 : split;
-    wave whole = place_wave(l, tiles, cost->cluster, split), shared = whole;
+    int parts = when == EARLIER ? 1 : g->split;
+    wave whole = place_wave(l, g, tiles, cost->cluster), shared = whole;
     if (parts > 1)
-        shared = place_wave(l, tiles, parts, split);
+        shared = place_wave(l, g, tiles, parts);
     double loops = 0, spent = l->phases->energy + l2_bytes(l, 0, &whole) * m->l2_energy;
     for (int p = 1; p < cost->phase_count; p++) {
         const iteration *it = &l->phases[p];
@@ -336,24 +366,24 @@ static double time_wave(const launch *l, double tiles, int split, turn when, dou
 }
 
 /* A persistent grid's blocks take their work tiles in step. */
-static double time_rounds(const launch *l, double at_once, int split, double *energy)
+static double time_rounds(const launch *l, const grid *g, double *energy)
 {
-    double full = ceil(l->work_tiles / at_once) - 1, each_energy = 0;
-    double cycles = time_wave(l, l->work_tiles - full * at_once, split,
+    double full = ceil(l->work_tiles / g->at_once) - 1, each_energy = 0;
+    double cycles = time_wave(l, g, l->work_tiles - full * g->at_once,
                               fmod(full, 2) == 0 ? LAST_UNPAIRED : LAST, energy);
     if (full > 0)
-        cycles += full * time_wave(l, at_once, split, EARLIER, &each_energy);
+        cycles += full * time_wave(l, g, g->at_once, EARLIER, &each_energy);
     *energy += full * each_energy;
     return cycles;
 }
 
 /* Any other grid's start whenever an SM has room, so waves blur into each other. */
-static double time_grid(const launch *l, double at_once, int split, double *energy)
+static double time_grid(const launch *l, const grid *g, double *energy)
 {
     double resident = l->cost->resident_blocks;
-    double waves = most(ceil(l->work_tiles / at_once * resident) / resident, 1);
+    double waves = most(ceil(l->work_tiles / g->at_once * resident) / resident, 1);
     double cycles =
-        time_wave(l, l->work_tiles / waves, split, waves < 2 ? LAST_UNPAIRED : LAST, energy);
+        time_wave(l, g, l->work_tiles / waves, waves < 2 ? LAST_UNPAIRED : LAST, energy);
     *energy *= waves;
     for (int p = 1; p < l->cost->phase_count && waves < 2; p++)
         if (l->cost->phases[p].is_triangular) /* the short ones run beside the longest */
@@ -361,15 +391,15 @@ static double time_grid(const launch *l, double at_once, int split, double *ener
     return cycles * waves;
 }
 
-static double time_launch(const launch *l, double at_once, int split)
+static double time_launch(const launch *l, const grid *g)
 {
     const ct_model *m = l->model;
     const ct_cost *cost = l->cost;
-    double energy, cycles = cost->is_persistent ? time_rounds(l, at_once, split, &energy)
-                                                : time_grid(l, at_once, split, &energy);
+    double energy,
+        cycles = cost->is_persistent ? time_rounds(l, g, &energy) : time_grid(l, g, &energy);
     double start = m->launch + (cost->is_persistent ? m->pipeline_start : 0) +
                    (cost->warps * cost->consumer_groups > SCHEDULERS ? m->wide_start : 0) +
-                   (split > 1 || cost->cluster > 1 || l->paired ? m->cluster_start : 0);
+                   (g->split > 1 || cost->cluster > 1 || g->paired ? m->cluster_start : 0);
     /* Code that stays in the first stages of a pipeline gains nothing from larger ones. */
     if (cost->is_persistent && cost->phase_count > 1)
         start += m->first_stage * l->phases[1].busy;
@@ -384,31 +414,20 @@ static bool can_split(const ct_cost *cost)
     return false;
 }
 
-/* The work tiles of a full wave; 0 if the last wave's would not each have a cluster. */
-static double count_at_once(const launch *l, int split)
-{
-    double clusters = count_clusters(l, split > 1 ? split : l->cost->cluster);
-    if (split == 1)
-        return most(clusters, 1);
-    if (clusters == 0 || !l->cost->is_persistent)
-        return clusters;
-    double at_once = clusters * split, full = ceil(l->work_tiles / at_once) - 1;
-    return l->work_tiles - full * at_once <= clusters ? at_once : 0;
-}
-
 /* As a launch does, takes the most that it can for a split that is given. */
-static int find_split(const launch *l, int given, double *cycles)
+static grid find_split(const launch *l, int given, double *cycles)
 {
-    int most_split = !can_split(l->cost) ? 1 : given ? given : CT_MAX_SPLIT, best = 1;
-    while (given && most_split > 1 && count_at_once(l, most_split) == 0)
+    int most_split = !can_split(l->cost) ? 1 : given ? given : CT_MAX_SPLIT;
+    while (given && most_split > 1 && shape_grid(l, most_split).at_once == 0)
         most_split--;
-    *cycles = INFINITY;
-    for (int split = given ? most_split : 1, losses = 0;
-         split <= most_split && losses < MOST_LOSSES; split++) {
-        double at_once = count_at_once(l, split);
-        double own = at_once > 0 ? time_launch(l, at_once, split) : INFINITY;
+    grid best = shape_grid(l, given ? most_split : 1);
+    *cycles = time_launch(l, &best);
+    for (int split = best.split + 1, losses = 0; split <= most_split && losses < MOST_LOSSES;
+         split++) {
+        grid g = shape_grid(l, split);
+        double own = g.at_once > 0 ? time_launch(l, &g) : INFINITY;
         losses = own < *cycles ? 0 : losses + 1;
-        best = own < *cycles ? split : best;
+        best = own < *cycles ? g : best;
         *cycles = least(own, *cycles);
     }
     return best;
@@ -443,16 +462,16 @@ ct_estimate ct_estimate_time(const ct_model *model, const ct_target *target, con
     }
     for (int p = 0; p < cost->phase_count; p++)
         l.phases[p] = weigh_phase(&l, &cost->phases[p]);
-    l.paired = cost->multicast ? find_pairs(&l) : 0;
+    find_shared_loads(&l);
 
-    int chosen = find_split(&l, split, &cycles);
-    double at_once = count_at_once(&l, chosen), waves = ceil(l.work_tiles / at_once);
-    double last_blocks = (l.work_tiles - (waves - 1) * at_once) * cost->cluster * chosen;
+    grid g = find_split(&l, split, &cycles);
+    double waves = ceil(l.work_tiles / g.at_once);
+    double last_blocks = (l.work_tiles - (waves - 1) * g.at_once) * cost->cluster * g.split;
     /* Spills always lose to code without them, and few lose to many. */
     if (cost->spilled_registers)
         cycles *= SPILL_PENALTY + cost->spilled_registers;
     return (ct_estimate){.seconds = cycles / hertz,
-                         .split = chosen,
+                         .split = g.split,
                          .work_tiles = (int64_t)l.work_tiles,
                          .waves = (int64_t)waves,
                          .idle_processors = (int)most(target->processors - last_blocks, 0)};

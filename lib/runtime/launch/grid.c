@@ -5,15 +5,22 @@
 /* A thread block finds its tile with CT_SLOT_SPLIT_FRACTION, which is exact below this. */
 enum { MAX_SPLIT_BLOCKS = 1 << 28 };
 
-static int64_t rounds(int64_t work_tiles, int64_t at_once)
+/* INT64_MAX if there is no room, or the tiles of a split's last round would lack clusters. */
+static int64_t rounds(int64_t work_tiles, int64_t clusters, int split)
 {
-    return at_once ? (work_tiles + at_once - 1) / at_once : INT64_MAX;
+    int64_t at_once = clusters * split;
+    if (!at_once || (split > 1 && (work_tiles - 1) % at_once >= clusters))
+        return INT64_MAX;
+    return (work_tiles + at_once - 1) / at_once;
 }
 
 unsigned ct_choose_pairs(const ct_pairing *p)
 {
     int64_t work_tiles = p->work_tiles, at_once = p->at_once[0];
-    if (p->row_alignment >= CT_LINE_BYTES && (p->only_if_ragged || work_tiles <= at_once))
+    /* The requests of single blocks merge by themselves, but not those of a cluster. */
+    bool may_merge = p->split == 1 && p->row_alignment >= CT_SECTOR_BYTES;
+    if (may_merge && p->row_alignment >= CT_LINE_BYTES &&
+        (p->only_if_ragged || work_tiles <= at_once))
         return 0;
     unsigned paired = 0;
     int first = p->bytes[1] > p->bytes[0];
@@ -21,11 +28,11 @@ unsigned ct_choose_pairs(const ct_pairing *p)
         int entry = first ^ i;
         int64_t clusters = p->at_once[paired ? 2 : 1];
         if (p->bytes[entry] && p->along[entry] % 2 == 0 &&
-            rounds(work_tiles / 2, clusters) <= rounds(work_tiles, at_once)) {
+            rounds(work_tiles / 2, clusters, p->split) <= rounds(work_tiles, at_once, p->split)) {
             paired |= 1U << entry;
             work_tiles /= 2;
             at_once = clusters;
-        } else if (p->row_alignment >= CT_SECTOR_BYTES && p->bytes[entry] > p->bytes[!entry]) {
+        } else if (may_merge && p->bytes[entry] > p->bytes[!entry]) {
             /* Pairing along the other alone would cost more merged requests than it saves. */
             break;
         }
@@ -52,10 +59,14 @@ static int64_t join_neighbours(const ct_image *image, const ct_capacity *capacit
                                const ct_call *call, ct_grid *g)
 {
     ct_pairing pairing = {.work_tiles = g->clusters,
+                          .split = (int)g->split,
                           .at_once = {capacity->most_work_tiles, capacity->most_clusters[0],
                                       capacity->most_clusters[1]},
                           .row_alignment = find_row_alignment(image, call),
                           .only_if_ragged = image->pairs_only_if_ragged};
+    for (int i = 0; g->split > 1 && i < CT_COUNT_OF(pairing.at_once); i++)
+        pairing.at_once[i] =
+            g->split << i <= CT_MAX_SPLIT ? capacity->split_clusters[g->split << i] : 0;
     int dimensions[2] = {0}, count = 0;
     for (int d = 0; d < call->contract->partition_count && count < 2; d++) {
         if (image->multicast_bytes[d]) {
@@ -71,39 +82,31 @@ static int64_t join_neighbours(const ct_image *image, const ct_capacity *capacit
         g->clusters /= 2;
         g->cluster *= 2;
     }
-    return pairing.at_once[g->cluster / 2];
+    return pairing.at_once[g->cluster / g->split / 2];
 }
 
-/* How many of the work tiles a launch with clusters of this size would split; 0 if it cannot. Of a
- * persistent grid's, those are the last round's, which must then have a cluster each. */
-static int64_t tiles_to_split(const ct_image *image, const ct_capacity *capacity,
-                              int64_t work_tiles, int size)
-{
-    int64_t clusters = capacity->split_clusters[size];
-    if (clusters == 0)
-        return 0;
-    if (!image->persistent)
-        return work_tiles * size < MAX_SPLIT_BLOCKS ? work_tiles : 0;
-    int64_t left = work_tiles % (clusters * size);
-    return left <= clusters ? left : 0;
-}
-
-/* Splits `size` ways, or else the most ways below that that it can. False if that is one. */
-static bool split_tiles(const ct_image *image, const ct_capacity *capacity, int size, ct_grid *g)
+/* The most ways, up to `size`, in which the last round's work tiles can each be split. */
+static int find_split(const ct_image *image, const ct_capacity *capacity, int64_t work_tiles,
+                      int size)
 {
     for (; size > 1; size--) {
-        int64_t tiles = tiles_to_split(image, capacity, g->clusters, size);
-        if (tiles == 0)
-            continue;
-        g->split = g->cluster = size;
-        g->split_fraction = UINT32_MAX / (uint32_t)size + 1;
-        g->whole_tiles = g->clusters - tiles;
-        g->turns = g->whole_tiles + tiles * size;
-        g->clusters = g->whole_tiles ? capacity->split_clusters[size] : tiles;
-        g->shared_bytes = image->split_shared_bytes;
-        return true;
+        int64_t clusters = capacity->split_clusters[size];
+        if (image->persistent ? work_tiles && rounds(work_tiles, clusters, size) < INT64_MAX
+                              : work_tiles && clusters && work_tiles * size < MAX_SPLIT_BLOCKS)
+            return size;
     }
-    return false;
+    return 1;
+}
+
+/* A persistent grid's earlier rounds take whole tiles. */
+static void split_tiles(const ct_image *image, int64_t at_once, ct_grid *g)
+{
+    int64_t tiles = image->persistent ? g->clusters % (at_once * g->split) : g->clusters;
+    g->split_fraction = UINT32_MAX / (uint32_t)g->split + 1;
+    g->whole_tiles = g->clusters - tiles;
+    g->turns = g->whole_tiles + tiles * g->split;
+    g->clusters = g->whole_tiles ? at_once : tiles;
+    g->shared_bytes = image->split_shared_bytes;
 }
 
 bool ct_shape_grid(const ct_image *image, const ct_capacity *capacity, const ct_call *call,
@@ -118,14 +121,19 @@ bool ct_shape_grid(const ct_image *image, const ct_capacity *capacity, const ct_
         g->multicast[d] = 1;
         g->clusters *= g->along[d];
     }
-    if (image->can_split && !call->key.baseline && split_tiles(image, capacity, call->split, g))
+    bool has_clusters = !call->key.baseline;
+    g->split = image->can_split && has_clusters
+                   ? find_split(image, capacity, g->clusters, call->split)
+                   : 1;
+    g->cluster *= (int)g->split;
+    int64_t most = g->split > 1 ? capacity->split_clusters[g->split] : capacity->most_work_tiles;
+    if (capacity->most_clusters[0] && has_clusters)
+        most = join_neighbours(image, capacity, call, g);
+    if (g->split > 1) {
+        split_tiles(image, most, g);
         return true;
-
-    int64_t most = capacity->most_clusters[0] && !call->key.baseline
-                       ? join_neighbours(image, capacity, call, g)
-                       : capacity->most_work_tiles;
+    }
     g->shared_bytes = image->shared_bytes;
-    g->split = 1;
     g->split_fraction = 0;
     g->whole_tiles = g->turns = g->clusters;
     if (g->clusters <= most)

@@ -24,8 +24,9 @@ typedef struct {
 /* What decides along which of up to two dimensions a launch pairs its thread blocks. */
 typedef struct {
     int64_t work_tiles, along[2];
-    int bytes[2];       /* that a pair shares in each step */
-    int64_t at_once[3]; /* resident clusters of one block, of two, and of four */
+    int bytes[2]; /* that a pair shares in each step */
+    int split;
+    int64_t at_once[3]; /* resident clusters of that many blocks, of twice, and of four times */
     int row_alignment;  /* in bytes, up to a cache line */
     bool only_if_ragged;
 } ct_pairing;
