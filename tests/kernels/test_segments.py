@@ -7,7 +7,7 @@ from pathlib import Path
 import driver_arrays
 import numpy as np
 import pytest
-from harness import ARCH, DEVICE, assert_close, blank, launch, normal, softmax, wide
+from harness import ARCH, DEVICE, assert_close, blank, integers, launch, normal, softmax, wide
 from ml_dtypes import bfloat16
 
 import cutile
@@ -68,7 +68,7 @@ def check_both_forms(offsets, limit, width=8, placed=None, **defines):
 )
 @pytest.mark.parametrize("limit", [40, 0, -3])
 def test_few_segments(offsets, limit):
-    check_both_forms(np.int32(offsets), limit)
+    check_both_forms(integers(*offsets), limit)
 
 
 @pytest.mark.parametrize("count", [32, 33, 34, 256, 257, 258, 700, 2500])
@@ -100,7 +100,7 @@ def test_types_of_offsets(dtype):
 
 def test_packed_offsets():
     ends = np.zeros(5, np.int64)
-    launch(kernel("nibbles"), ends, np.uint8([0x1F, 0x38, 0x72]))
+    launch(kernel("nibbles"), ends, np.array([0x1F, 0x38, 0x72], np.uint8))
     assert ends.tolist() == [1, 1, 3, 3, 6]
 
 
@@ -112,11 +112,14 @@ def test_strided_offsets(step):
 
 
 def test_a_wide_limit():
-    offsets, seen = np.int64([1 << 33, 5, (1 << 33) + 9, 1 << 60]), np.zeros((3, 3), np.int64)
+    offsets, seen = (
+        np.array([1 << 33, 5, (1 << 33) + 9, 1 << 60], np.int64),
+        np.zeros((3, 3), np.int64),
+    )
     launch(kernel("whole"), seen, offsets, 1 << 40)
     assert seen[:, 1:].tolist() == [list(segment) for segment in segments(offsets, 1 << 40)]
     seen = np.zeros((30, 7), np.int64)
-    launch(kernel("tiles"), seen, np.int64([2, 7, 28]), 1 << 40)
+    launch(kernel("tiles"), seen, np.array([2, 7, 28], np.int64), 1 << 40)
     assert seen[:, 3].tolist() == [0] * 2 + [7] * 5 + [28] * 21 + [0] * 2
 
 
@@ -151,7 +154,7 @@ def test_per_thread_kernels(threads, count):
 
 
 def test_sums_and_scales():
-    offsets, x = np.int32([2, 700, 700, 703, 1490]), normal(np.float32, 1500)
+    offsets, x = integers(2, 700, 700, 703, 1490), normal(np.float32, 1500)
     total, y = blank(np.float32, 4), np.zeros_like(x)
     launch(kernel("sums"), total, x, offsets)
     assert_close(total, np.array([wide(x[a:b]).sum() for a, b in segments(offsets, 1500)]))
@@ -161,7 +164,7 @@ def test_sums_and_scales():
 
 def test_rows_that_a_cluster_shares():
     x, total = np.random.randint(0, 4, (4, 1 << 16)).astype(np.float32), blank(np.float32, 5)
-    launch(kernel("last_rows"), total, x, np.int32([0, 1, 3, 2, 4, 9]))
+    launch(kernel("last_rows"), total, x, integers(0, 1, 3, 2, 4, 9))
     np.testing.assert_array_equal(total, x.sum(1)[[0, 2, 2, 3, 3]])
 
 
@@ -170,13 +173,13 @@ def test_batch_invariance_ignores_the_other_segments():
     x, firsts = normal(np.float32, 40_000), set()
     for length, count in (3000, 1), (3000, 60), (40_000, 2):
         total = blank(np.float32, count)
-        launch(sums, total, x[:length].copy(), np.int32([0] + [3000] * count))
+        launch(sums, total, x[:length].copy(), integers(0, *[3000] * count))
         firsts.add(total[0].tobytes())
     assert len(firsts) == 1
 
 
 # Rows 0 and 1, 300 to 339, and those from 470 on hold NaNs.
-OFFSETS, ROWS, SPOILT = np.int32([2, 5, 5, 141, 300, 340, 470]), 475, 4
+OFFSETS, ROWS, SPOILT = integers(2, 5, 5, 141, 300, 340, 470), 475, 4
 each_tile = pytest.mark.parametrize(
     "widths", [(128, 256), (128, 128), (64, 64), (16, 64), ()], ids=str
 )
@@ -237,6 +240,6 @@ def test_packed_attention(widths):
 
 
 def test_offsets_cannot_be_written_under_another_name():
-    both = put(np.int32([0, 1, 2, 3]))
+    both = put(integers(0, 1, 2, 3))
     with pytest.raises(cutile.LaunchError, match="offsets of 'segments' must not change"):
         kernel("in_place")(both, both)

@@ -126,7 +126,7 @@ def test_positions_in_no_segment_are_zero(backend):
     given = ("f32", (9,)), ("i32", (3,))
     assert proved(module.tiles, None, *given) == set()
     assert proved(module.whole, None, None, *given) == {"ends"}
-    x, offsets = backend.put(np.ones(9, np.float32)), backend.put(np.int32([2, 3, 8]))
+    x, offsets = backend.put(np.ones(9, np.float32)), backend.put(np.array([2, 3, 8], np.int32))
     for y in module.tiles(x, offsets), module.whole(x, offsets)[0]:
         assert backend.get(y).tolist() == [0, 0, 1, 1, 1, 1, 1, 1, 0]
 
