@@ -9,6 +9,7 @@ enum {
     BESIDE_FMA_DOT = 40,
     BESIDE_WGMMA = 8,
     FOR_FURTHER_ROWS = 12, /* of a wgmma that takes fragments */
+    FOR_OWN_COPIES = 8,    /* their addresses, beside such a wgmma, if no producer makes them */
     FOR_OUTER_LOOP = 40,   /* its counters, and the addresses that it works out */
     MOST_SLACK = 32,
 };
@@ -210,13 +211,15 @@ static void add_life(const ct_facts *facts, const ct_span *spans, const ct_value
     }
 }
 
-static int words_beside(const ct_op *op)
+static int words_beside(const ct_gpu_kernel *g, const ct_op *op)
 {
     int loops = 0;
     for (const ct_op *owner = op->parent->owner; owner; owner = owner->parent->owner)
         loops += owner->code == CT_OP_FOR;
     int outer = op->code == CT_OP_FMA_DOT ? 2 * FOR_OUTER_LOOP : FOR_OUTER_LOOP;
-    return CT_REGISTERS_BESIDE_TILES + (loops > 1 ? outer : 0);
+    bool copies =
+        op->code == CT_OP_MMA_ASYNC && op->gpu->mma->a.in_registers && !g->config.producer_warps;
+    return CT_REGISTERS_BESIDE_TILES + (loops > 1 ? outer : 0) + (copies ? FOR_OWN_COPIES : 0);
 }
 
 int ct_register_demand(const ct_gpu_kernel *g)
@@ -236,12 +239,12 @@ int ct_register_demand(const ct_gpu_kernel *g)
         /* A dot's results are not reused for the fragments that are made of them. */
         if (op->code == CT_OP_PACK && scores &&
             ct_axes_equal(&scores->axes, &op->operands[0]->axes))
-            peak = ct_max(peak, live + ct_words_of(scores) + BESIDE_WGMMA + words_beside(op));
+            peak = ct_max(peak, live + ct_words_of(scores) + BESIDE_WGMMA + words_beside(g, op));
         if (op->code == CT_OP_MMA || (op->code == CT_OP_MMA_ASYNC && !op->gpu->mma->a.in_registers))
             scores = op->results[0];
         if (!holds_whole_tiles(op))
             continue;
-        int words = live + words_inside(op) + words_beside(op);
+        int words = live + words_inside(op) + words_beside(g, op);
         peak = ct_max(peak, words);
         /* With registers to spare, the assembler loads the fragments of later steps early. */
         wanted = ct_max(wanted, words + (ct_is_mma(op) ? ct_min(words / 3, MOST_SLACK) : 0));
