@@ -10,6 +10,7 @@ kernel_library = files(
   'experts.tile',
   'gate.tile',
   'gemv.tile',
+  'ggml.tile',
   'linear.tile',
   'loss.tile',
   'mamba.tile',

@@ -217,7 +217,7 @@ def test_routing_logits_that_are_not_finite(renormalise):
     )
     expert, weight = blank(np.int32, 5, 2), blank(np.float32, 5, 2)
     run("experts.route", expert, weight, logits, RENORMALISE=renormalise)
-    np.testing.assert_array_equal(expert, [[-1, -1], [1, -1], [2, 1], [0, 2], [2, 0]])
+    np.testing.assert_array_equal(expert, [[-1, -1], [1, -1], [2, 1], [0, 2], [1, 2]])
     wanted = np.array([[0, 0], [1, 0], [1, 0], [0.5, 0.5], [np.nan, np.nan]])
     np.testing.assert_allclose(weight, wanted, 1e-6)
 

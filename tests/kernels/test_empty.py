@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import blank, fails_assert, is_refused, run
-from ml_dtypes import bfloat16, float8_e4m3fn
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e8m0fnu
 
-TYPES = {"f32": np.float32, "i32": np.int32, "I": np.int32, "u8": np.uint8, "i4": np.uint8}
+TYPES = {"f32": np.float32, "i32": np.int32, "I": np.int32, "u8": np.uint8}
+PACKED = {"i4": np.uint8, "u4": np.uint8, "f4e2m1": np.uint8}
+TYPES |= PACKED | {"S": np.float16, "f8e8m0": float8_e8m0fnu}
 TYPES |= {"T": bfloat16, "KV": bfloat16, "Y": bfloat16, "f8e4m3": float8_e4m3fn}
 SIZES = {"D": 16, "DV": 16, "PAGE": 16}
-SIZES |= {"GROUP": 128, "BLOCK": 128, "ROWS": 16, "CHUNK": 64, "TAPS": 4}
+SIZES |= {"GROUP": 128, "BLOCK": 128, "ROWS": 16, "CHUNK": 64, "TAPS": 4, "BITS": 4}
 # The extents that cannot be 0 while the others are 2, and every index and position is 0.
 REFUSED = {
     "attention": "G",
@@ -48,6 +50,10 @@ OUT_OF_RANGE = {
     "rope": "P",
     "rope_and_cache": "LP",
 }
+EXPERTS = [f"experts_{x}{y}" for x in ("gated", "linear") for y in ("", "_fp8", "_mxfp4")]
+EXPERTS += ["experts_gated_backward"]
+OUT_OF_RANGE |= dict.fromkeys([*EXPERTS, "experts_weight_gradient"], "S")
+REFUSED |= {"experts_weight_gradient": "C"}
 
 LEAVES_ALONE = {
     "varlen_attention": "B",
@@ -60,7 +66,7 @@ LEAVES_ALONE = {
     "delta_solve": "EGHKSV",
     "delta_chunks": "B",
     "selective_scan": "B",
-}
+} | dict.fromkeys(EXPERTS, "E")
 
 
 def cases():
@@ -85,11 +91,10 @@ def argument(parameter, sizes):
         return 1.0 if kind == "f32" else 1
     shape = eval(f"[{shape.replace('/', '//')}]", {"cdiv": lambda a, b: -(-a // b)}, sizes)
     shape = [max(size, 0) for size in shape]
-    shape[-1] //= 2 if kind == "i4" else 1
+    shape[-1] //= 2 if kind in PACKED else 1
     if name == "offsets" and not mode:
-        return np.minimum(
-            np.arange(shape[0], dtype=np.int32) * 2, sizes.get("M", sizes.get("S", 2))
-        )
+        rows = sizes.get("M", sizes.get("R", sizes.get("S", 2)))
+        return np.minimum(np.arange(shape[0], dtype=np.int32) * 2, rows)
     return blank(TYPES[kind], *shape) if mode == "out " else np.zeros(shape, TYPES[kind])
 
 

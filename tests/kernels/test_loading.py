@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -28,3 +29,20 @@ def test_an_unknown_name_lists_the_files():
     done = check("library:nothing")
     assert done.returncode == 2
     assert ", ".join(path.stem for path in FILES) in done.stderr
+
+
+def test_a_tensor_is_atomic_only_if_its_kernel_scatters_or_adds_to_it():
+    """The proof must refuse each as `inout`. Rows between offsets are no scatter: see segments."""
+    scatters = {"write_pages": {"k_cache", "v_cache"}, "group_by_expert": {"source"}}
+    for path in FILES:
+        module, text = cutile.library(path.stem), path.read_text()
+        for name in module:
+            kernel = re.search(rf"kernel {name}\b.*?\n}}", text, re.S)
+            assert kernel
+            atomic = {x.name for x in module[name].parameters if x.mode == "atomic"}
+            added = set(re.findall(r"(\w+)\[[^;]*\] \+=", kernel[0]))
+            assert atomic - added == scatters.get(name, set())
+            for tensor in atomic:
+                owned = re.sub(rf"atomic (\w+ {tensor}\[)", r"inout \1", kernel[0])
+                with pytest.raises(cutile.CompileError, match=f"block.* of '{tensor}'"):
+                    cutile.compile(text.replace(kernel[0], owned))

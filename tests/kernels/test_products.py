@@ -155,7 +155,7 @@ def test_convolution(dtype, channels, stride, padding, dilation):
     assert_close(y, wanted)
 
 
-@pytest.mark.parametrize("offsets", [(0, 3, 2), (0, 2, 5), (-1, 2, 4), (5, 5, 5)])
+@pytest.mark.parametrize("offsets", [(0, 3, 2), (0, 2, 5), (-1, 2, 4), (0, 5, 5)])
 def test_groups_must_lie_in_order_within_the_rows(offsets):
     x, w, y = normal(bfloat16, 4, 67), weights(bfloat16, 2, 37, 67), blank(bfloat16, 4, 37)
     with fails_assert():

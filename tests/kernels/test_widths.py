@@ -7,11 +7,13 @@ import test_attention as attention
 import test_attention_backward as backward
 import test_attention_options as options
 import test_choices as choices
+import test_experts as experts
 import test_gradients as gradients
 import test_products as products
 import test_quantised as quantised
 import test_recurrences as recurrences
 import test_rows as rows
+import test_weights as weights
 from ml_dtypes import bfloat16
 
 MATRIX = {"BM": (8, 256), "BN": (16, 128), "BK": (256, 64)}
@@ -42,6 +44,9 @@ EXTREMES = {
     **{f"quantised.linear_q{x}_0": {"BM": (8, 64), "BN": (16, 128), "BB": (1, 8)} for x in (4, 8)},
     **{f"quantised.gemv_q{x}_0": {"BN": (1, 16), "BB": (1, 64)} for x in (4, 8)},
     **{f"quantised.quantise_q{x}_0": {"BB": (1, 256)} for x in (4, 8)},
+    "quantised.linear_q6_k": {"BM": (1, 64), "BN": (4, 128), "BB": (3, 8)},
+    "quantised.linear_nvfp4": {"BM": (1, 64), "BN": (4, 128), "BB": (1, 8)},
+    "quantised.linear_awq": {"BM": (8, 128), "BN": (12, 128), "BK": (16, 64)},
     "quantised.linear_fp8": {"BM": (8, 192)},
     "quantised.quantise_fp8_rows": {"BM": (1, 256)},
     "gate.gate": ROW,
@@ -49,6 +54,8 @@ EXTREMES = {
     "experts.route": {"BS": (1, 256)},
     "experts.group_by_expert": {"BI": (1, 4096)},
     "experts.combine": ROW,
+    **{f"experts.experts_{x}_fp8": {"BM": (8, 128), "BN": (16, 64)} for x in ("gated", "linear")},
+    "experts.experts_weight_gradient": {"BM": (16, 64), "BN": (16, 128), "BK": (16, 128)},
     "sample.sample_requests": {"BV": (8, 8192)},
     "loss.cross_entropy": {"BV": (8, 8192)},
     "norm.sum_rows": {"BM": (1, 64), "BN": (8, 256)},
@@ -81,6 +88,11 @@ CASES = [
     (quantised.test_ggml, 8, bfloat16, 2, 37, 288),
     (quantised.test_ggml, 4, bfloat16, 2, 37, 288),
     (quantised.test_fp8, 141, 136, 272),
+    (weights.test_product, "q6_k"),
+    (weights.test_product, "nvfp4"),
+    (weights.test_product, "awq"),
+    (experts.test_block_scaled, 136, 160, True),
+    (experts.test_weight_gradient, 136, 160, True),
     (rows.test_gate, bfloat16, "silu"),
     (rows.test_embedding, bfloat16, 37),
     (choices.test_top_k_of_logits_that_are_hard_to_tell_apart, 1 + np.arange(37) * 2.0**-23),
