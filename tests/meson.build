@@ -1,8 +1,8 @@
 cmocka = dependency('cmocka')
 
 foreach suite : ['support', 'tile_ir', 'partition', 'cpu', 'sim', 'api', 'parse', 'simt',
-                 'machine', 'codegen', 'passes', 'generated', 'tuning', 'embedding', 'bench',
-                 'python', 'modelled', 'cuda', 'tools', 'kernels', 'targets', 'llm']
+                 'machine', 'codegen', 'passes', 'generated', 'tuning', 'embedding', 'python',
+                 'bench', 'modelled', 'cuda', 'tools', 'kernels', 'targets', 'llm']
   subdir(suite)
 endforeach
 

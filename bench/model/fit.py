@@ -6,7 +6,6 @@ of the config that the model ranks first there.
 """
 
 import argparse
-import sys
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -83,8 +82,7 @@ def fit(timings: Timings, constants: Numbers, rounds: int) -> Numbers:
     return np.exp(logs)
 
 
-def judge(timings: Timings, constants: Numbers, shown: int) -> float:
-    """Prints the scores, and gives their mean over the launches that are held out."""
+def judge(timings: Timings, constants: Numbers, shown: int) -> None:
     chosen = timings.choices(constants)
     scores = timings.best / timings.times[chosen]
     groups = defaultdict(list)
@@ -106,17 +104,15 @@ def judge(timings: Timings, constants: Numbers, shown: int) -> float:
         print(f"{scores[i]:.3f} {card.model}: {launch.label()} takes {taken}, and not {fastest}")
     mean = float(np.exp(np.log(scores[timings.is_held_out]).mean()))
     print(f"Held out: mean {mean:.3f}, worst {scores[timings.is_held_out].min():.3f}")
-    return mean
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("tables", nargs="*", type=Path, help="default: those in bench/timings")
     add("--library", type=Path, default=tables.ROOT / "build/bench/libcutile-model.so")
     add("--rounds", type=int, default=0, help="of fitting, which rewrites constants.h")
     add("--show", type=int, default=10, metavar="COUNT", help="of the worst choices")
-    add("--least", type=float, default=0, metavar="SCORE", help="fail if the mean is lower")
     options = parser.parse_args()
     paths = options.tables or sorted((tables.ROOT / "bench/timings").glob("*.txt"))
     timings = Timings(Estimator(options.library), paths)
@@ -124,8 +120,8 @@ def main() -> int:
     constants = fit(timings, np.array(list(named.values())), options.rounds)
     if options.rounds:
         write_constants(dict(zip(named, constants, strict=True)))
-    return judge(timings, constants, options.show) < options.least
+    judge(timings, constants, options.show)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -94,7 +94,9 @@ def main() -> None:
     r, estimator = random.Random(options.seed), Estimator(options.library)
     card = tables.Card("any", 90, 132, 4000)
     constants = np.array(list(read_constants().values()))
-    planned = [tables.parse_launch(label) for label in launches(r) if re.search(options.only, label)]
+    planned = [
+        tables.parse_launch(label) for label in launches(r) if re.search(options.only, label)
+    ]
     for launch in planned:
         ranked: list[tables.Config] = []
         for config, _ in estimator.rank(card, launch, constants):

@@ -16,9 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-import cutile
 import tables
 import torch
+
+import cutile
 
 TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "u8": torch.uint8, "i4": torch.uint8}
 POOL_BYTES, COLD_BYTES, MOST_COPIES = 1 << 32, 240e6, 48

@@ -18,3 +18,9 @@ if is_variable('sim_driver')
   test('bench_timing_sim', cutile_bench, args: tiny_cases + ['--rounds', '2', '--timeout', '0', 'add'],
        suite: 'sim', timeout: 300, env: {'LD_LIBRARY_PATH': sim_dir}, depends: sim_driver)
 endif
+
+if has_python
+  test('bench-model', python_runner, args: 'tests/bench', suite: 'bench', timeout: 300,
+       env: python_environment + {'CUTILE_MODEL': model_library.full_path()},
+       depends: model_library)
+endif
