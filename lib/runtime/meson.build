@@ -12,6 +12,7 @@ runtime_lib = static_library(
     'artifact/wire.c',
     'choose/choose.c',
     'choose/estimate.c',
+    'choose/iteration.c',
     'choose/memo.c',
     'device/asserts.c',
     'device/device.c',

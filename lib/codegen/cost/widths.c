@@ -186,7 +186,7 @@ static bool suits_dots(proposer *p)
     p->accumulators = accumulators;
     p->stage_bytes = has_free_stage ? stage : 0;
     double smallest = uses_wgmma(p) ? CT_LEAST_PROPOSED_STAGE : CT_LEAST_PROPOSED_STAGE / 4;
-    return accumulators <= p->target->registers * CT_MOST_ACCUMULATORS / 256 &&
+    return accumulators <= p->target->registers * CT_MOST_ACCUMULATORS / 256.0 &&
            (!has_free_stage || (stage >= smallest && stage <= CT_MOST_PROPOSED_STAGE));
 }
 
@@ -221,7 +221,7 @@ static void add_with_hints(proposer *p)
     /* Two thread blocks on an SM leave no SM with a second wave, and fit more clusters. */
     plain.stages =
         is_small && !p->kernel->stages
-            ? (int)(p->target->shared_limit / 2 / (p->stage_bytes + CT_SWIZZLE_ALIGNMENT))
+            ? (int)(p->target->shared_limit / 2.0 / (p->stage_bytes + CT_SWIZZLE_ALIGNMENT))
             : 0;
     if (plain.stages >= CT_LEAST_HALVED_STAGES)
         CT_PUSH(p->c, p->found, plain);
