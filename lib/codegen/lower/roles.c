@@ -129,6 +129,19 @@ static bool is_crowded_producer(const ct_lowerer *l, const ct_op *tiles)
            tiles != ct_consumer_tile(l->g)->owner;
 }
 
+/* LLVM would otherwise work out each thread's addresses once for all work tiles. Beside the
+ * fragments of mma.sync, there are too few registers to keep them. */
+static void lower_tile_afresh(ct_lowerer *l, const ct_region *body, ct_reg *tile)
+{
+    ct_reg *thread = l->thread, *local_thread = l->local_thread, *hidden = local_thread;
+    ct_m_tie(l->m, 1, &hidden);
+    l->local_thread = ct_m_with(l->m, CT_REM, hidden, l->config->threads);
+    l->thread = thread == local_thread ? l->local_thread : thread;
+    lower_tile(l, body, tile);
+    l->thread = thread;
+    l->local_thread = local_thread;
+}
+
 void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
 {
     for (int i = 0; i < l->g->buffers.count; i++)
@@ -159,6 +172,8 @@ void ct_emit_for_tiles(ct_lowerer *l, const ct_op *op)
     ct_reg *chosen = ct_tile_of_turn(l, number, ct_pair_tiles(l, number, block, blocks));
     if (op->regions[1])
         lower_alternate_tile(l, op, chosen, group);
+    else if (tests_first && ct_contains(op, CT_OP_MMA))
+        lower_tile_afresh(l, op->regions[0], chosen);
     else
         lower_tile(l, op->regions[0], chosen);
 
