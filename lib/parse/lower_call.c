@@ -274,6 +274,12 @@ ct_operand ct_call_combiner(ct_lowering *l, ct_operand function, ct_operand x, c
     if (!can_combine(name))
         return ct_error(l, function.loc, "a combiner maps two values to one, and '%s' does not",
                         name->text);
+    if (!name->function && x.kind == CT_IS_STRUCT) {
+        const char *type = x.fields->type->name->text;
+        return ct_error(l, function.loc,
+                        "'%s' cannot combine structs; write a function, as in '%s f(%s a, %s b)'",
+                        name->text, type, type, type);
+    }
     if (!name->function)
         return ct_apply_per_element(l, name->builtin, function.loc, operands);
     argument arguments[] = {{operands[0], NULL}, {operands[1], NULL}};

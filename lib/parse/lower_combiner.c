@@ -37,6 +37,9 @@ static ct_operand call_combiner(ct_lowering *l, const row *x, ct_region *region,
                          operand_of(l, x, region->arguments + x->count, combiner.loc));
     if (!x->type)
         result = ct_value_operand(ct_convert(l, result, x->at[0]->type), result.loc);
+    else if (result.kind == CT_IS_VALUE)
+        result = ct_error(l, combiner.loc, "this combiner must return struct '%s', but returns %s",
+                          x->type->name->text, ct_type_text(l, result));
     else if (!ct_check_struct(l, result, x->type))
         result = ct_value_operand(NULL, result.loc);
     if (result.kind != CT_IS_INVALID)

@@ -223,7 +223,7 @@ static void generics_are_implied_only_where_there_is_no_choice(void **state)
     const cutile_tensor *x = vector_of(CUTILE_F32, VALUES(3, 4));
     LAUNCH(load(), arg(x));
     assert_tensor_equal(x, VALUES(9, 16));
-    LAUNCH_FAILS(CUTILE_NOT_PREPARED, "these generics", with(loaded, DEFINES("F=twice")), arg(x));
+    LAUNCH_FAILS(CUTILE_NOT_PREPARED, "F = twice", with(loaded, DEFINES("F=twice")), arg(x));
     LAUNCH_FAILS(CUTILE_NOT_PREPARED, "not built", with(loaded, DEFINES("hint.warps=1")), arg(x));
 
     add(with(checked, DEFINES("F=twice", "B=64")), (cutile_build_options){0});

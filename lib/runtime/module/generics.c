@@ -188,12 +188,23 @@ static CT_COLD cutile_status make_instance(ct_family *family, const ct_generics 
         if ((*instance)->variants &&
             ct_instance_serves(*instance, wanted, signature->auto_generics & ~wanted->mask))
             return CUTILE_OK;
+    uint32_t named = wanted->mask;
+    char names[512] = "";
+    for (size_t used = 0; named && used < sizeof names; named &= named - 1) {
+        int generic = __builtin_ctz(named);
+        char number[24];
+        (void)snprintf(number, sizeof number, "%" PRId64, wanted->values[generic]);
+        const char *spelled = ct_generic_text(signature, generic, wanted->values[generic]);
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s%s = %s%s",
+                                 used ? ", " : " (", signature->generics[generic].name,
+                                 spelled ? spelled : number, named & (named - 1) ? "" : ")");
+    }
     return ct_error_at(error, CUTILE_NOT_PREPARED, &module->source, signature->loc,
                        module->compiler
-                           ? "the module is frozen, and '%s' was not prepared with these generics"
-                           : "the artifact has no code for '%s' with these generics; if it has "
+                           ? "the module is frozen, and '%s' was not prepared with these generics%s"
+                           : "the artifact has no code for '%s' with these generics%s; if it has "
                              "several choices, set one with cutile_specialize",
-                       signature->name);
+                       signature->name, names);
 }
 
 cutile_status ct_begin_call(const cutile_kernel *kernel, size_t arg_count, ct_call *call,
