@@ -59,7 +59,8 @@ class Kernel(_native.Launcher):
 
     An `optional` tensor that is None is absent, and is never allocated or returned. Positional
     arguments that leave out the `out` tensors may leave out all the optional ones too. Those
-    at the end can be left out in any call.
+    at the end can be left out in any call. The arguments' ranks then say whether it has the `out`
+    tensors; where they cannot, pass those by keyword.
     """
 
     def __init__(

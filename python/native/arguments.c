@@ -20,56 +20,77 @@ static bool bind_keywords(const cutile_signature *signature, PyObject *keywords,
     return true;
 }
 
-/* What positional arguments may leave out, in order of preference. */
-enum { OUTPUTS = 1, TRAILING = 2, OPTIONALS = 4 };
-static const int omissions[] = {0, OUTPUTS, OUTPUTS | OPTIONALS, TRAILING, OUTPUTS | TRAILING};
-
-static bool is_omitted(const cutile_signature *signature, int p, int omission)
-{
-    const cutile_parameter *parameters = signature->parameters;
-    if ((omission & OUTPUTS && parameters[p].mode == CUTILE_OUT) ||
-        (omission & OPTIONALS && parameters[p].is_optional))
-        return true;
-    while (omission & TRAILING && p < signature->parameter_count && parameters[p].is_optional)
-        p++;
-    return p == signature->parameter_count;
-}
+/* A reading of a call is the set of parameters that its positional arguments fill, as bits. */
+enum { OUTPUTS = 1, OPTIONALS = 2 };
 
 /* `values` has those that keywords gave. */
-static int count_positional(const cutile_signature *signature, PyObject **values, int omission)
+static uint64_t all_but(const cutile_signature *signature, PyObject **values, int omitted)
 {
-    int count = 0;
-    for (int p = 0; p < signature->parameter_count; p++)
-        count += !values[p] && !is_omitted(signature, p, omission);
-    return count;
+    uint64_t reading = 0;
+    for (int p = 0; p < signature->parameter_count; p++) {
+        const cutile_parameter *parameter = &signature->parameters[p];
+        if (!values[p] && !(omitted & OUTPUTS && parameter->mode == CUTILE_OUT) &&
+            !(omitted & OPTIONALS && parameter->is_optional))
+            reading |= UINT64_C(1) << p;
+    }
+    return reading;
 }
 
-static bool gives_number_to_tensor(const cutile_signature *signature, PyObject **values,
-                                   PyObject *positional, int omission)
+static int count_positional(const cutile_signature *signature, PyObject **values, int omitted)
 {
-    for (int p = 0, next = 0; p < signature->parameter_count; p++) {
-        if (values[p] || is_omitted(signature, p, omission))
-            continue;
-        PyObject *value = PyTuple_GetItem(positional, next++);
-        if (signature->parameters[p].mode != CUTILE_SCALAR &&
-            (PyFloat_Check(value) || PyLong_Check(value)))
-            return true;
-    }
-    return false;
+    return __builtin_popcountll(all_but(signature, values, omitted));
 }
 
-/* The first that has the right count, unless a later one suits the numbers better; or -1. */
-static int find_omission(const cutile_signature *signature, PyObject **values, PyObject *positional)
+/* Drops optional tensors from the end, and says whether `given` parameters remain. */
+static bool shorten(const cutile_signature *signature, uint64_t *reading, Py_ssize_t given)
 {
-    int found = -1;
-    for (size_t i = 0; i < sizeof omissions / sizeof *omissions; i++) {
-        if (count_positional(signature, values, omissions[i]) != PyTuple_Size(positional))
-            continue;
-        if (!gives_number_to_tensor(signature, values, positional, omissions[i]))
-            return omissions[i];
-        found = found < 0 ? omissions[i] : found;
+    while (__builtin_popcountll(*reading) > given) {
+        int last = 63 - __builtin_clzll(*reading);
+        if (!signature->parameters[last].is_optional)
+            return false;
+        *reading ^= UINT64_C(1) << last;
     }
-    return found;
+    return __builtin_popcountll(*reading) == given;
+}
+
+static bool suits_rank(const cutile_parameter *parameter, PyObject *value)
+{
+    if (value == Py_None)
+        return parameter->is_optional || parameter->mode == CUTILE_OUT;
+    if (PyFloat_Check(value) || PyLong_Check(value))
+        return parameter->mode == CUTILE_SCALAR;
+    PyObject *shape = PyObject_GetAttrString(value, "shape");
+    Py_ssize_t rank = shape ? PyObject_Size(shape) : -1;
+    Py_XDECREF(shape);
+    if (rank >= 0)
+        return rank == parameter->rank;
+    PyErr_Clear(); /* DLPack does not ask for a shape. */
+    return parameter->mode != CUTILE_SCALAR;
+}
+
+static int count_misfits(const cutile_signature *signature, PyObject *positional, uint64_t reading)
+{
+    int misfits = 0;
+    for (int p = 0, next = 0; p < signature->parameter_count; p++)
+        if (reading >> p & 1)
+            misfits += !suits_rank(&signature->parameters[p], PyTuple_GetItem(positional, next++));
+    return misfits;
+}
+
+typedef struct {
+    char text[256];
+} name_list;
+
+static name_list names_of(const cutile_signature *signature, uint64_t reading)
+{
+    name_list names = {""};
+    for (int p = 0; p < signature->parameter_count; p++) {
+        size_t used = strlen(names.text);
+        if (reading >> p & 1)
+            PyOS_snprintf(names.text + used, sizeof names.text - used, "%s%s", used ? ", " : "",
+                          signature->parameters[p].name);
+    }
+    return names;
 }
 
 static bool refuse_count(const cutile_signature *signature, PyObject **values, Py_ssize_t given)
@@ -91,22 +112,78 @@ static bool refuse_count(const cutile_signature *signature, PyObject **values, P
     return false;
 }
 
+/* Only ranks tell two readings apart. Extents would change a call's meaning from one size to the
+   next, and then overwrite an input. */
+static bool choose_reading(const cutile_signature *signature, PyObject **values,
+                           PyObject *positional, readings *read)
+{
+    Py_ssize_t given = PyTuple_Size(positional);
+    uint64_t declared = all_but(signature, values, 0);
+    *read = (readings){declared, 0};
+    if (__builtin_popcountll(declared) == given)
+        return true;
+    uint64_t inputs = all_but(signature, values, OUTPUTS);
+    uint64_t required = all_but(signature, values, OUTPUTS | OPTIONALS);
+    bool is_whole =
+        __builtin_popcountll(inputs) == given || __builtin_popcountll(required) == given;
+    if (__builtin_popcountll(required) == given)
+        inputs = required;
+    bool as_declared = shorten(signature, &declared, given);
+    bool as_inputs = shorten(signature, &inputs, given);
+    if (!as_declared && !as_inputs)
+        return refuse_count(signature, values, given);
+    read->taken = as_inputs ? inputs : declared;
+    if (!as_declared || !as_inputs || inputs == declared)
+        return true;
+
+    int misfits = count_misfits(signature, positional, inputs);
+    if (misfits == 0 && is_whole) {
+        read->other = declared;
+        return true;
+    }
+    int declared_misfits = count_misfits(signature, positional, declared);
+    if (misfits == 0 && declared_misfits == 0) {
+        PyErr_Format(PyExc_TypeError,
+                     "the positional arguments of %s() could be (%s) or (%s): pass its outputs "
+                     "and optional tensors by keyword",
+                     signature->name, names_of(signature, inputs).text,
+                     names_of(signature, declared).text);
+        return false;
+    }
+    *read =
+        declared_misfits < misfits ? (readings){declared, inputs} : (readings){inputs, declared};
+    return true;
+}
+
 bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
-                    PyObject **values)
+                    PyObject **values, readings *read)
 {
     int count = signature->parameter_count;
     for (int p = 0; p < count; p++)
         values[p] = NULL;
-    if (keywords && !bind_keywords(signature, keywords, values))
+    if ((keywords && !bind_keywords(signature, keywords, values)) ||
+        !choose_reading(signature, values, positional, read))
         return false;
-    int omission = find_omission(signature, values, positional);
-    if (omission < 0)
-        return refuse_count(signature, values, PyTuple_Size(positional));
     for (int p = 0, next = 0; p < count; p++)
         if (!values[p])
-            values[p] =
-                is_omitted(signature, p, omission) ? Py_None : PyTuple_GetItem(positional, next++);
+            values[p] = read->taken >> p & 1 ? PyTuple_GetItem(positional, next++) : Py_None;
     return true;
+}
+
+void note_reading(const cutile_signature *signature, readings read)
+{
+    if (!read.other)
+        return;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XDECREF(PyObject_CallMethod(
+        error, "add_note", "(N)",
+        PyUnicode_FromFormat("the positional arguments were read as (%s); for (%s), pass the "
+                             "outputs and optional tensors by keyword",
+                             names_of(signature, read.taken).text,
+                             names_of(signature, read.other).text)));
+    PyErr_Restore(type, error, traceback);
 }
 
 int device_number_of(const dl_tensor *tensor)

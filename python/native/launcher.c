@@ -256,10 +256,11 @@ static PyObject *list_of(PyObject **values, int count)
     return list;
 }
 
-static bool arrange(launcher *self, PyObject *positional, PyObject *keywords, PyObject **values)
+static bool arrange(launcher *self, PyObject *positional, PyObject *keywords, PyObject **values,
+                    readings *read)
 {
     if (self->signature)
-        return arrange_values(self->signature, positional, keywords, values);
+        return arrange_values(self->signature, positional, keywords, values, read);
     PyErr_SetString(PyExc_TypeError, "kernels come from a module: see cutile.compile");
     return false;
 }
@@ -267,7 +268,8 @@ static bool arrange(launcher *self, PyObject *positional, PyObject *keywords, Py
 static PyObject *launcher_call(launcher *self, PyObject *positional, PyObject *keywords)
 {
     PyObject *values[MAX_PARAMETERS], *outputs, *returned = NULL;
-    if (!arrange(self, positional, keywords, values) ||
+    readings read;
+    if (!arrange(self, positional, keywords, values, &read) ||
         !(outputs = collect_outputs(self->signature, values)))
         return NULL;
     outcome result = call_directly(self, values, outputs);
@@ -280,13 +282,16 @@ static PyObject *launcher_call(launcher *self, PyObject *positional, PyObject *k
     else if (result == DONE)
         returned = Py_NewRef(count == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
     Py_DECREF(outputs);
+    if (!returned)
+        note_reading(self->signature, read);
     return returned;
 }
 
 static PyObject *launcher_arrange(launcher *self, PyObject *positional)
 {
     PyObject *values[MAX_PARAMETERS];
-    if (!arrange(self, positional, NULL, values))
+    readings read;
+    if (!arrange(self, positional, NULL, values, &read))
         return NULL;
     return list_of(values, self->signature->parameter_count);
 }

@@ -50,9 +50,17 @@ static inline bool is_result(const cutile_parameter *parameter)
     return parameter->mode == CUTILE_OUT && !parameter->is_optional;
 }
 
+/* The parameters, as bits, that a call's positional arguments filled; and others that they might
+   have been meant for, or 0. */
+typedef struct {
+    uint64_t taken, other;
+} readings;
+
 /* Gives each parameter a borrowed value: None for a tensor that is left out. */
 bool arrange_values(const cutile_signature *signature, PyObject *positional, PyObject *keywords,
-                    PyObject **values);
+                    PyObject **values, readings *read);
+/* Tells the exception that is set how the call was read, if there was a choice. */
+void note_reading(const cutile_signature *signature, readings read);
 
 /* These three set no exception: a failure means that cutile has no such thing. */
 int device_number_of(const dl_tensor *tensor);

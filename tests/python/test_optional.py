@@ -46,6 +46,37 @@ def test_those_at_the_end_can_be_left_out_beside_the_outputs():
     assert k(y, x, 4, bias=x) is y and y == 15
 
 
+def test_ranks_tell_whether_a_call_has_its_output(mutable):
+    source = """kernel k(out f32 y[M, N], f32 x[M, N], optional f32 bias[N], optional f32 gain[N])
+        partition(m: M, n: N) { y[m, n] = x[m, n] * (1 + gain[n]) + bias[n]; }"""
+    k, ones = cutile.compile(source).k, np.ones((2, 3), np.float32)
+    x, row = mutable.put(ones), mutable.put(ones[0])
+    for count in range(3):
+        y, rows = mutable.put(0 * ones), [row] * count
+        assert k(y, x, *rows) is y
+        for result in y, k(x, *rows), k(None, x, *rows):
+            assert_array_equal(mutable.get(result), (1 + count) * ones)
+
+
+def test_a_numpy_scalar_counts_as_a_number():
+    source = """kernel k(out f32 y[1], f32 x[1], f32 scale, optional f32 bias[1])
+        { y[0] = x[0] * scale + bias[0]; }"""
+    x, y = np.array([3], np.float32), np.array([0], np.float32)
+    assert cutile.compile(source).k(y, x, np.float32(2)) is y and y == 6
+
+
+def test_calls_that_ranks_cannot_tell_apart():
+    source = """kernel k(out f32 y[N], f32 x[N], optional f32 bias[G], optional f32 gain[G])
+        partition(i: N) { y[i] = x[i] * (1 + gain[i]) + bias[i]; }"""
+    k, x = cutile.compile(source).k, np.ones(3, np.float32)
+    with pytest.raises(TypeError, match=r"could be \(x, bias\) or \(y, x\)"):
+        k(x, 2 * x)
+    assert_array_equal(k(x, 2 * x, x), [4, 4, 4])
+    with pytest.raises(cutile.LaunchError, match=r"read as \(x, bias, gain\); for \(y, x, bias\)"):
+        k(x, x, x[:1])
+    assert_array_equal(x, [1, 1, 1])
+
+
 def test_an_optional_output_is_neither_allocated_nor_returned(mutable):
     x, copy = mutable.put(np.array([1, 2], np.float32)), mutable.put(np.zeros(2, np.float32))
     assert_array_equal(mutable.get(MODULE.shift(x, 3, copy=copy)), [3, 6])
