@@ -187,6 +187,21 @@ static void derive_ranges(deriver *d, ct_contract *contract)
     contract->whole_axes = whole;
 }
 
+/* With `offsets[G + 1]` and an absent `bias[G]`, G is not 0. */
+static void find_offset_extents(ct_contract *contract)
+{
+    for (int p = 0; p < contract->param_count; p++) {
+        const ct_contract_param *param = &contract->params[p];
+        for (int dim = 0; dim < param->rank && !param->is_absent && param->mode != CT_OUT; dim++) {
+            int64_t offset;
+            int extent = ct_offset_extent(contract, param->extent_terms[dim], &offset);
+            if (extent >= 0)
+                contract->offset_extents |= contract->absent_extents & UINT64_C(1) << extent;
+        }
+    }
+    contract->absent_extents &= ~contract->offset_extents;
+}
+
 const ct_contract *ct_derive_contract(const ct_kernel *kernel)
 {
     deriver d = {.kernel = kernel,
@@ -197,5 +212,6 @@ const ct_contract *ct_derive_contract(const ct_kernel *kernel)
     derive_conditions(&d, contract);
     contract->terms = d.terms.at;
     contract->term_count = d.terms.count;
+    find_offset_extents(contract);
     return contract;
 }

@@ -52,7 +52,23 @@ typedef struct {
     const ct_contract_range *partition;
     const ct_contract_range *whole_axes; /* indexed by ct_axis.whole_index */
     uint64_t absent_extents; /* only absent tensors name these, so they are 0 unless defined */
+    uint64_t offset_extents; /* the same, but an input's size such as `G + 1` gives them */
 } ct_contract;
+
+/* For a term that adds a constant to an extent, gives both; for any other, -1. */
+static inline int ct_offset_extent(const ct_contract *contract, int term, int64_t *offset)
+{
+    const ct_term *sum = &contract->terms[term];
+    for (int side = 0; sum->kind == CT_TERM_ARITH && sum->fn == CT_ADD && side < 2; side++) {
+        const ct_term *extent = &contract->terms[sum->operands[side]];
+        const ct_term *constant = &contract->terms[sum->operands[!side]];
+        if (extent->kind == CT_TERM_EXTENT && constant->kind == CT_TERM_CONST) {
+            *offset = (int64_t)constant->bits;
+            return (int)extent->bits;
+        }
+    }
+    return -1;
+}
 
 static inline bool ct_holds_offsets(const ct_contract *contract, int param)
 {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +77,7 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
     """`arguments` has None for each tensor that is absent, or is to be allocated."""
     planned, generics = _native.query(kernel._declaration, [_example_value(a) for a in arguments])
     sizes: dict[str, Any] = dict(generics)
+    sums = []
     for (name, _, element_type, _, texts, *_), argument in zip(planned, arguments, strict=True):
         if isinstance(argument, int | torch.SymInt):
             sizes[name] = argument
@@ -88,9 +90,14 @@ def _fake_outputs(kernel: Kernel, arguments: Sequence[Any]) -> list[torch.Tensor
                     int(size)  # other generics may follow from this one, so it cannot vary
                 elif text.isidentifier():
                     sizes.setdefault(text, size)
+                elif "+" in text:
+                    sums.append((re.findall(r"\w+", text), size))
 
     defines = (define.partition("=")[0] for define in kernel._program.inputs[2])
     given = {*sizes, *kernel.defines, *defines}
+    for words, size in sums:
+        if set(filter(str.isidentifier, words)) - given - {"cdiv", "min", "max"}:
+            int(size)  # a size such as G + 1 may have given its extent
     like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
     outputs = []
     for parameter, argument in zip(planned, arguments, strict=True):

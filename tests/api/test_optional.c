@@ -112,6 +112,29 @@ static void sizes_that_only_it_names_are_zero(void **state)
     assert_tensor_equal(y, VALUES(8, 9, 300));
 }
 
+static const char counted[] = "kernel k(out f32 y[2], f32 offsets[G + 1], optional f32 bias[G])"
+                              "{ y[0] = G; y[1] = bias[0]; }";
+
+static void check_counted(cutile_kernel *k)
+{
+    cutile_tensor *y = floats(VALUES(0, 0));
+    for (int count = 3; count >= 0; count--) {
+        LAUNCH(k, arg(y), arg(blank_tensor(CUTILE_F32, SHAPE(count + 1))), ABSENT);
+        assert_tensor_equal(y, VALUES(count, 0));
+    }
+    LAUNCH_FAILS(CUTILE_LAUNCH_REFUSED, "has extent 0, but G + 1 is 1", k, arg(y),
+                 arg(blank_tensor(CUTILE_F32, SHAPE(0))), ABSENT);
+}
+
+static void another_size_can_give_its_extent(void **state)
+{
+    check_counted(compile_kernel(counted, ""));
+    cutile_kernel *fixed = compile_kernel(counted, "G=1");
+    cutile_tensor *y = floats(VALUES(0, 0));
+    LAUNCH(fixed, arg(y), arg(floats(VALUES(0, 0))), ABSENT);
+    LAUNCH_FAILS(CUTILE_LAUNCH_REFUSED, "G = 1", fixed, arg(y), arg(floats(VALUES(0))), ABSENT);
+}
+
 static void requirements_can_test_presence(void **state)
 {
     cutile_tensor *y = floats(VALUES(0));
@@ -202,7 +225,7 @@ static void a_frozen_module_serves_what_was_prepared(void **state)
     y = blank_tensor(CUTILE_F32, SHAPE(2));
     LAUNCH(k, arg(y), arg(floats(VALUES(5, 6))), ABSENT, ABSENT);
     assert_tensor_equal(y, VALUES(5, 6));
-    LAUNCH_FAILS(CUTILE_NOT_PREPARED, "not prepared", k, arg(y), arg(y), arg(y), ABSENT);
+    LAUNCH_FAILS(CUTILE_NOT_PREPARED, "present.bias = true", k, arg(y), arg(y), arg(y), ABSENT);
 }
 
 static void an_artifact_holds_each_presence(void **state)
@@ -241,6 +264,7 @@ int main(void)
         TEST(an_absent_tensor_has_no_accesses),
         TEST(an_empty_tensor_is_present),
         TEST(sizes_that_only_it_names_are_zero),
+        TEST(another_size_can_give_its_extent),
         TEST(requirements_can_test_presence),
         TEST(ownership_is_proved_for_each_presence),
         TEST(the_words_are_still_names),

@@ -124,3 +124,17 @@ def test_gradients(pytorch):
     op(x).sum().backward()
     op(x, x).sum().backward()
     assert (x.grad == 5).all()
+
+
+def test_offsets_give_the_number_of_segments(pytorch):
+    source = """kernel k(out f32 ends[2 * G], i64 offsets[G + 1], optional f32 bias[G])
+        partition(b: segments(offsets, 99)) { ends[2 * b] = b.segment_end + bias[b]; }
+    kernel alone(out f32 ends[G], i64 offsets[G + 1]) partition(b: segments(offsets, 99))
+        { ends[b] = b.segment_end; }"""
+    module, torch = cutile.compile(source), pytorch.torch
+    op = operator(module.k)
+    doubled = torch.compile(lambda x: 2 * op(x), fullgraph=True, dynamic=True, backend="aot_eager")
+    for count in 3, 5:
+        offsets = torch.arange(count + 1, device=pytorch.device)
+        assert module.alone(offsets).tolist() == offsets[1:].tolist()
+        assert doubled(offsets)[::2].tolist() == (2 * offsets[1:]).tolist()

@@ -272,7 +272,7 @@ static const ct_field range_fields[] = {
     {0},
 };
 
-COVERS(ct_contract, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+COVERS(ct_contract, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 static const ct_field contract_fields[] = {
     CT_LIST_FIELD(1, ct_contract, terms, term_count, STRUCT(term_fields)),
     CT_LIST_FIELD(2, ct_contract, params, param_count, STRUCT(contract_param_fields)),
@@ -281,6 +281,7 @@ static const ct_field contract_fields[] = {
     CT_LIST_FIELD(5, ct_contract, partition, partition_count, STRUCT(range_fields)),
     CT_LIST_FIELD(6, ct_contract, whole_axes, whole_axis_count, STRUCT(range_fields)),
     CT_FIELD(7, ct_contract, absent_extents, NUMBER),
+    CT_FIELD(8, ct_contract, offset_extents, NUMBER),
     {0},
 };
 

@@ -32,7 +32,7 @@ typedef struct {
     const cutile_arg *args;
     bool is_partial;     /* arguments may be unknown, or `args` NULL; what depends on them is -1 */
     bool is_minimal;     /* with no `args`, the optional tensors at the end default to absent */
-    bool solves_extents; /* an unknown extent takes the value that a requirement equates it to */
+    bool solves_extents; /* an unknown extent takes the value that a size or requirement implies */
 
     /* Needed from ct_check_shapes on. */
     const ct_contract *contract;

@@ -214,6 +214,27 @@ static inline void bind_absent_extents(ct_call *call)
     }
 }
 
+/* Takes some extents from sizes such as `G + 1`, and gives those that it found. */
+static uint64_t bind_offset_extents(ct_call *call, uint64_t wanted)
+{
+    const ct_contract *contract = call->contract;
+    uint64_t left = wanted;
+    for (int p = 0; left && p < contract->param_count; p++) {
+        for (int d = 0; d < contract->params[p].rank && is_known_arg(call, p); d++) {
+            int64_t offset, size = call->launch.args[p].shape[d];
+            int extent = ct_offset_extent(contract, contract->params[p].extent_terms[d], &offset);
+            if (extent < 0 || !(left >> extent & 1))
+                continue;
+            /* If no extent gives this size, the check of the size refuses 0. */
+            bool exists = offset <= size && offset >= size - CT_MAX_EXTENT;
+            call->launch.extents[extent] = exists ? size - offset : 0;
+            call->key.wide |= ct_is_wide(call->launch.extents[extent]);
+            left ^= UINT64_C(1) << extent;
+        }
+    }
+    return wanted ^ left;
+}
+
 static cutile_status bind_arguments(evaluation *e, cutile_error **error)
 {
     ct_call *call = e->call;
@@ -229,6 +250,8 @@ static cutile_status bind_arguments(evaluation *e, cutile_error **error)
         if (is_known_arg(call, p))
             CT_TRY(contract->params[p].mode == CT_SCALAR ? ct_bind_scalar(call, p, error)
                                                          : bind_tensor(e, p, error));
+    uint64_t wanted = call->solves_extents ? UINT64_MAX : contract->offset_extents;
+    e->bound_extents |= bind_offset_extents(call, wanted & ~e->bound_extents);
     return CUTILE_OK;
 }
 
@@ -572,6 +595,8 @@ bool ct_bound_shapes_hold(ct_call *call)
     for (uint64_t left = call->defined->mask; left; left &= left - 1)
         call->launch.extents[__builtin_ctzll(left)] = call->defined->values[__builtin_ctzll(left)];
     bind_absent_extents(call);
+    if (contract->offset_extents)
+        (void)bind_offset_extents(call, contract->offset_extents & ~call->defined->mask);
     evaluate_terms(&e);
 
     for (int i = 0; i < contract->condition_count; i++)
