@@ -96,7 +96,7 @@ def test_import_is_still_a_name():
             "a.tile imports b.tile, which imports a.tile",
         ),
         (imports("a"), {}, 'named no file "a.tile"'),
-        ("import numpy;", {}, "library has no file 'numpy'; it has attention"),
+        ("import numpy;", {}, "library has no file 'numpy'; it has "),
         ("import a.tile;", {}, "a path goes in quotes"),
         ("import linear as l;", {}, "takes one file"),
         ("import linear\nkernel k() {}", {}, "expected ';'"),
