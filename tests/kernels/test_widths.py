@@ -56,7 +56,6 @@ EXTREMES = {
     "experts.combine": ROW,
     **{f"experts.experts_{x}_fp8": {"BM": (8, 128), "BN": (16, 64)} for x in ("gated", "linear")},
     "experts.experts_weight_gradient": {"BM": (16, 64), "BN": (16, 128), "BK": (16, 128)},
-    "sample.sample_requests": {"BV": (8, 8192)},
     "loss.cross_entropy": {"BV": (8, 8192)},
     "norm.sum_rows": {"BM": (1, 64), "BN": (8, 256)},
     "delta.delta_steps": {"BV": (1, 128)},
