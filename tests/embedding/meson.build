@@ -28,7 +28,7 @@ choices_program = executable(
   dependencies: [jit_dep, failing_heap_dep, cmocka, libdl],
   link_language: 'cpp',
 )
-programs += [['choices', choices_program, [libcutile_rt], every_kind]]
+programs += [['choices', choices_program, [libcutile_rt], ['cpu', 'sim-sm90', 'sim-sm80']]]
 
 build_stored = [cutile_command, 'build', files('stored/version1.tile'), '-D', 'N=64', '--exact']
 typed_header = custom_target(

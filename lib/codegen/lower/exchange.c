@@ -78,7 +78,7 @@ static void announce_idle_stages(const exchange *x)
         if (ct_holds_exchange(l->g, l->g->buffers.at[i]))
             wait_for_other_group(x, l->g->buffers.at[i]);
     ct_m_sync_warp(l->m);
-    ct_m_cluster_mbarrier_arrive(l->m, mbarrier(l, STAGES_IDLE), ct_rank_of(l, x->lane, NULL),
+    ct_m_cluster_mbarrier_arrive(l->m, mbarrier(l, STAGES_IDLE), ct_rank_of_part(l, x->lane),
                                  ct_m_binary(l->m, CT_LT, x->lane, x->ranks));
 }
 
@@ -164,7 +164,7 @@ static void send_slice(const exchange *x, step which, ct_reg *rank, ct_reg *addr
     ct_m_else(m, is_own, 0, NULL);
     for (int64_t v = 0; v < x->split->slice_vectors; v++)
         ct_m_cluster_send(m, ct_m_with(m, CT_ADD, address, v * ROW_BYTES), mbarrier(x->l, which),
-                          ct_rank_of(x->l, rank, NULL), always, count, elements + v * count);
+                          ct_rank_of_part(x->l, rank), always, count, elements + v * count);
     ct_m_end_if(m, is_own, 0, NULL);
 }
 

@@ -203,9 +203,10 @@ ct_reg *ct_multicast_place(ct_lowerer *l, int entry);
 ct_reg *ct_multicast_partners(ct_lowerer *l, int entry);
 /* Divides by that size, which is 1, 2 or 4. */
 ct_reg *ct_in_multicast_clusters(ct_lowerer *l, ct_reg *blocks);
-/* The rank of the block that has this `part` of a split and is this `member` of its multicast
- * cluster. One of the two is NULL, for this block's own. */
-ct_reg *ct_rank_of(ct_lowerer *l, ct_reg *part, ct_reg *member);
+/* The rank of a block that is this `member` of the multicast cluster. */
+ct_reg *ct_multicast_rank(ct_lowerer *l, ct_reg *member);
+/* The rank of the block that has this part of a split, for this block's work tile. */
+ct_reg *ct_rank_of_part(ct_lowerer *l, ct_reg *part);
 
 /* split.c and exchange.c */
 

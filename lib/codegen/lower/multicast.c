@@ -27,15 +27,21 @@ ct_reg *ct_in_multicast_clusters(ct_lowerer *l, ct_reg *blocks)
     return ct_m_binary(l->m, CT_SHR, blocks, ct_m_with(l->m, CT_SHR, ct_multicast_size(l), 1));
 }
 
-ct_reg *ct_rank_of(ct_lowerer *l, ct_reg *part, ct_reg *member)
+ct_reg *ct_multicast_rank(ct_lowerer *l, ct_reg *member)
 {
-    ct_machine *m = l->m;
     if (!l->g->split)
         return member;
-    ct_reg *size = ct_multicast_size(l), *own = ct_m_cluster_rank(m);
-    ct_reg *own_member = ct_m_binary(m, CT_AND, own, ct_m_with(m, CT_SUB, size, 1));
-    return part ? ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_MUL, part, size), own_member)
-                : ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_SUB, own, own_member), member);
+    ct_reg *high_bits = ct_m_binary(l->m, CT_SUB, ct_u32(l, 0), ct_multicast_size(l));
+    return ct_m_binary(l->m, CT_OR, ct_m_binary(l->m, CT_AND, ct_m_cluster_rank(l->m), high_bits),
+                       member);
+}
+
+ct_reg *ct_rank_of_part(ct_lowerer *l, ct_reg *part)
+{
+    ct_machine *m = l->m;
+    ct_reg *size = ct_multicast_size(l);
+    ct_reg *member = ct_m_binary(m, CT_AND, ct_m_cluster_rank(m), ct_m_with(m, CT_SUB, size, 1));
+    return ct_m_binary(m, CT_ADD, ct_m_binary(m, CT_MUL, part, size), member);
 }
 
 /* The bit in which a rank differs from its partner's, or 0. */

@@ -55,7 +55,7 @@ void ct_emit_release(ct_lowerer *l, const ct_op *op)
     ct_reg *lane = ct_lane(l);
     if (pipeline->is_multicast)
         ct_m_cluster_mbarrier_arrive(
-            l->m, barrier, ct_rank_of(l, NULL, lane),
+            l->m, barrier, ct_multicast_rank(l, lane),
             ct_and(l, ct_m_binary(l->m, CT_LT, lane, ct_multicast_size(l)), guard));
     else
         ct_m_mbarrier_arrive(l->m, barrier, ct_and(l, ct_m_with(l->m, CT_EQ, lane, 0), guard));

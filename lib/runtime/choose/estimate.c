@@ -14,8 +14,9 @@ const ct_model ct_fitted_model = {
 };
 
 enum {
-    MOST_MERGED = 8, /* requests for one cache line that a group is taken to have at once */
-    MOST_LOSSES = 3, /* in a row, after which larger splits are not tried */
+    MOST_MERGED = 8,       /* requests for one cache line that a group is taken to have at once */
+    LEAST_SPLIT_TRIPS = 5, /* a pipeline has all of a shorter loop's loads in flight at once */
+    MOST_LOSSES = 3,       /* in a row, after which larger splits are not tried */
     SPILL_PENALTY = 4,
 };
 
@@ -233,18 +234,22 @@ static double time_launch(const ct_modelled_launch *l, const grid *g)
     return ct_slower(cycles, ct_most(energy - m->burst, 0)) + start;
 }
 
-static bool can_split(const ct_cost *cost)
+/* Those of the longest loop that a split can share out; 0 if there is none. */
+static double count_shared_trips(const ct_modelled_launch *l)
 {
-    for (int p = 1; p < cost->phase_count; p++)
-        if (cost->phases[p].can_split)
-            return true;
-    return false;
+    double trips = 0;
+    for (int p = 1; p < l->cost->phase_count; p++)
+        trips = ct_most(trips, l->cost->phases[p].can_split ? l->phases[p].most_trips : 0);
+    return trips;
 }
 
 /* As a launch does, takes the most that it can for a split that is given. */
 static grid find_split(const ct_modelled_launch *l, int given, double *cycles)
 {
-    int most_split = !can_split(l->cost) ? 1 : given ? given : CT_MAX_SPLIT;
+    double trips = count_shared_trips(l);
+    int most_split = given && trips > 0          ? given
+                     : trips < LEAST_SPLIT_TRIPS ? 1
+                                                 : (int)ct_least(trips, CT_MAX_SPLIT);
     while (given && most_split > 1 && shape_grid(l, most_split).at_once == 0)
         most_split--;
     grid best = shape_grid(l, given ? most_split : 1);
