@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -49,9 +50,10 @@ def _schema_type(parameter: Parameter, position: int) -> str:
 
 
 def _schema_inputs(parameters: Sequence[Parameter]) -> str:
-    """Only the last arguments of an operator can have defaults."""
+    """Only the last arguments can have defaults, and PyTorch 2.11 fails on a mutated one's."""
+    has_default = [x.optional and x.mode == "in" for x in parameters]
     return ", ".join(
-        f"{_schema_type(x, p)} {x.name}" + "=None" * all(y.optional for y in parameters[p:])
+        f"{_schema_type(x, p)} {x.name}" + "=None" * all(has_default[p:])
         for p, x in enumerate(parameters)
     )
 
@@ -142,22 +144,22 @@ def custom_op(
 ) -> torch.library.CustomOpDef:
     """Registers `kernel` as the operator `name`, such as "mine::add", and returns that.
 
-    The operator allocates and returns the `out` tensors, except those that are optional or named
-    in `mutates`. It takes the other parameters, in order.
+    The operator allocates and returns the `out` tensors, and leaves out the optional ones, unless
+    they are named in `mutates`. It takes the other parameters, in order.
     """
     kept = {mutates} if isinstance(mutates, str) else set(mutates)
     outputs = {x.name for x in kernel.parameters if x.mode == "out"}
     if kept - outputs:
         raise ValueError(f"{kernel.name}() has no `out` tensor {min(kept - outputs)!r}")
-    is_made = [x._is_result and x.name not in kept for x in kernel.parameters]
-    taken = [x for x, made in zip(kernel.parameters, is_made, strict=True) if not made]
+    is_taken = [x.mode != "out" or x.name in kept for x in kernel.parameters]
+    taken = list(itertools.compress(kernel.parameters, is_taken))
     if all(x.mode == "scalar" for x in taken):
         raise ValueError(f"an operator must take a tensor: name one of {kernel.name}() in mutates")
     made_outputs = [x.name not in kept for x in kernel.parameters if x._is_result]
 
     def spread(arguments: Sequence[Any]) -> list[Any]:
         remaining = iter(arguments)
-        return [None if made else next(remaining, None) for made in is_made]
+        return [next(remaining, None) if takes else None for takes in is_taken]
 
     def run(*arguments: Any) -> Any:
         results = kernel(*spread(arguments))
@@ -170,12 +172,12 @@ def custom_op(
         return returned(_fake_outputs(kernel, spread(arguments)))
 
     inputs = _schema_inputs(taken)
-    results = ", ".join(["Tensor"] * sum(is_made))
+    results = ", ".join(["Tensor"] * sum(made_outputs))
     operator = torch.library.custom_op(
         name,
         run,
         mutates_args=[x.name for x in taken if x.mode not in ("scalar", "in")],
-        schema=f"({inputs}) -> {results if sum(is_made) == 1 else f'({results})'}",
+        schema=f"({inputs}) -> {results if sum(made_outputs) == 1 else f'({results})'}",
     )
     operator.register_fake(fake)
     _guard_gradients(operator, kernel.name, taken)

@@ -96,18 +96,21 @@ def test_the_other_methods_take_none():
 
 def test_operators(pytorch):
     torch, x = pytorch.torch, ramp(pytorch, 70)
-    shift, last, copy = operator(MODULE.shift), operator(MODULE.last), torch.zeros_like(x)
+    shift, last = (operator(kernel, mutates="copy") for kernel in (MODULE.shift, MODULE.last))
+    functional, copy = operator(MODULE.last), torch.zeros_like(x)
+    functional.register_autograd(lambda context, dy: (2 * dy, dy)[: len(context.needs_input_grad)])
     for op, arguments in [
         (shift, (None, x, None, 2.0)),
         (shift, (copy, x, x, 2.0)),
-        (last, (x,)),
+        (functional, (x,)),
+        (last, (x, None, None)),
         (last, (x, None, copy)),
     ]:
         torch.library.opcheck(op, arguments)
 
     @torch.compile(fullgraph=True, dynamic=True, backend="aot_eager")
     def model(x, bias, copy):
-        return last(shift(None, x, bias, 1.0), copy=copy)
+        return last(shift(None, x, bias, 1.0), None, copy=copy)
 
     assert torch.equal(model(x, None, None), 2 * x)
     assert torch.equal(model(x, x, copy), 4 * x + 200) and torch.equal(copy, 2 * x + 100)
