@@ -116,6 +116,7 @@ def edges_of(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32, np.float64, np.int64])
 def test_rounding_to_f8e8m0(dtype):
+    pytest.importorskip("ml_dtypes", "0.7", "earlier ones round twice, and round subnormals up")
     x = edges_of(dtype)
     y = blank(float8_e8m0fnu, len(x))
     launch(KERNELS.convert, y, x)

@@ -182,15 +182,15 @@ def test_a_failed_assert_is_raised_once(kernels, backend):
     assert_array_equal(backend.get(kernels.add(x, x)), 2 * X)
 
 
-def test_a_type_that_defaults_to_another_is_allocated_when_frozen(backend):
+def test_a_type_that_defaults_to_another_is_allocated_when_frozen(mutable):
     module = cutile.compile(
         "kernel copy<type T, type Y = T>(out Y y[N], T x[N]) partition(i: N by auto) {"
         "y[i] = x[i]; }"
     )
-    x = backend.put(X.astype(np.float16))
-    module.copy.prepare(backend.put(X.astype(np.float16)), x)
+    x = mutable.put(X.astype(np.float16))
+    module.copy.prepare(mutable.put(X.astype(np.float16)), x)
     module.freeze()
-    assert_array_equal(backend.get(module.copy(x)), X.astype(np.float16), strict=True)
+    assert_array_equal(mutable.get(module.copy(x)), X.astype(np.float16), strict=True)
 
 
 def test_a_frozen_module_runs_only_what_was_prepared(source, backend):

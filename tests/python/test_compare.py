@@ -16,9 +16,9 @@ def test_cases_are_tuned_and_raced_against_pytorch(tmp_path):
     pytest.importorskip("torch")
     package, path = Path(cutile.__file__).parents[1], tmp_path / "results.json"
     options = "--device", "cpu", "--tiny", "--rounds", "1", "--package", package, "--json", path
-    subprocess.run([sys.executable, SCRIPT, *options, "matmul_int4/1x", "histogram"], check=True)
+    cases = "matmul_int4/1x", "histogram"
+    subprocess.run([sys.executable, SCRIPT, *options, "--against-tuner", *cases], check=True)
     product, histogram = json.loads(path.read_text())
     assert product["ratio"] > 0 and product["errors"]["cutile"] < 1e-2
-    assert product["tuned"]["matmul_int4"]["settings"].startswith("BN=")
-    assert product["tuned"]["matmul_int4"]["gain"] > 0
+    assert product["of_tuned"] > 0 and product["tuned"]["matmul_int4"]["tuning_seconds"] > 0
     assert histogram["errors"]["cutile"] == 0
