@@ -46,7 +46,7 @@ size_t model_row_bytes(void)
 static bool begin(cutile_kernel **kernel, const card *on, const char *const *defines, size_t count,
                   ct_call *call, ct_instance **instance, launch *l)
 {
-    call->is_partial = true;
+    call->is_partial = call->is_minimal = true;
     if (cutile_specialize(*kernel, defines, count, kernel, NULL) != CUTILE_OK ||
         ct_begin_call(*kernel, 0, call, instance, NULL) != CUTILE_OK)
         return false;

@@ -231,7 +231,9 @@ static double time_launch(const ct_modelled_launch *l, const grid *g)
     /* Code that stays in the first stages of a pipeline gains nothing from larger ones. */
     if (cost->is_persistent && cost->phase_count > 1)
         start += m->first_stage * l->phases[1].busy;
-    return ct_slower(cycles, ct_most(energy - m->burst, 0)) + start;
+    /* Warpgroups that share a tile stall together, where consumer groups fill each other's gaps. */
+    double stalls = cost->has_wgmma && cost->warps > CT_SCHEDULERS ? m->shared_stalls : 0;
+    return ct_slower(cycles, ct_most(energy - m->burst, 0)) * (1 + stalls) + start;
 }
 
 /* Those of the longest loop that a split can share out; 0 if there is none. */
