@@ -9,7 +9,7 @@ enum { MOST_VARIED_ALONE = 3 };
 typedef struct {
     ct_family *family;
     const ct_generics *wanted;
-    const ct_generics *tried; /* those, and perhaps some widths for the open auto generics */
+    ct_generics tried; /* those, and perhaps some widths for the open auto generics */
     ct_compilation *c; /* holds the diagnostics; passes to the instance if that is new */
     ct_instance *instance;
     bool is_proved;
@@ -18,8 +18,8 @@ typedef struct {
 void ct_bind_generics(const ct_generics *generics, ct_binding bindings[CT_MAX_GENERICS])
 {
     for (int g = 0; g < CT_MAX_GENERICS; g++)
-        bindings[g] = generics->mask >> g & 1 ? (ct_binding){true, generics->values[g]}
-                                              : (ct_binding){0};
+        bindings[g] =
+            generics->mask >> g & 1 ? (ct_binding){true, generics->values[g]} : (ct_binding){0};
 }
 
 /* First all alike, then one at a time beside the others' defaults. */
@@ -43,7 +43,7 @@ static void instantiate(ct_compilation *c, void *data)
     ct_family *family = job->family;
     const ct_signature *signature = family->signature;
     ct_binding bindings[CT_MAX_GENERICS];
-    ct_bind_generics(job->tried, bindings);
+    ct_bind_generics(&job->tried, bindings);
 
     ct_instance *instance = CT_NEW(c, ct_instance);
     instance->module = family->module;
@@ -77,7 +77,7 @@ static void note_generics(ct_compilation *c, void *data)
 
 static ct_outcome try_to_instantiate(instantiation *job, const ct_generics *tried)
 {
-    job->tried = tried;
+    job->tried = *tried;
     job->c = ct_compilation_create(&job->family->module->source);
     return job->c ? ct_compilation_run(job->c, instantiate, job) : CT_OUT_OF_MEMORY;
 }
@@ -88,7 +88,8 @@ static ct_outcome try_other_widths(instantiation *job)
     uint32_t open = job->family->signature->auto_generics & ~job->wanted->mask;
     ct_compilation *first = job->c;
     ct_generics widths;
-    for (int step = 0; !job->is_proved && ct_plain_widths(job->wanted, open, step, &widths); step++) {
+    for (int step = 0; !job->is_proved && ct_plain_widths(job->wanted, open, step, &widths);
+         step++) {
         ct_outcome outcome = try_to_instantiate(job, &widths);
         if (outcome != CT_REFUSED) {
             ct_compilation_destroy(first);

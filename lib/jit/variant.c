@@ -258,7 +258,9 @@ static cutile_status fill_for_gpu(ct_variant *variant, const ct_instance *instan
         CT_TRY(ct_explain_loading(
             module, image, ct_program_load(instance, image, &variant->program, error), error));
     if (uses_cache)
-        ct_write_cache(c, module, &key, &(ct_cache_entry){.image = *image, .warnings = variant->warnings, .cubin = cubin});
+        ct_write_cache(
+            c, module, &key,
+            &(ct_cache_entry){.image = *image, .warnings = variant->warnings, .cubin = cubin});
     module->compilations++;
     return CUTILE_OK;
 }

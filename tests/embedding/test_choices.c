@@ -40,10 +40,11 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* The library whose handles are in use: ours, until an artifact is loaded by libcutile-rt. */
-#define CALLS(X)                                                                    \
-    X(device_open)                                                                  \
-    X(device_destroy) X(module_load) X(module_destroy) X(module_kernel_at) X(query) \
-        X(plan_destroy) X(query_resources)
+/* clang-format off */
+#define CALLS(X) \
+    X(device_open) X(device_destroy) X(module_load) X(module_destroy) X(module_kernel_at) \
+    X(query) X(plan_destroy) X(query_resources)
+/* clang-format on */
 static struct library {
 #define DECLARE(name) __typeof__(cutile_##name) *(name);
     CALLS(DECLARE)

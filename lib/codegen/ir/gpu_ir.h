@@ -47,12 +47,14 @@
  * FMA_DOT        (view, view[, addend]) `over` -> as DOT
  * MMA            (a, view[, addend]) -> as DOT, on tensor cores. `a` is a view, a tile in the
  *                layout of fragments, or a PACK. With mma.sync, either view may be a
- * READ_FRAGMENTS. MMA_ASYNC      the same, left in flight. Its result is its token: until a
- * WAIT_MMA names it, only another MMA_ASYNC's addend or a loop's next iteration may take it. A
- * joined one has a second (view, addend) and result. WAIT_MMA       (tokens…) waits until at most
- * `count` MMA_ASYNCs are pending PACK           (x) `over` -> the fragments of a left operand, as
- * one opaque u32 READ_FRAGMENTS ([view]) -> the same of operand number `count`; without a view,
- * zeros TIE            (x) -> x, in registers that no later computation may share or cross
+ *                READ_FRAGMENTS.
+ * MMA_ASYNC      the same, left in flight. Its result is its token: until a WAIT_MMA names it, only
+ *                another MMA_ASYNC's addend or a loop's next iteration may take it. A joined one
+ *                has a second (view, addend) and result.
+ * WAIT_MMA       (tokens…) waits until at most `count` MMA_ASYNCs are pending
+ * PACK           (x) `over` -> the fragments of a left operand, as one opaque u32
+ * READ_FRAGMENTS ([view]) -> the same of operand number `count`; without a view, zeros
+ * TIE            (x) -> x, in registers that no later computation may share or cross
  *
  * Reductions. In GPU IR a REDUCE covers only one thread's registers, and these finish it; `digits`
  * are those of `layout` that step along the reduced axes:

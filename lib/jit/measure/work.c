@@ -375,6 +375,7 @@ static double run_blocks(counter *k, const ct_kernel *kernel)
             int64_t lanes = has_lanes ? call->contract->partition[d].width : 1;
             k->lane[d] = rest % lanes;
             rest /= lanes;
+            /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is a factor of `total` */
             k->block[d] = rest % k->grid.blocks[d];
             rest /= k->grid.blocks[d];
         }
