@@ -107,6 +107,22 @@ def test_delta_rule_with_infinite_input(is_chunked):
     assert not np.isfinite(o[73:78, 0]).any()
 
 
+@each_form
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+@pytest.mark.parametrize("name", ["q", "k", "v", "g", "beta"])
+def test_delta_rule_spoils_only_what_follows(is_chunked, name, bad):
+    inputs = delta_inputs(np.float16, 32, 16)
+    spoilt = inputs[1 + ["q", "k", "v", "g", "beta"].index(name)]
+    spoilt[(30, 0, 5)[: spoilt.ndim]] = bad
+    with np.errstate(invalid="ignore"):
+        wanted = delta_reference(inputs)
+    o, state = delta(is_chunked, inputs)
+    for got, expected in (o[REAL], wanted[0][REAL]), (state, wanted[1]):
+        is_finite = np.isfinite(expected)
+        np.testing.assert_array_equal(np.isfinite(got), is_finite)
+        assert_close(got[is_finite], expected[is_finite], np.float16, 2)
+
+
 def scan_inputs(dtype, channels, states):
     x, z = normal(dtype, 2, TOKENS, channels)
     dt, (b, c) = uniform(dtype, 0, 0.5, TOKENS, channels), normal(dtype, 2, TOKENS, states)
