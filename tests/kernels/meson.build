@@ -11,5 +11,6 @@ foreach label, settings : api_devices
          'CUTILE_COMMAND': cutile_command.full_path(),
        },
        depends: [python_package, cutile_command, settings.get('depends', [])],
-       suite: label.startswith('gpu') ? 'gpu' : 'kernels', timeout: 900)
+       suite: label.startswith('gpu') ? ['gpu'] : ['kernels'] + (label == 'cpu' ? [] : ['slow']),
+       timeout: 900)
 endforeach

@@ -13,7 +13,8 @@ foreach arch : ['86', '87', '89', '100', '120']
   # With four multiprocessors, the simulator has room for multicast clusters.
   devices = {
     'sim': simulated + {'env': simulated['env'] + {'CUTILE_SIM_ARCH': 'sm_' + arch,
-                                                   'CUTILE_SIM_SMS': '4'}},
+                                                   'CUTILE_SIM_SMS': '4'},
+                        'suite': ['sim', 'slow']},
     'gpu': {'suite': 'gpu', 'env': {'CUTILE_TEST_DEVICE': 'cuda', 'CUTILE_TEST_ARCH': arch}},
   }
   foreach label, settings : devices

@@ -119,7 +119,7 @@ cutile_status ct_check_launch(cutile_kernel *kernel, const cutile_arg *args, siz
     call->args = args;
     if (arg_count != (size_t)kernel->signature.parameter_count)
         arg_count = ct_complete_arguments(call, kernel->family->signature, arg_count);
-    call->is_partial = call->key.baseline = false;
+    call->is_partial = call->is_minimal = call->solves_extents = call->key.baseline = false;
     call->key.overlapped = launch->options.overlaps_earlier && ct_is_gpu(launch->device) &&
                            ct_has(&kernel->family->module->target, CT_HAS_DEPENDENT_LAUNCH);
     if (!ct_is_usual_launch(kernel, arg_count, launch))
